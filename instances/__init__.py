@@ -1,0 +1,1 @@
+"""MDPs, generators, attacks and exact evaluation."""

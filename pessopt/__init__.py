@@ -1,0 +1,1 @@
+"""Learn policies from sparse, poisoned logs, with proved estimators and critics."""

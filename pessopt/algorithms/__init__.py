@@ -1,0 +1,1 @@
+"""Drivers: they loop over solvers and keep their certificates."""

@@ -1,0 +1,1 @@
+"""Average-reward offline RL."""

@@ -1,0 +1,1 @@
+"""One public function per command. Heavy libraries load inside the functions."""

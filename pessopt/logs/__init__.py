@@ -1,0 +1,1 @@
+"""Logged episodes, and the files they come from."""

@@ -1,0 +1,78 @@
+"""A batch of states, seen through the feature map φ."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+import numpy as np
+
+from pessopt.arrays import Array, Index, Mask
+from pessopt.problems.matrix import AveragedMatrix, DenseMatrix, Matrix, ProductMatrix
+
+
+class States(ABC):
+    """m states, each with a feature vector for each of A actions."""
+
+    @property
+    @abstractmethod
+    def shape(self) -> tuple[int, int, int]:
+        """(m, A, d)."""
+
+    @abstractmethod
+    def scores(self, w: Array) -> Array:
+        """φ(x, a)·w, as (m, A)."""
+
+    @abstractmethod
+    def averaged(self, weights: Array) -> Matrix:
+        """Rows Σₐ weights[i, a]·φ(xᵢ, a)."""
+
+    def chosen(self, actions: Index, present: Mask) -> Matrix:
+        """Rows φ(xᵢ, actions[i]), and zeros where not present."""
+        return self.averaged(np.eye(self.shape[1])[actions] * present[:, None])
+
+
+@dataclass(frozen=True, eq=False)
+class ArrayStates(States):
+    features: Array  # (m, A, d)
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        m, actions, d = self.features.shape
+        return m, actions, d
+
+    def scores(self, w: Array) -> Array:
+        support = np.flatnonzero(w)
+        if len(support) > len(w) // 16:
+            return self.features @ w
+        return self.features[:, :, support] @ w[support]
+
+    def averaged(self, weights: Array) -> Matrix:
+        return AveragedMatrix(self.features, weights)
+
+    def chosen(self, actions: Index, present: Mask) -> Matrix:
+        rows = self.features[np.arange(len(actions)), actions].astype(np.float64, copy=False)
+        rows[~present] = 0.0
+        return DenseMatrix(rows)
+
+
+@dataclass(frozen=True, eq=False)
+class TableStates(States):
+    """φ is A + 1 blocks of the state's p values: one shared, then one for each action.
+
+    The first value is the constant 1, which gives the intercept and the action indicators.
+    """
+
+    values: Array  # (m, p)
+    n_actions: int
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        m, p = self.values.shape
+        return m, self.n_actions, (self.n_actions + 1) * p
+
+    def scores(self, w: Array) -> Array:
+        blocks = w.reshape(self.n_actions + 1, -1)
+        scores: Array = self.values @ (blocks[0] + blocks[1:]).T
+        return scores
+
+    def averaged(self, weights: Array) -> Matrix:
+        return ProductMatrix(self.values, np.column_stack([weights.sum(axis=1), weights]))

@@ -1,0 +1,76 @@
+"""From a log and a policy to the critic's problem."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from pessopt.arrays import Array, Mask
+from pessopt.logs.log import Log
+from pessopt.logs.states import States
+from pessopt.problems.critic import CriticProblem, Step
+from pessopt.problems.labels import Labels
+
+Rule = Callable[[int, States], Array]  # (step, states) to (m, A) probabilities
+
+
+def uniform(step: int, states: States) -> Array:
+    m, n_actions, _ = states.shape
+    return np.full((m, n_actions), 1 / n_actions)
+
+
+@dataclass(frozen=True)
+class CriticSettings:
+    sparsity: int
+    trim: int
+    ridge: float
+    floor: float
+    alpha: Sequence[float]  # one for each step
+    l1: Sequence[float]  # one for each step
+
+
+class Regressions:
+    """The parts of a log's regressions that no policy changes, built once.
+
+    `rewards` replaces the log's own, and may stop short of its horizon. Episodes outside `kept`
+    become rows of zeros.
+    """
+
+    def __init__(self, log: Log, rewards: Array | None = None, kept: Mask | None = None) -> None:
+        rewards = log.rewards if rewards is None else rewards
+        self.log = log
+        self.horizon = int(rewards.shape[1])
+        self.kept = np.ones(log.n_episodes, bool) if kept is None else kept
+        self.present: Mask = log.usable[:, : self.horizon] & self.kept[:, None]
+        self.continues: Mask = log.alive[:, 1 : self.horizon] & self.present[:, :-1]
+        self.rewards: Array = np.where(self.present, rewards, 0.0)
+        self.states = [log.states(h) for h in range(self.horizon)]
+        self.Z = [
+            s.chosen(log.actions[:, h], self.present[:, h]) for h, s in enumerate(self.states)
+        ]
+        self.labels = Labels(log.names, [f"episode {label}" for label in log.episodes])
+
+    def start(self, policy: Rule) -> Array:
+        """The start features, averaged over the start states and the policy."""
+        states = self.log.start or self.states[0]
+        share = self.kept * 1.0 if self.log.start is None else np.ones(states.shape[0])
+        return states.averaged(policy(0, states)).correlate(share / share.sum())
+
+    def critic(self, policy: Rule, settings: CriticSettings) -> CriticProblem:
+        steps = []
+        for h, Z in enumerate(self.Z):
+            Psi = None
+            if h + 1 < self.horizon:
+                following = self.states[h + 1]
+                Psi = following.averaged(policy(h + 1, following) * self.continues[:, h, None])
+            rewards = np.ascontiguousarray(self.rewards[:, h])
+            steps.append(Step(Z, rewards, Psi, settings.alpha[h], settings.l1[h]))
+        return CriticProblem(
+            tuple(steps),
+            self.start(policy),
+            settings.sparsity,
+            settings.trim,
+            settings.ridge,
+            settings.floor,
+            self.labels,
+        )

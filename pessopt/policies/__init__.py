@@ -1,0 +1,1 @@
+"""Policies and their saved form."""

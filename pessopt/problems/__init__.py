@@ -1,0 +1,1 @@
+"""Frozen, validated problems that can score and check a point."""

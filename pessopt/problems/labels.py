@@ -1,0 +1,22 @@
+"""The user's own names for a problem's features and rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Labels:
+    """An empty field stands for plain numbering."""
+
+    features: Sequence[str] = ()
+    rows: Sequence[str] = ()  # for people: "line 7", "episode a12"
+    positions: Sequence[int] = ()  # of each row in the input, which may have held unusable rows
+
+    def feature(self, j: int) -> str:
+        return self.features[j] if len(self.features) else f"x{j}"
+
+    def row(self, i: int) -> str:
+        return self.rows[i] if len(self.rows) else f"row {i}"
+
+    def position(self, i: int) -> int:
+        return int(self.positions[i] if len(self.positions) else i)

@@ -1,0 +1,1 @@
+"""The exact critic, whose centres are themselves optima."""

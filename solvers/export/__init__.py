@@ -1,0 +1,1 @@
+"""Solver files, and solutions read back from outside solvers."""

@@ -1,0 +1,1 @@
+"""Pyomo models on SCIP, HiGHS, OR-Tools or any installed solver."""

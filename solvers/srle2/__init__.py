@@ -1,0 +1,1 @@
+"""Native search and heuristic for SRLE2."""
