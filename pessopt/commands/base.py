@@ -56,7 +56,7 @@ def plain(value: Any) -> Any:
 
 
 def named_nonzeros(weights: Array, names: Sequence[str]) -> dict[str, float]:
-    return {names[j]: float(weights[j]) for j in weights.nonzero()[0]}
+    return {names[j]: float(weights[j]) for j in weights.nonzero()[0].tolist()}
 
 
 def cell(value: object) -> str:

@@ -61,18 +61,20 @@ class TableStates(States):
     The first value is the constant 1, which gives the intercept and the action indicators.
     """
 
-    values: Array  # (m, p)
+    values: Array  # (U, p)
     n_actions: int
+    index: Index | None = None  # (m,) into `values`; None if the states are listed one by one
 
     @property
     def shape(self) -> tuple[int, int, int]:
-        m, p = self.values.shape
-        return m, self.n_actions, (self.n_actions + 1) * p
+        m = len(self.values if self.index is None else self.index)
+        return m, self.n_actions, (self.n_actions + 1) * self.values.shape[1]
 
     def scores(self, w: Array) -> Array:
         blocks = w.reshape(self.n_actions + 1, -1)
         scores: Array = self.values @ (blocks[0] + blocks[1:]).T
-        return scores
+        return scores if self.index is None else scores[self.index]
 
     def averaged(self, weights: Array) -> Matrix:
-        return ProductMatrix(self.values, np.column_stack([weights.sum(axis=1), weights]))
+        factors = np.column_stack([weights.sum(axis=1), weights])
+        return ProductMatrix(self.values, factors, self.index)

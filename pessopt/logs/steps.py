@@ -1,5 +1,6 @@
 """From a log and a policy to the critic's problem."""
 
+import copy
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -10,6 +11,7 @@ from pessopt.logs.log import Log
 from pessopt.logs.states import States
 from pessopt.problems.critic import CriticProblem, Step
 from pessopt.problems.labels import Labels
+from pessopt.problems.matrix import MaskedMatrix
 
 Rule = Callable[[int, States], Array]  # (step, states) to (m, A) probabilities
 
@@ -32,23 +34,36 @@ class CriticSettings:
 class Regressions:
     """The parts of a log's regressions that no policy changes, built once.
 
-    `rewards` replaces the log's own, and may stop short of its horizon. Episodes outside `kept`
-    become rows of zeros.
+    `rewards` replaces the log's own, and may stop short of its horizon.
     """
 
-    def __init__(self, log: Log, rewards: Array | None = None, kept: Mask | None = None) -> None:
+    def __init__(self, log: Log, rewards: Array | None = None) -> None:
         rewards = log.rewards if rewards is None else rewards
         self.log = log
         self.horizon = int(rewards.shape[1])
-        self.kept = np.ones(log.n_episodes, bool) if kept is None else kept
-        self.present: Mask = log.usable[:, : self.horizon] & self.kept[:, None]
-        self.continues: Mask = log.alive[:, 1 : self.horizon] & self.present[:, :-1]
+        self.kept: Mask = np.ones(log.n_episodes, bool)
+        self.present: Mask = log.usable[:, : self.horizon]
         self.rewards: Array = np.where(self.present, rewards, 0.0)
         self.states = [log.states(h) for h in range(self.horizon)]
         self.Z = [
             s.chosen(log.actions[:, h], self.present[:, h]) for h, s in enumerate(self.states)
         ]
         self.labels = Labels(log.names, [f"episode {label}" for label in log.episodes])
+
+    def restricted(self, kept: Mask) -> "Regressions":
+        """The same regressions with rows of zeros for the other episodes. No feature is copied."""
+        part = copy.copy(self)
+        part.kept = self.kept & kept
+        part.present = self.present & kept[:, None]
+        part.rewards = self.rewards * kept[:, None]
+        unmasked = [Z.full if isinstance(Z, MaskedMatrix) else Z for Z in self.Z]
+        part.Z = unmasked if part.kept.all() else [MaskedMatrix(Z, part.kept) for Z in unmasked]
+        return part
+
+    @property
+    def continues(self) -> Mask:
+        """(N, H − 1): the episode is present at this step and has a state at the next."""
+        return self.log.alive[:, 1 : self.horizon] & self.present[:, :-1]
 
     def start(self, policy: Rule) -> Array:
         """The start features, averaged over the start states and the policy."""
@@ -57,12 +72,12 @@ class Regressions:
         return states.averaged(policy(0, states)).correlate(share / share.sum())
 
     def critic(self, policy: Rule, settings: CriticSettings) -> CriticProblem:
-        steps = []
+        steps, continues = [], self.continues
         for h, Z in enumerate(self.Z):
             Psi = None
             if h + 1 < self.horizon:
                 following = self.states[h + 1]
-                Psi = following.averaged(policy(h + 1, following) * self.continues[:, h, None])
+                Psi = following.averaged(policy(h + 1, following) * continues[:, h, None])
             rewards = np.ascontiguousarray(self.rewards[:, h])
             steps.append(Step(Z, rewards, Psi, settings.alpha[h], settings.l1[h]))
         return CriticProblem(

@@ -35,7 +35,7 @@ class CriticProblem:
     """min start·w₀  s.t.  ‖w_h − c_h‖_{Σ_h} ≤ α_h,  ‖w_h‖₁ ≤ l1_h,  ‖w_h‖₀ ≤ sparsity.
 
     Σ_h = Z_hᵀZ_h/N + floor·I, and c_h answers `regression(h, w_{h+1})`. Steps count from 0.
-    `violation` takes a point's centres as given: tying them to the regressions is the coupling's job.
+    `violation` takes the centres as given: the coupling ties them to the regressions.
     """
 
     steps: tuple[Step, ...]

@@ -2,11 +2,16 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from pessopt.arrays import Array, Index
+from pessopt.arrays import Array, Index, Mask
 from pessopt.errors import require
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 MAX_DENSE_ENTRIES = 500_000_000
 
@@ -92,32 +97,63 @@ class AveragedMatrix(Matrix):
 
 @dataclass(frozen=True, eq=False)
 class ProductMatrix(Matrix):
-    """Column k·p + j is factors[:, k]·states[:, j]: state × action products, never expanded."""
+    """Column k·p + j is factors[:, k]·states[index, j]: state × action products, never expanded."""
 
-    states: Array  # (N, p)
+    states: Array  # (U, p): each distinct state once
     factors: Array  # (N, B)
+    index: Index | None = None  # (N,) into `states`; None if they are listed row by row
 
     @property
     def shape(self) -> tuple[int, int]:
-        return len(self.states), self.factors.shape[1] * self.states.shape[1]
+        return len(self.factors), self.factors.shape[1] * self.states.shape[1]
+
+    @cached_property
+    def _rows(self) -> Index:
+        return np.arange(len(self.factors)) if self.index is None else self.index
+
+    @cached_property
+    def _gather(self) -> "csr_array[np.float64]":
+        """(U·B, N): adds up the rows that share a state, block by block."""
+        from scipy.sparse import csr_array
+
+        n, blocks = self.factors.shape
+        row, block = np.nonzero(self.factors)
+        entries = (self.factors[row, block], (self._rows[row] * blocks + block, row))
+        return csr_array(entries, shape=(len(self.states) * blocks, n))
 
     def columns(self, index: Index) -> Array:
         block, column = np.divmod(index, self.states.shape[1])
-        products: Array = self.factors[:, block] * self.states[:, column]
+        products: Array = self.factors[:, block] * self.states[:, column][self._rows]
         return products
 
     def correlate(self, v: Array) -> Array:
-        vectors = v.reshape(len(v), -1)
-        blocks = []
-        for factor in self.factors.T:
-            rows = np.flatnonzero(factor)  # a logged action touches few rows
-            blocks.append(self.states[rows].T @ (factor[rows, None] * vectors[rows]))
-        return np.concatenate(blocks).reshape(self.shape[1], *v.shape[1:])
+        distinct, p = self.states.shape
+        sums = self.states.T @ (self._gather @ v).reshape(distinct, -1)
+        by_block: Array = sums.reshape(p, self.factors.shape[1], -1).swapaxes(0, 1)
+        return by_block.reshape(self.shape[1], *v.shape[1:])
 
     def squared_norms(self, row_weights: Array) -> Array:
-        return ((self.factors**2).T * row_weights @ self.states**2).ravel()
+        mass = (self._gather.power(2) @ row_weights).reshape(len(self.states), -1)
+        norms: Array = mass.T @ self.states**2
+        return norms.ravel()
 
-    def times(self, w: Array) -> Array:
-        by_block = self.states @ w.reshape(-1, self.states.shape[1]).T
-        total: Array = np.einsum("ik,ik->i", self.factors, by_block)
-        return total
+
+@dataclass(frozen=True, eq=False)
+class MaskedMatrix(Matrix):
+    """`full` with zeros in the rows that are not kept."""
+
+    full: Matrix
+    kept: Mask
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.full.shape
+
+    def columns(self, index: Index) -> Array:
+        return self.full.columns(index) * self.kept[:, None]
+
+    def correlate(self, v: Array) -> Array:
+        return self.full.correlate((v.T * self.kept).T)
+
+    def squared_norms(self, row_weights: Array) -> Array:
+        return self.full.squared_norms(row_weights * self.kept)

@@ -1,0 +1,3 @@
+from pessopt.cli import main
+
+main()
