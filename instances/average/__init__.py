@@ -1,0 +1,1 @@
+"""Known average-reward MDPs: families, sampling and exact analysis."""

@@ -1,0 +1,130 @@
+"""The average-reward problem: counted transitions, and the pessimistic fixed point they define.
+
+Rewards here lie in [0, 1]. With N transitions the discount is γ = 1 − 1/N.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from pessopt.arrays import Array, Index, Mask
+from pessopt.errors import require
+
+
+@dataclass(frozen=True, eq=False)
+class Counts:
+    """Sparse counts. State s owns pairs `first_pair[s]:first_pair[s + 1]`, the most visited first.
+
+    An unvisited pair pays 0 and backs up min V, so it never beats a visited one and is left out.
+    A state with no visits keeps one such pair, for the most logged action.
+    """
+
+    n_actions: int
+    first_pair: Index  # (S + 1,)
+    action: Index  # (pairs,)
+    visits: Index
+    reward: Array  # the mean
+    reward_square: Array  # the mean square
+    first_entry: Index  # (pairs + 1,): each pair's range in the next two
+    successor: Index
+    count: Index
+
+    @property
+    def n_states(self) -> int:
+        return len(self.first_pair) - 1
+
+    @cached_property
+    def total(self) -> int:
+        return int(self.visits.sum())
+
+    @cached_property
+    def state(self) -> Index:
+        """The state of each pair."""
+        return np.repeat(np.arange(self.n_states), np.diff(self.first_pair))
+
+    def entries(self, pair: int) -> range:
+        return range(self.first_entry[pair], self.first_entry[pair + 1])
+
+
+def tally(
+    state: Index, action: Index, reward: Array, next_state: Index, shape: tuple[int, int]
+) -> Counts:
+    """Count transitions among `shape` = (S, A) numbered states and actions."""
+    n_states, n_actions = shape
+    require(len(state) > 0, "there are no transitions; give at least one")
+    require(reward.min() >= 0 and reward.max() <= 1, "rewards must be scaled to [0, 1]")
+    dead_ends = np.flatnonzero(np.bincount(state, minlength=n_states) == 0)
+    keys, pair = np.unique(state * n_actions + action, return_inverse=True)
+    keys = np.append(keys, dead_ends * n_actions + np.bincount(action).argmax())
+    visits = np.bincount(pair, minlength=len(keys))
+    order = np.lexsort((-visits, keys // n_actions))
+    keys, visits, pair = keys[order], visits[order], np.argsort(order)[pair]
+    entries, count = np.unique(pair * n_states + next_state, return_counts=True)
+
+    def mean(values: Array) -> Array:
+        return np.bincount(pair, values, len(keys)) / np.maximum(visits, 1)
+
+    return Counts(
+        n_actions=n_actions,
+        first_pair=np.searchsorted(keys // n_actions, np.arange(n_states + 1)),
+        action=keys % n_actions,
+        visits=visits,
+        reward=mean(reward),
+        reward_square=mean(reward**2),
+        first_entry=np.searchsorted(entries // n_states, np.arange(len(keys) + 1)),
+        successor=entries % n_states,
+        count=count,
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class Values:
+    """A bracket on the fixed point:  relative + N·low ≤ V* ≤ relative + N·high."""
+
+    relative: Array  # its least entry is 0
+    low: float  # (1 − γ)·min V at the lower end, which satisfies V ≤ F(V)
+    high: float
+    choice: Index  # the greedy pair of each state
+
+
+@dataclass(frozen=True, eq=False)
+class AverageProblem:
+    """Find V = F(V), where F(V)(s) = maxₐ r + γ·max{p·W − b, min V}, to within 1/(2N)."""
+
+    counts: Counts
+    alpha: float
+
+    def __post_init__(self) -> None:
+        require(0 <= self.alpha < math.inf, f"--alpha is {self.alpha}; give 0 or more, or paper")
+
+    @property
+    def leak(self) -> float:
+        """1 − γ, which γ itself holds too few digits of."""
+        return 1 / self.counts.total
+
+    @cached_property
+    def beta(self) -> Array:
+        return self.alpha / np.maximum(self.counts.visits - 1.0, 1)
+
+    @cached_property
+    def usable(self) -> Mask:
+        """The other pairs always back up min V."""
+        return (self.beta <= 1) & (self.counts.visits > 0)
+
+    @cached_property
+    def clipped_count(self) -> Index:
+        """The fewest samples that make up a share β of a usable pair's, and 0 for other pairs."""
+        n = self.counts.visits
+        least = np.ceil(self.usable * self.alpha * n / np.maximum(n - 1, 1))
+        return np.where(self.usable, np.clip(least, 1, n), 0).astype(np.int64)
+
+    def objective(self, point: Values) -> float:
+        return -point.low
+
+    def violation(self, point: Values) -> str | None:
+        return None if np.isfinite(point.relative).all() else "a value is not finite"
+
+    def tolerance(self, objective: float = 0.0) -> float:
+        return self.leak**2 / 2

@@ -1,0 +1,110 @@
+"""The pessimistic operator with quantile clipping. Every native method calls this one copy.
+
+    t = the largest v with p(V ≥ v) ≥ β        W = min(V, t)
+    b = max{√(β·Var W), β·span W} + 5/N        T(Q) = r + γ·max{p·W − b, min V}
+
+Kernels take h = V − min V, in either precision of `wide`. Then min V is 0 and span W is t.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from pessopt.arrays import Array, Index
+from pessopt.problems.average import AverageProblem
+from pessopt.solvers.average.wide import at
+from pessopt.solvers.jit import kernel
+
+FLOOR = -1  # in place of the state whose value is t: the pair backs up min V
+
+
+class Pairs(NamedTuple):
+    """A problem, as kernels take it."""
+
+    first_pair: Index
+    first_entry: Index
+    successor: Index
+    count: Index
+    visits: Index
+    clipped_count: Index
+    beta: Array
+    reward: Array
+    total: float
+
+
+def pairs_of(problem: AverageProblem) -> Pairs:
+    c = problem.counts
+    return Pairs(
+        c.first_pair, c.first_entry, c.successor, c.count, c.visits,
+        problem.clipped_count, problem.beta, c.reward, float(c.total),
+    )  # fmt: skip
+
+
+def apply_operator(problem: AverageProblem, q: Array) -> Array:
+    """T(Q), for Q with one entry for each pair of `problem.counts`."""
+    counts, pairs = problem.counts, pairs_of(problem)
+    v = np.maximum.reduceat(q, counts.first_pair[:-1])
+    h = v - v.min()
+    change = [backup(pairs, state, pair, h)[0] for pair, state in enumerate(counts.state)]
+    backed_up: Array = v[counts.state] + change - problem.leak * v.min()
+    return backed_up
+
+
+@kernel
+def quantile_state(pairs: Pairs, pair: int, h: Array) -> int:
+    """A successor whose value is t, found by walking down from the best one."""
+    start, stop = pairs.first_entry[pair], pairs.first_entry[pair + 1]
+    cap, mass = FLOOR, 0
+    for _ in range(start, stop):
+        if mass >= pairs.clipped_count[pair]:
+            break
+        above, cap, tied = cap, FLOOR, 0
+        for entry in range(start, stop):
+            j = pairs.successor[entry]
+            if above != FLOOR and at(h, j) >= at(h, above):
+                continue
+            if cap == FLOOR or at(h, j) > at(h, cap):
+                cap, tied = j, pairs.count[entry]
+            elif at(h, j) == at(h, cap):
+                tied += pairs.count[entry]
+        mass += tied
+    return cap
+
+
+@kernel
+def advantage(
+    pairs: Pairs, state: int, pair: int, h: Array, cap: int
+) -> tuple[float, bool, float, float]:
+    """One pair's r + γ·(p·W − b) − h(state), clipping at the value of state `cap`.
+
+    Also returns whether min V would be larger, and the gradient's coefficients: the mean of W,
+    and √(β/Var W) where the variance term is the penalty, else 0.
+    """
+    stay = at(h, state) - pairs.reward[pair]
+    if cap == FLOOR:
+        return -float(stay), False, 0.0, 0.0
+    t, n, beta = at(h, cap), pairs.visits[pair], pairs.beta[pair]
+    mean = variance = zero = t - t
+    for entry in range(pairs.first_entry[pair], pairs.first_entry[pair + 1]):
+        value = at(h, pairs.successor[entry])
+        mean = mean + (value if value < t else t) * pairs.count[entry]
+    mean = mean / n
+    for entry in range(pairs.first_entry[pair], pairs.first_entry[pair + 1]):
+        value = at(h, pairs.successor[entry])
+        deviation = (value if value < t else t) - mean
+        variance = variance + deviation * deviation * pairs.count[entry]
+    by_variance, by_span = math.sqrt(variance * beta / n), t * beta
+    tilt = beta / float(by_variance) if by_variance > by_span else 0.0
+    future = mean - (by_variance if by_variance > by_span else by_span) - 5 / pairs.total
+    return float(future - future / pairs.total - stay), future < zero, float(mean), tilt
+
+
+@kernel
+def backup(pairs: Pairs, state: int, pair: int, h: Array) -> tuple[float, int]:
+    """T(h) − h(state) for one pair, and the state at which it clips, or FLOOR."""
+    cap = quantile_state(pairs, pair, h)
+    change, below_floor, _, _ = advantage(pairs, state, pair, h, cap)
+    if below_floor:
+        return -float(at(h, state) - pairs.reward[pair]), FLOOR
+    return change, cap
