@@ -4,8 +4,8 @@ With φ₀ = 1 and live features φⱼ in [−1, 1],
 
     P(x′ | x, a) = μ₀(x′)·(1 + Σⱼ φⱼ(x, a)·gⱼ(x′)),      r(x, a) = ½ + Σⱼ θⱼ·φⱼ(x, a).
 
-Each gⱼ has mean zero under μ₀, so P sums to 1; Σⱼ|gⱼ| ≤ 1 keeps it nonnegative; and Σ|θⱼ| ≤ ½ keeps r in
-[0, 1]. For V in [0, c], the weights of E[V(x′) | x, a] have ℓ1 norm at most
+Each gⱼ has mean zero under μ₀, so P sums to 1; Σⱼ|gⱼ| ≤ 1 keeps it nonnegative; Σ|θⱼ| ≤ ½ keeps r
+in [0, 1]. For V in [0, c], the weights of E[V(x′) | x, a] have ℓ1 norm at most
 E V + Σⱼ|E (c − V)·gⱼ| ≤ E V + E (c − V) = c, which is the radius that the critic assumes.
 """
 

@@ -43,19 +43,18 @@ def paper_preset(
     require(sparsity >= 1, f"--sparsity is {sparsity}; the paper's settings need 1 or more")
     require(ridge is None or ridge >= 0, f"--ridge is {ridge}; give a number, 0 or more")
     n, s = episodes, min(sparsity, features)
-    if ridge is None:
-        ridge = s / n * math.log(features / (s * delta))
+    regulariser = s / n * math.log(features / (s * delta)) if ridge is None else ridge
     sampling = math.sqrt(math.log(features * horizon * n / delta)) / n**0.25
     estimation = sampling + corruption**0.25 if oracle == "srle3" else s**0.25 * sampling
-    rate = estimation + math.sqrt(ridge) + math.sqrt(corruption)
+    rate = estimation + math.sqrt(regulariser) + math.sqrt(corruption)
     steps_left = range(horizon, 0, -1)  # H−h+1: the printed H−h would leave the last step no room
     return Preset(
         theorem={"srle1": "5.1", "srle2": "5.3", "srle3": "5.4"}[oracle],
         settings=CriticSettings(
             sparsity=s,
             trim=trim_count(corruption, n),
-            ridge=ridge,
-            floor=ridge + corruption,
+            ridge=regulariser if oracle == "srle2" else ridge or 0.0,  # problem (20) has no ridge
+            floor=regulariser + corruption,
             alpha=tuple(rate * left for left in steps_left),
             l1=tuple(map(float, steps_left)),
         ),
