@@ -1,16 +1,35 @@
 """Feature maps: what turns a user's states into `States`. A policy carries and saves its own."""
 
+import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from pessopt.errors import require
-from pessopt.logs.states import ArrayStates, States
+from pessopt.arrays import Array
+from pessopt.errors import InputError, require
+from pessopt.logs.cells import Label as Label
+from pessopt.logs.cells import distinct_names, folded
+from pessopt.logs.features import (
+    Indicators,
+    Scaled,
+    Transform,
+    identifies_rows,
+    indicators,
+    robust_scale,
+    transformed,
+)
+from pessopt.logs.states import ArrayStates, States, TableStates
+from pessopt.logs.tables import Table, read_table, require_size
+from pessopt.progress import logger
 
-Label = str | int | float
+FeatureFunction = Callable[[Any, Label], Any]  # (DataFrame of m states, an action) to (m, d)
+
+_STATE_IDS = {"state", "state_id", "state id", "stateid", "obs", "observation", "s"}
+_MOST_LEVELS_OF_A_COUNT = 1000
 
 
 class Encoder(ABC):
@@ -33,18 +52,143 @@ class ArrayEncoder(Encoder):
     actions: Sequence[Label]
 
     def encode(self, states: Any) -> States:
-        features = np.asarray(states, dtype=np.float64)
         expected = (len(self.actions), len(self.names))
-        require(
-            features.shape[1:] == expected,
-            f"states have shape {features.shape}; give (m, {expected[0]}, {expected[1]}) features",
-        )
+        remedy = f"give (m, {expected[0]}, {expected[1]}) features, as an array or an NPZ file"
+        try:
+            features = np.asarray(states, dtype=np.float64)
+        except (TypeError, ValueError) as error:
+            raise InputError(f"the states are not an array of numbers; {remedy}") from error
+        require(features.shape[1:] == expected, f"states have shape {features.shape}; {remedy}")
+        finite = np.isfinite(features.sum(axis=(1, 2)))
+        if not finite.all():
+            raise InputError(
+                f"state {finite.argmin()} has a feature that is not finite; fill it in"
+            )
         return ArrayStates(features)
 
     def as_json(self) -> dict[str, Any]:
         return {"kind": "array", "names": list(self.names), "actions": list(self.actions)}
 
 
+@dataclass(frozen=True)
+class FunctionEncoder(ArrayEncoder):
+    """A user's own feature function. It is saved as an `ArrayEncoder`, since a file holds no code."""
+
+    function: FeatureFunction
+
+    def encode(self, states: Any) -> States:
+        if not isinstance(states, np.ndarray):
+            states = feature_array(self.function, states, self.actions)
+        return super().encode(states)
+
+
+def feature_array(function: FeatureFunction, states: Any, actions: Sequence[Label]) -> Array:
+    """The (m, A, d) array of `function(states, action)` for each action."""
+    return named_features(function, states, actions)[0]
+
+
+def named_features(
+    function: FeatureFunction, states: Any, actions: Sequence[Label]
+) -> tuple[Array, list[str]]:
+    frame = read_table(states).frame()
+    for a, action in enumerate(actions):
+        block = function(frame.copy(), action)
+        if a == 0:
+            d = np.shape(block)[-1] if np.ndim(block) == 2 else 0
+            require_size(len(frame), len(actions) * d, "the features", "return fewer")
+            features = np.empty((len(frame), len(actions), d))
+            columns = getattr(block, "columns", [f"x{j}" for j in range(d)])
+        require(
+            d > 0 and np.shape(block) == (len(frame), d),
+            f"the feature function returned shape {np.shape(block)} for action {action!r}; "
+            f"return one row for each of the {len(frame)} states, and the same columns every time",
+        )
+        features[:, a] = block
+    return features, distinct_names(map(str, columns))
+
+
+@dataclass(frozen=True)
+class TableEncoder(Encoder):
+    """States arrive as a table. φ is laid out as `TableStates` describes."""
+
+    transforms: Sequence[Transform]
+    actions: Sequence[Label]
+    action_column: str = "action"
+
+    @classmethod
+    def fit(cls, states: Table, actions: Sequence[Label], action_column: str) -> "TableEncoder":
+        """From a `typed` table without blanks."""
+        transforms = [each for name in states.names for each in _transforms(states, name)]
+        return cls(transforms, actions, action_column)
+
+    @property
+    def columns(self) -> list[str]:
+        """The state columns that `encode` reads."""
+        return list(dict.fromkeys(transform.column for transform in self.transforms))
+
+    @cached_property
+    def state_names(self) -> list[str]:
+        return ["intercept", *(name for transform in self.transforms for name in transform.names)]
+
+    @cached_property
+    def names(self) -> Sequence[str]:  # type: ignore[override]
+        names = list(self.state_names)
+        for action in self.actions:
+            taken = f"{self.action_column}={action}"
+            names += [taken, *(f"{name} × {taken}" for name in self.state_names[1:])]
+        return distinct_names(names)
+
+    def encode(self, states: Any) -> TableStates:
+        table = read_table(states)
+        require_size(len(table), len(self.state_names), "the states", "give fewer at a time")
+        return TableStates(transformed(table, self.transforms), len(self.actions))
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "kind": "table",
+            "columns": [asdict(transform) for transform in self.transforms],
+            "actions": list(self.actions),
+            "action_column": self.action_column,
+        }
+
+
+def _transforms(states: Table, name: str) -> list[Transform]:
+    """None for a column that tells no two states apart."""
+    if states.is_text(name):
+        levels = _levels(states, name)
+        if identifies_rows(len(levels.levels), len(states)):
+            logger.warning("left out column %r, whose labels hardly ever repeat", name)
+            return []
+        return [levels] if levels.names else []
+    values = states.numbers(name)
+    if values.min() == values.max():
+        return []
+    scaled = robust_scale(name, values)
+    is_id = folded(name) in _STATE_IDS
+    if not (is_id or len(states.columns) == 1) or (values % 1).any():
+        return [scaled]
+    levels = _levels(states, name)
+    if identifies_rows(len(levels.levels), len(states)):
+        return [scaled]
+    if is_id:
+        return [levels]
+    # A lone column of whole numbers may count something or number the states: offer both.
+    return [scaled, levels] if 2 < len(levels.levels) <= _MOST_LEVELS_OF_A_COUNT else [scaled]
+
+
+def _levels(states: Table, name: str) -> Indicators:
+    """Two labels give one indicator, just as a column of 0 and 1 does."""
+    every = indicators(states, name)
+    return replace(every, skipped=int(len(every.levels) <= 2))
+
+
 def encoder_from_json(saved: dict[str, Any]) -> Encoder:
-    require(saved["kind"] == "array", f"unknown feature map {saved['kind']!r}; upgrade pessopt")
-    return ArrayEncoder(tuple(saved["names"]), tuple(saved["actions"]))
+    actions = tuple(saved["actions"])
+    if saved["kind"] == "array":
+        return ArrayEncoder(tuple(saved["names"]), actions)
+    require(saved["kind"] == "table", f"unknown feature map {saved['kind']!r}; upgrade pessopt")
+    transforms = [Indicators(**c) if "levels" in c else Scaled(**c) for c in saved["columns"]]
+    for scaled in (each for each in transforms if isinstance(each, Scaled)):
+        valid = math.isfinite(scaled.centre) and 0 < scaled.scale < math.inf
+        require(valid, f"column {scaled.column!r} has no valid scale")
+    return TableEncoder(transforms, actions, saved["action_column"])

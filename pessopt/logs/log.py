@@ -1,14 +1,20 @@
 """N episodes of up to H steps."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, replace
+from numbers import Integral
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from pessopt.arrays import Array, Index, Mask
-from pessopt.logs.encoders import ArrayEncoder, Encoder, Label
+from pessopt.errors import InputError, require
+from pessopt.logs.cells import Label, distinct_names
+from pessopt.logs.encoders import ArrayEncoder, Encoder
 from pessopt.logs.states import ArrayStates, States, TableStates
+from pessopt.logs.tables import Table, require_size
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,12 +24,16 @@ class TableFeatures:
     values: Array  # (distinct states, p), as `TableStates` holds them
     index: Index  # (N, H) into `values`; 0 after an episode's end
     encoder: Encoder
+    table: Table | None = None  # the user's own columns, a row for each of `values`
 
 
 class Log:
     """`features[n, h, a]` is φ(state of episode n at step h, action a).
 
     An episode earns nothing after `lengths[n]` steps, unless `truncated[n]` says that it was cut off.
+    Where `observed_end[n]`, its last step is only the state in which it was cut off, with no action
+    or reward. Whatever lies past an episode's end is ignored. The features are not copied, unless
+    that padding is not finite.
     """
 
     def __init__(
@@ -36,23 +46,79 @@ class Log:
         truncated: ArrayLike | None = None,
         episodes: Sequence[Label] | None = None,
         start: States | None = None,
+        observed_end: ArrayLike | None = None,
     ) -> None:
-        self.actions: Index = np.asarray(actions, dtype=np.int64)
-        self.rewards: Array = np.asarray(rewards, dtype=np.float64)
+        self.rewards: Array = numeric("rewards", rewards).astype(np.float64)
+        require(
+            self.rewards.ndim == 2 and self.rewards.size,
+            f"rewards has shape {self.rewards.shape}; give (episodes, steps), at least 1 by 1",
+        )
         n, horizon = self.rewards.shape
-        self.lengths: Index = np.full(n, horizon) if lengths is None else np.asarray(lengths)
-        self.truncated: Mask = np.zeros(n, bool) if truncated is None else np.asarray(truncated)
         self.episodes: Sequence[Label] = range(n) if episodes is None else episodes
+        require(len(self.episodes) == n, f"give one label for each of the {n} episodes")
+        self.places: Sequence[str] = ()  # of the rows of a table that labels no episodes
+        self.start = start  # None: the episodes' own first states
+
+        steps = np.full(n, horizon) if lengths is None else numeric("lengths", lengths, (n,))
+        self._refuse(~_whole(steps, 1, horizon), f"has a length outside 1 to {horizon}; correct it")
+        self.lengths: Index = steps.astype(np.int64)
+        self.observed_end: Mask = _flags("observed_end", observed_end, n)
+        self.truncated: Mask = _flags("truncated", truncated, n) | self.observed_end
+
         self.features: Array | TableFeatures
         self.encoder: Encoder
         if isinstance(features, TableFeatures):
             self.features, self.encoder = features, features.encoder
         else:
-            self.features = np.asarray(features)
-            _, _, n_actions, d = self.features.shape
-            named = tuple(f"x{j}" for j in range(d)) if names is None else tuple(names)
-            self.encoder = ArrayEncoder(named, tuple(range(n_actions)))
-        self.start = start  # None: the episodes' own first states
+            self.features = self._checked_features(features)
+            self.encoder = _array_encoder(self.features, names)
+
+        self.rewards[~self.alive] = 0.0
+        self._refuse(~np.isfinite(self.rewards), f"has a reward that is not finite; {_SHORTEN}")
+        taken = np.where(self.alive, numeric("actions", actions, (n, horizon)), 0)
+        self._refuse(
+            ~_whole(taken, 0, self.n_actions - 1),
+            f"has an action outside 0 to {self.n_actions - 1}; number actions from 0",
+        )
+        self.actions: Index = taken.astype(np.int64)
+
+    def _checked_features(self, given: ArrayLike) -> Array:
+        features = numeric("features", given)
+        n, horizon = self.rewards.shape
+        require(
+            features.ndim == 4 and features.shape[0] == n and features.size,
+            f"features has shape {features.shape}; give ({n}, {horizon}, actions, d)",
+        )
+        require(
+            features.shape[1]
+            in (horizon, horizon + 1),  # the state after the last step earns nothing
+            f"features has {features.shape[1]} steps and rewards has {horizon}; give as many",
+        )
+        features = features[:, :horizon]
+        # A sum is finite only if its terms are, and needs no temporary the size of the log.
+        with np.errstate(invalid="ignore", over="ignore"):
+            broken = ~np.isfinite(features.sum(axis=(2, 3), dtype=np.float64))
+        self._refuse(broken & self.observed, f"has a feature that is not finite; {_SHORTEN}")
+        if broken.any():
+            features = features.copy()
+            features[broken] = 0
+        return features
+
+    def _refuse(self, faulty: Mask, fault: str) -> None:
+        if faulty.any():
+            n, *h = np.unravel_index(faulty.argmax(), faulty.shape)
+            step = f", step {h[0]}" if h else ""
+            raise InputError(f"{self.episode_name(int(n))}{step} {fault}")
+
+    def __repr__(self) -> str:
+        return (
+            f"Log({self.n_episodes} episodes, {self.horizon} steps, {self.n_actions} actions, "
+            f"{self.n_features} features)"
+        )
+
+    def episode_name(self, n: int) -> str:
+        """For people: "episode a12", or "line 7" in a table of one-step episodes."""
+        return self.places[n] if len(self.places) else f"episode {self.episodes[n]}"
 
     @property
     def n_episodes(self) -> int:
@@ -74,20 +140,100 @@ class Log:
     def names(self) -> Sequence[str]:
         return self.encoder.names
 
+    def _before(self, ends: Index) -> Mask:
+        return np.arange(self.horizon) < ends[:, None]
+
+    @property
+    def observed(self) -> Mask:
+        """(N, H): the episode has a state at this step."""
+        return self._before(self.lengths)
+
     @property
     def alive(self) -> Mask:
-        """(N, H): the episode has a row at this step."""
-        return np.arange(self.horizon) < self.lengths[:, None]
+        """(N, H): the episode has a state, an action and a reward at this step."""
+        return self._before(self.lengths - self.observed_end)
 
     @property
     def usable(self) -> Mask:
         """(N, H): alive, and what follows is known. A cut-off before step H hides it."""
         cut_off = self.truncated & (self.lengths < self.horizon)
-        usable: Mask = np.arange(self.horizon) < (self.lengths - cut_off)[:, None]
-        return usable
+        return self._before(self.lengths - (cut_off | self.observed_end))
 
     def states(self, h: int) -> States:
-        """Every episode's state at step h. Rows that are not alive hold finite filler."""
+        """Every episode's state at step h. Rows that are not observed hold finite filler."""
         if isinstance(self.features, TableFeatures):
-            return TableStates(self.features.values[self.features.index[:, h]], self.n_actions)
+            used, index = np.unique(self.features.index[:, h], return_inverse=True)
+            return TableStates(self.features.values[used], self.n_actions, index)
         return ArrayStates(self.features[:, h])
+
+    def with_horizon(self, horizon: int) -> "Log":
+        """The first `horizon` steps. A table log can also be padded past its longest episode."""
+        require_horizon(horizon)
+
+        def fitted(values: NDArray[Any]) -> NDArray[Any]:
+            return np.pad(values[:, :horizon], ((0, 0), (0, max(0, horizon - self.horizon))))
+
+        log = copy(self)
+        if isinstance(self.features, TableFeatures):
+            require_steps(self.n_episodes, horizon, self.features.values.shape[1])
+            log.features = replace(self.features, index=fitted(self.features.index))
+        else:
+            require(
+                horizon <= self.horizon,
+                f"--horizon is {horizon}, but the log has {self.horizon} steps; give at most that",
+            )
+            log.features = self.features[:, :horizon]
+        log.actions, log.rewards = fitted(self.actions), fitted(self.rewards)
+        log.lengths = np.minimum(self.lengths, horizon)
+        log.truncated = self.truncated | (self.lengths > horizon)
+        log.observed_end = self.observed_end & (self.lengths <= horizon)
+        return log
+
+
+_SHORTEN = "fill it in, or end the episode before it with `lengths` and `truncated`"
+
+
+def require_horizon(horizon: int) -> None:
+    require(
+        isinstance(horizon, Integral) and horizon >= 1,
+        f"--horizon is {horizon}; give a whole number, 1 or more",
+    )
+
+
+def require_steps(n_episodes: int, horizon: int, width: int) -> None:
+    """The learners hold every step's states, padded to the horizon, and a few numbers beside each."""
+    require_size(
+        n_episodes * horizon,
+        width + 4,
+        f"{n_episodes:,} episodes of {horizon:,} steps",
+        "lower --horizon, or --drop columns with many labels",
+    )
+
+
+def numeric(name: str, given: Any, shape: tuple[int, ...] | None = None) -> NDArray[Any]:
+    """The array as it is, if it holds real numbers."""
+    try:
+        values = np.asarray(given)
+    except ValueError as error:
+        raise InputError(f"{name} is ragged; pad it, and give `lengths`") from error
+    require(values.dtype.kind in "biuf", f"{name} holds {values.dtype} values; give real numbers")
+    require(shape in (None, values.shape), f"{name} has shape {values.shape}; give {shape}")
+    return values
+
+
+def _whole(values: NDArray[Any], low: int, high: int) -> Mask:
+    whole: Mask = (values >= low) & (values <= high) & (values == np.floor(values))
+    return whole
+
+
+def _flags(name: str, given: ArrayLike | None, n: int) -> Mask:
+    return np.zeros(n, bool) if given is None else numeric(name, given, (n,)).astype(bool)
+
+
+def _array_encoder(features: Array, names: Sequence[str] | None) -> ArrayEncoder:
+    _, _, n_actions, d = features.shape
+    if names is None:
+        return ArrayEncoder(tuple(f"x{j}" for j in range(d)), tuple(range(n_actions)))
+    require(np.shape(names) == (d,), f"names has shape {np.shape(names)}; give one a feature, {d}")
+    written = (str(name).strip() or f"x{j}" for j, name in enumerate(names))
+    return ArrayEncoder(tuple(distinct_names(written)), tuple(range(n_actions)))

@@ -63,7 +63,7 @@ class Regressions:
     @property
     def continues(self) -> Mask:
         """(N, H − 1): the episode is present at this step and has a state at the next."""
-        return self.log.alive[:, 1 : self.horizon] & self.present[:, :-1]
+        return self.log.observed[:, 1 : self.horizon] & self.present[:, :-1]
 
     def start(self, policy: Rule) -> Array:
         """The start features, averaged over the start states and the policy."""

@@ -11,6 +11,8 @@ class Labels:
     features: Sequence[str] = ()
     rows: Sequence[str] = ()  # for people: "line 7", "episode a12"
     positions: Sequence[int] = ()  # of each row in the input, which may have held unusable rows
+    omitted: Sequence[int] = ()  # the positions of those unusable rows
+    omitted_rows: Sequence[str] = ()  # the same, for people
 
     def feature(self, j: int) -> str:
         return self.features[j] if len(self.features) else f"x{j}"

@@ -1,0 +1,108 @@
+"""`pessopt regress`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from pessopt.commands.base import (
+    PYTHON_ONLY,
+    Output,
+    cell,
+    forwards,
+    json_fields,
+    keywords_of,
+    listing,
+    named_nonzeros,
+    text_table,
+)
+from pessopt.commands.regression_problem import regression_problem
+from pessopt.commands.solving import solver_options
+
+if TYPE_CHECKING:
+    from pessopt.arrays import Array
+    from pessopt.problems.regression import Fit, RegressionProblem
+    from pessopt.problems.result import Result
+
+
+@dataclass(frozen=True, eq=False)
+class RegressOutput(Output):
+    """`trimmed` and `omitted` are positions among the input's rows. Omitted rows were never fitted."""
+
+    status: str
+    objective: float | None
+    bound: float | None
+    weights: Array | None
+    intercept: float | None
+    trimmed: list[int]
+    omitted: list[int]
+    seconds: float
+    solver: str
+    nodes: int | None
+    message: str
+    names: Sequence[str] = field(metadata=PYTHON_ONLY, repr=False)
+    problem: RegressionProblem = field(metadata=PYTHON_ONLY, repr=False)
+    result: Result[Fit] = field(metadata=PYTHON_ONLY, repr=False)
+
+    @classmethod
+    def of(cls, problem: RegressionProblem, result: Result[Fit]) -> RegressOutput:
+        fit, labels = result.point, problem.labels
+        return cls(
+            status=result.status,
+            objective=result.objective,
+            bound=result.bound,
+            weights=None if fit is None else fit.weights,
+            intercept=None if fit is None else float(fit.intercept),
+            trimmed=[] if fit is None else [labels.position(i) for i in problem.trimmed(fit)],
+            omitted=list(labels.omitted),
+            seconds=result.seconds,
+            solver=result.solver,
+            nodes=result.nodes,
+            message=result.message,
+            names=[labels.feature(j) for j in range(problem.X.shape[1])],
+            problem=problem,
+            result=result,
+        )
+
+    def as_json(self) -> dict[str, Any]:
+        weights = None if self.weights is None else named_nonzeros(self.weights, self.names)
+        return json_fields(self) | {"weights": weights}
+
+    def summary(self) -> str:
+        problem, fit = self.problem, self.result.point
+        n, d = problem.X.shape
+        lines = [
+            f"{self.status}: objective {cell(self.objective)}, bound {cell(self.bound)} "
+            f"({self.solver}, {self.seconds:.2f} s)",
+            *filter(None, [self.message]),
+            f"{n} rows, {d} features, at most {problem.sparsity} nonzero, {problem.trim} trimmed",
+        ]
+        if fit is not None:
+            terms = [("(intercept)", fit.intercept)] * problem.intercept
+            terms += named_nonzeros(fit.weights, self.names).items()
+            trimmed = [problem.labels.row(i) for i in problem.trimmed(fit)]
+            lines += ["", text_table([("feature", "weight"), *terms]), ""]
+            lines.append(f"trimmed: {listing(trimmed)}")
+        if self.omitted:
+            lines.append(f"left out for a missing value: {listing(problem.labels.omitted_rows)}")
+        return "\n".join(lines)
+
+
+@forwards(regression_problem, solver_options)
+def regress(X: Any, y: Any = None, *, method: str = "srle2", **keywords: Any) -> RegressOutput:
+    """Fit a sparse regression that trims its worst rows.
+
+    SRLE2 minimises (1/N)·(sum of the N−K smallest squared residuals) + ridge·‖w‖², over weights
+    with at most `sparsity` nonzeros, on the columns as given. Text columns become indicators.
+
+    Args:
+        method: srle2 (best subset with trimming), or srle1 or srle3 (robust mirror descent).
+    """
+    from dataclasses import replace
+
+    from pessopt.solvers.regression import solve_regression
+
+    options = replace(solver_options(**keywords_of(solver_options, keywords)), oracle=method)
+    problem = regression_problem(X, y, **keywords)
+    return RegressOutput.of(problem, solve_regression(problem, options))

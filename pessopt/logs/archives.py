@@ -1,0 +1,146 @@
+"""Logs and states as NPZ files, which are never unpickled."""
+
+import zipfile
+import zlib
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pessopt.errors import InputError, require
+from pessopt.files import FilePath, replacing
+from pessopt.logs.cells import as_label
+from pessopt.logs.encoders import ArrayEncoder
+from pessopt.logs.log import Log, TableFeatures, numeric
+from pessopt.logs.states import States
+from pessopt.logs.tables import is_path, require_size, unreadable
+
+MAX_ARRAY_BYTES = 16 << 30
+_REQUIRED = ("features", "actions", "rewards")
+_OPTIONAL = ("lengths", "names", "terminated", "truncated", "observed_end")
+_LABELS = ("episode_labels", "action_labels")
+
+
+def is_archive(source: Any) -> bool:
+    return is_path(source) and Path(source).suffix.lower() == ".npz"
+
+
+def read_arrays(
+    path: FilePath, required: Collection[str], optional: Collection[str] = ()
+) -> dict[str, NDArray[Any]]:
+    """Only the arrays asked for are read."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            members = {m.filename.removesuffix(".npy"): m for m in archive.infolist()}
+            for name in required:
+                require(
+                    name in members, f"{path} has no array {name!r}, only {list(members)}; add it"
+                )
+            wanted = {name: members[name] for name in (*required, *optional) if name in members}
+            require(
+                sum(member.file_size for member in wanted.values()) <= MAX_ARRAY_BYTES,
+                f"{path} is over the limit of {MAX_ARRAY_BYTES >> 30} GiB; use float32 or fewer rows",
+            )
+            return {name: _read_array(archive, member) for name, member in wanted.items()}
+    except OSError as error:
+        raise unreadable(path, error) from error
+    except (zipfile.BadZipFile, zlib.error, EOFError) as error:
+        raise InputError(f"{path} is not a whole NPZ file; write it with numpy.savez") from error
+
+
+def _read_array(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> NDArray[Any]:
+    try:
+        with archive.open(member) as stream:
+            return np.lib.format.read_array(stream, allow_pickle=False)
+    except ValueError as error:
+        raise InputError(
+            f"{archive.filename}: cannot read {member.filename} ({error}); "
+            "save it as a plain array of numbers or of str"
+        ) from error
+
+
+def read_archive(path: FilePath) -> Log:
+    arrays: dict[str, Any] = read_arrays(path, _REQUIRED, (*_OPTIONAL, *_LABELS, "start_features"))
+    for name in {"names", *_LABELS} & set(arrays):
+        arrays[name] = (
+            np.strings.decode(arrays[name]) if arrays[name].dtype.kind == "S" else arrays[name]
+        )
+    episodes, actions = (_labels(arrays.pop(name, None)) for name in _LABELS)
+    start = arrays.pop("start_features", None)
+    try:
+        _settle_endings(arrays)
+        log = Log(**arrays, episodes=episodes)
+        if actions is not None:
+            require(len(actions) == log.n_actions, "action_labels must hold one label an action")
+            log.encoder = ArrayEncoder(log.names, actions)
+        log.start = None if start is None else log.encoder.encode(start)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
+    return log
+
+
+def _labels(values: NDArray[Any] | None) -> list[Any] | None:
+    return None if values is None else [as_label(value) for value in values.ravel().tolist()]
+
+
+def _settle_endings(arrays: dict[str, Any]) -> None:
+    """Turn flags for every step, as Gymnasium gives them, into a length and a flag an episode."""
+    shape = arrays["rewards"].shape
+    terminated = arrays.pop("terminated", None)
+    if len(shape) != 2 or 0 in shape:
+        return
+    n, horizon = shape
+    lengths = numeric("lengths", arrays.get("lengths", np.full(n, horizon)), (n,))
+    raised = {}
+    for name, flags in (("terminated", terminated), ("truncated", arrays.get("truncated"))):
+        if flags is not None and flags.shape == shape:
+            marked = numeric(name, flags) != 0
+            raised[name] = np.where(marked.any(axis=1), marked.argmax(axis=1) + 1, horizon + 1)
+            lengths = np.minimum(lengths, raised[name])
+        elif flags is not None:
+            raised[name] = np.where(numeric(name, flags, (n,)), 0, horizon + 1)
+    cut = np.zeros(n, bool)
+    if "terminated" in raised:
+        cut = raised["terminated"] > lengths
+    elif "truncated" in raised:
+        cut = raised["truncated"] <= lengths
+    features = arrays["features"]
+    if features.ndim == 4 and features.shape[:2] == (n, horizon + 1):
+        # With one more observation than actions, a cut-off episode has a successor.
+        arrays["observed_end"] = cut & (lengths < horizon)
+        lengths = lengths + arrays["observed_end"]
+    if features.ndim == 4 and len(features) == n:
+        features[np.arange(features.shape[1]) >= lengths[:, None]] = 0  # spares `Log` a copy
+    arrays.update(lengths=lengths, truncated=cut)
+
+
+def _expanded(states: States) -> NDArray[Any]:
+    m, n_actions, _ = states.shape
+    everyone = np.ones(m, bool)
+    return np.stack([states.chosen(np.full(m, a), everyone).dense() for a in range(n_actions)], 1)
+
+
+def write_archive(log: Log, path: FilePath, **extra: Any) -> None:
+    """Write a log that `read_log` restores, beside any `extra` arrays."""
+    features = log.features
+    if isinstance(features, TableFeatures):
+        width = log.n_actions * log.n_features
+        require_size(log.rewards.size, width, "the expanded features", "keep the log as a table")
+        features = np.stack([_expanded(log.states(h)) for h in range(log.horizon)], axis=1)
+    arrays = {
+        "features": features,
+        "actions": log.actions,
+        "rewards": log.rewards,
+        "lengths": log.lengths,
+        "truncated": log.truncated,
+        "observed_end": log.observed_end,
+        "names": np.array(log.names),
+        "episode_labels": np.array(log.episodes),
+        "action_labels": np.array(log.encoder.actions),
+    }
+    if log.start is not None:
+        arrays["start_features"] = _expanded(log.start)
+    with replacing(path) as scratch, scratch.open("wb") as file:
+        np.savez(file, **arrays, **extra)

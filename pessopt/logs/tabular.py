@@ -1,0 +1,111 @@
+"""From a table with a row for each step to a `Log`."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from pessopt.arrays import Array, Index
+from pessopt.errors import require
+from pessopt.logs.cells import Label
+from pessopt.logs.columns import Text
+from pessopt.logs.encoders import FeatureFunction, FunctionEncoder, TableEncoder, named_features
+from pessopt.logs.episodes import Roles, arrange
+from pessopt.logs.features import require_one_spelling, typed
+from pessopt.logs.log import Log, TableFeatures, require_steps
+from pessopt.logs.tables import Places, Table, require_size
+from pessopt.progress import logger
+
+MAX_ACTIONS = 1000
+MAX_FEATURES = 2_000_000
+
+
+def table_log(
+    table: Table,
+    roles: Roles,
+    horizon: int | None,
+    categories: Sequence[str],
+    drop_incomplete: bool,
+    function: FeatureFunction | None,
+) -> Log:
+    if roles.episode is None and roles.step is not None:
+        logger.warning("there is no episode column, so each row is an episode; see --episode")
+    if roles.action not in categories and table.is_text(roles.action):
+        require_one_spelling(table, roles.action)
+    states = typed(roles.states(table), categories)
+    episodes = arrange(table, roles, states, horizon, drop_incomplete)
+    shape = (len(episodes.lengths), episodes.horizon)
+    require_steps(*shape, width=1)
+    observed = np.arange(episodes.horizon) < episodes.lengths[:, None]
+    alive = np.arange(episodes.horizon) < (episodes.lengths - episodes.observed_end)[:, None]
+    rows = episodes.rows()
+
+    actions, rewards = np.zeros(shape, np.int64), np.zeros(shape)
+    decisions = table.only([roles.action, roles.reward]).take(rows[alive[observed]])
+    actions[alive], labels = _actions(decisions, roles.action)
+    rewards[alive] = decisions.numbers(roles.reward)
+
+    visited = states.take(rows)
+    index = np.zeros(shape, np.int64)
+    representatives, index[observed] = _distinct(visited)
+    distinct = visited.take(representatives)
+    features: TableFeatures | Array
+    if function is None:
+        encoder = TableEncoder.fit(visited, labels, roles.action)
+        _require_width(encoder, shape)
+        features = TableFeatures(encoder.encode(distinct).values, index, encoder, distinct)
+    else:
+        values, names = named_features(function, distinct, labels)
+        require_size(index.size, values[0].size, "the features", "return fewer")
+        features = values[index]
+    log = Log(
+        features,
+        actions,
+        rewards,
+        episodes.lengths,
+        truncated=episodes.truncated,
+        episodes=episodes.labels,
+        observed_end=episodes.observed_end,
+    )
+    if function is not None:
+        log.encoder = FunctionEncoder(names, labels, function)
+    if roles.episode is None:
+        log.places = Places(table.unit, table.places[rows])
+    return log
+
+
+def _actions(decisions: Table, name: str) -> tuple[Index, list[Label]]:
+    (codes,), labels = decisions.labels(name)
+    require(
+        len(labels) <= MAX_ACTIONS,
+        f"column {name!r} holds {len(labels):,} different actions, over the limit of "
+        f"{MAX_ACTIONS:,}; group them into a few choices, or name another column with --action",
+    )
+    require(
+        len(labels) <= max(20, len(codes) // 2) or not any(isinstance(x, float) for x in labels),
+        f"column {name!r} holds continuous actions; round them to a few choices",
+    )
+    return codes, labels
+
+
+def _distinct(states: Table) -> tuple[Index, Index]:
+    """A row for each distinct state, in an order that the rows' own does not affect, and each row's."""
+    rank = np.zeros(len(states), np.int64)
+    for name, column in states.columns.items():
+        values = states.labels(name)[0][0] if isinstance(column, Text) else column
+        levels, codes = np.unique(values, return_inverse=True)
+        seen, rank = np.unique(rank * len(levels) + codes, return_inverse=True)
+        if len(seen) == len(states):
+            break
+    representatives = np.empty(rank.max() + 1, np.int64)
+    representatives[rank] = np.arange(len(states))
+    return representatives, rank
+
+
+def _require_width(encoder: TableEncoder, shape: tuple[int, int]) -> None:
+    width, n_actions = len(encoder.state_names), len(encoder.actions)
+    require_steps(*shape, width)
+    require(
+        width * (n_actions + 1) <= MAX_FEATURES,
+        f"{width:,} state features by {n_actions:,} actions is over the limit of "
+        f"{MAX_FEATURES:,} features; --drop columns with many labels",
+    )
