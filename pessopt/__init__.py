@@ -13,6 +13,12 @@ _HOMES = {
     "read_log": "logs.reading",
     "load_policy": "policies.storage",
     # REGISTER BELOW
+    "feature_array": "logs.encoders",
+    "write_archive": "logs.archives",
+    "SparseRobustRegressor": "estimators.regressor",
+    "SparseRobustRegressorCV": "estimators.selection",
+    "trimmed_scorer": "estimators.selection",
+    "regression_path": "estimators.path",
 }
 __all__ = list(_HOMES)
 

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False)
 class RegressOutput(Output):
-    """`trimmed` and `omitted` are positions among the input's rows. Omitted rows were never fitted."""
+    """`trimmed` and `omitted` are positions in the input. Omitted rows were never fitted."""
 
     status: str
     objective: float | None

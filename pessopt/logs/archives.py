@@ -41,7 +41,7 @@ def read_arrays(
             wanted = {name: members[name] for name in (*required, *optional) if name in members}
             require(
                 sum(member.file_size for member in wanted.values()) <= MAX_ARRAY_BYTES,
-                f"{path} is over the limit of {MAX_ARRAY_BYTES >> 30} GiB; use float32 or fewer rows",
+                f"{path} is over the limit of {MAX_ARRAY_BYTES >> 30} GiB; sample its episodes",
             )
             return {name: _read_array(archive, member) for name, member in wanted.items()}
     except OSError as error:

@@ -13,6 +13,7 @@ from pessopt.arrays import Array
 from pessopt.errors import InputError, require
 from pessopt.logs.cells import Label as Label
 from pessopt.logs.cells import distinct_names, folded
+from pessopt.logs.columns import Text
 from pessopt.logs.features import (
     Indicators,
     Scaled,
@@ -72,7 +73,7 @@ class ArrayEncoder(Encoder):
 
 @dataclass(frozen=True)
 class FunctionEncoder(ArrayEncoder):
-    """A user's own feature function. It is saved as an `ArrayEncoder`, since a file holds no code."""
+    """A user's own feature function. It saves as an `ArrayEncoder`: a file holds no code."""
 
     function: FeatureFunction
 
@@ -118,6 +119,7 @@ class TableEncoder(Encoder):
     @classmethod
     def fit(cls, states: Table, actions: Sequence[Label], action_column: str) -> "TableEncoder":
         """From a `typed` table without blanks."""
+        states = states.only(name for name in states.names if _informative(states, name))
         transforms = [each for name in states.names for each in _transforms(states, name)]
         return cls(transforms, actions, action_column)
 
@@ -152,17 +154,21 @@ class TableEncoder(Encoder):
         }
 
 
+def _informative(states: Table, name: str) -> bool:
+    column = states.columns[name]
+    if not isinstance(column, Text):
+        return bool(column.min() < column.max())
+    n_labels = int(np.count_nonzero(np.bincount(column.codes)))
+    if identifies_rows(n_labels, len(states)):
+        logger.warning("left out column %r, whose labels hardly ever repeat", name)
+        return False
+    return n_labels > 1
+
+
 def _transforms(states: Table, name: str) -> list[Transform]:
-    """None for a column that tells no two states apart."""
     if states.is_text(name):
-        levels = _levels(states, name)
-        if identifies_rows(len(levels.levels), len(states)):
-            logger.warning("left out column %r, whose labels hardly ever repeat", name)
-            return []
-        return [levels] if levels.names else []
+        return [_levels(states, name)]
     values = states.numbers(name)
-    if values.min() == values.max():
-        return []
     scaled = robust_scale(name, values)
     is_id = folded(name) in _STATE_IDS
     if not (is_id or len(states.columns) == 1) or (values % 1).any():
@@ -179,7 +185,7 @@ def _transforms(states: Table, name: str) -> list[Transform]:
 def _levels(states: Table, name: str) -> Indicators:
     """Two labels give one indicator, just as a column of 0 and 1 does."""
     every = indicators(states, name)
-    return replace(every, skipped=int(len(every.levels) <= 2))
+    return replace(every, skipped=int(len(every.levels) == 2))
 
 
 def encoder_from_json(saved: dict[str, Any]) -> Encoder:

@@ -70,7 +70,7 @@ class Roles:
         table = table.without(astuple(self))
         if leaks := [name for name in table.names if _FROM_THE_FUTURE.fullmatch(folded(name))]:
             logger.warning(
-                "left out %d column(s) not known before the action, such as %r; rename one to keep it",
+                "left out %d column(s) unknown before the action, such as %r; rename to keep",
                 *(len(leaks), leaks[0]),
             )
         return table.without(leaks)

@@ -14,7 +14,10 @@ from pessopt.errors import InputError, require
 from pessopt.logs.cells import Label, distinct_names
 from pessopt.logs.encoders import ArrayEncoder, Encoder
 from pessopt.logs.states import ArrayStates, States, TableStates
-from pessopt.logs.tables import Table, require_size
+from pessopt.logs.tables import Table
+
+MAX_STEPS = 50_000_000
+_SHORTEN = "fill it in, or end the episode before it with `lengths` and `truncated`"
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,10 +33,10 @@ class TableFeatures:
 class Log:
     """`features[n, h, a]` is φ(state of episode n at step h, action a).
 
-    An episode earns nothing after `lengths[n]` steps, unless `truncated[n]` says that it was cut off.
-    Where `observed_end[n]`, its last step is only the state in which it was cut off, with no action
-    or reward. Whatever lies past an episode's end is ignored. The features are not copied, unless
-    that padding is not finite.
+    An episode earns nothing after `lengths[n]` steps, unless `truncated[n]` says that it was cut
+    off. Where `observed_end[n]`, its last step is only the state in which it was cut off, with no
+    action or reward. Whatever lies past an episode's end is ignored. The features are not copied,
+    unless that padding is not finite.
     """
 
     def __init__(
@@ -175,7 +178,7 @@ class Log:
 
         log = copy(self)
         if isinstance(self.features, TableFeatures):
-            require_steps(self.n_episodes, horizon, self.features.values.shape[1])
+            require_steps(self.n_episodes, horizon)
             log.features = replace(self.features, index=fitted(self.features.index))
         else:
             require(
@@ -190,9 +193,6 @@ class Log:
         return log
 
 
-_SHORTEN = "fill it in, or end the episode before it with `lengths` and `truncated`"
-
-
 def require_horizon(horizon: int) -> None:
     require(
         isinstance(horizon, Integral) and horizon >= 1,
@@ -200,13 +200,11 @@ def require_horizon(horizon: int) -> None:
     )
 
 
-def require_steps(n_episodes: int, horizon: int, width: int) -> None:
-    """The learners hold every step's states, padded to the horizon, and a few numbers beside each."""
-    require_size(
-        n_episodes * horizon,
-        width + 4,
-        f"{n_episodes:,} episodes of {horizon:,} steps",
-        "lower --horizon, or --drop columns with many labels",
+def require_steps(n_episodes: int, horizon: int) -> None:
+    require(
+        n_episodes * horizon <= MAX_STEPS,
+        f"{n_episodes:,} episodes padded to {horizon:,} steps are over the limit of "
+        f"{MAX_STEPS:,} steps; lower --horizon",
     )
 
 

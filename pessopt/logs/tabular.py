@@ -34,7 +34,7 @@ def table_log(
     states = typed(roles.states(table), categories)
     episodes = arrange(table, roles, states, horizon, drop_incomplete)
     shape = (len(episodes.lengths), episodes.horizon)
-    require_steps(*shape, width=1)
+    require_steps(*shape)
     observed = np.arange(episodes.horizon) < episodes.lengths[:, None]
     alive = np.arange(episodes.horizon) < (episodes.lengths - episodes.observed_end)[:, None]
     rows = episodes.rows()
@@ -51,7 +51,7 @@ def table_log(
     features: TableFeatures | Array
     if function is None:
         encoder = TableEncoder.fit(visited, labels, roles.action)
-        _require_width(encoder, shape)
+        _require_width(encoder, min(len(visited), len(distinct) * episodes.horizon))
         features = TableFeatures(encoder.encode(distinct).values, index, encoder, distinct)
     else:
         values, names = named_features(function, distinct, labels)
@@ -88,7 +88,7 @@ def _actions(decisions: Table, name: str) -> tuple[Index, list[Label]]:
 
 
 def _distinct(states: Table) -> tuple[Index, Index]:
-    """A row for each distinct state, in an order that the rows' own does not affect, and each row's."""
+    """A row for each distinct state, sorted by content, and each row's place among them."""
     rank = np.zeros(len(states), np.int64)
     for name, column in states.columns.items():
         values = states.labels(name)[0][0] if isinstance(column, Text) else column
@@ -101,9 +101,10 @@ def _distinct(states: Table) -> tuple[Index, Index]:
     return representatives, rank
 
 
-def _require_width(encoder: TableEncoder, shape: tuple[int, int]) -> None:
+def _require_width(encoder: TableEncoder, held: int) -> None:
+    """The learners hold each step's distinct states, at most `held` in all."""
     width, n_actions = len(encoder.state_names), len(encoder.actions)
-    require_steps(*shape, width)
+    require_size(held, width, "the states", "lower --horizon, or --drop columns with many labels")
     require(
         width * (n_actions + 1) <= MAX_FEATURES,
         f"{width:,} state features by {n_actions:,} actions is over the limit of "

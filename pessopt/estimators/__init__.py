@@ -1,0 +1,1 @@
+"""The robust sparse regressions as scikit-learn estimators."""
