@@ -10,36 +10,7 @@ import numpy as np
 
 from pessopt.arrays import Array
 from pessopt.solvers.jit import kernel, vector_kernel
-
-
-@kernel
-def _split(values: Array, low: int, high: int, pivot: float) -> int:
-    """Move what is below the pivot to the front of values[low:high], without branching."""
-    edge = low
-    for i in range(low, high):
-        value = values[i]
-        values[i] = values[edge]
-        values[edge] = value
-        edge += value < pivot
-    return edge
-
-
-@kernel
-def _select(values: Array, low: int, high: int, rank: int) -> float:
-    """What values[rank] would be if values[low:high] were sorted."""
-    while high - low > 1:
-        a, b, c = values[low], values[(low + high) // 2], values[high - 1]
-        pivot = max(min(a, b), min(max(a, b), c))
-        edge = _split(values, low, high, pivot)
-        if edge == low:  # the pivot is least, so gather its ties
-            edge = _split(values, low, high, np.nextafter(pivot, np.inf))
-            if rank < edge or edge == low:
-                return float(pivot)
-        if rank < edge:
-            high = edge
-        else:
-            low = edge
-    return float(values[rank])
+from pessopt.solvers.srle2.rows import select
 
 
 @vector_kernel
@@ -54,8 +25,8 @@ def _clipped_sum(values: Array, count: int, low: float, high: float) -> float:
 def winsorised_mean(x: Array, r: Array, k: int, cap: float, scratch: Array) -> float:
     """The mean of x·r with its k least and k greatest values clipped, over the rows where x ≠ 0.
 
-    Counting the other rows would erase every column that is nonzero in at most k. Where too few rows
-    are left to clip k from each end, their median stands in, with r held within ±cap.
+    Counting the other rows would erase every column that is nonzero in at most k. Where too few
+    rows are left to clip k from each end, their median stands in, with r held within ±cap.
     """
     count = 0
     for i in range(len(x)):
@@ -71,9 +42,8 @@ def winsorised_mean(x: Array, r: Array, k: int, cap: float, scratch: Array) -> f
             count += x[i] != 0
     low, high = -math.inf, math.inf
     if k > 0:
-        zero, top = _split(scratch, 0, count, 0.0), count - 1 - k
-        low = _select(scratch, 0, zero, k) if k < zero else _select(scratch, zero, count, k)
-        high = _select(scratch, 0, zero, top) if top < zero else _select(scratch, zero, count, top)
+        low = select(scratch, count, k)
+        high = select(scratch[k:], count - k, count - 1 - 2 * k)
     return _clipped_sum(scratch, count, low, high) / len(x)
 
 
@@ -119,7 +89,7 @@ def gradient(
     for i in range(n):
         r[i] += offset
         scratch[i] = abs(r[i])
-    cap = _select(scratch, 0, n, n - 1 - k)
+    cap = select(scratch, n, n - 1 - k)
     for j in range(d):
         g[j] = winsorised_mean(columns[j], r, k, cap, scratch) + ridges[j] * w[j]
     return g, offset
@@ -221,7 +191,7 @@ def descend(
 ) -> tuple[Array, Array]:
     """Mirror steps from w, where `dual` is ∇ω(w − centre). Returns the new pair.
 
-    A step stands if the curvature that it meets is at most ω's over the step size, which then grows.
+    The step size is the ratio of ω's curvature to the loss's, as measured along the last step.
     """
     g, _ = gradient(columns, y, w, ridges, k, intercept)
     target = np.empty(len(w))
