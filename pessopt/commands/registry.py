@@ -8,7 +8,9 @@ from pessopt.commands.base import Output
 # The function is the command's name with "_" for " ", in this module of `pessopt.commands`.
 MODULES: dict[str, str] = {
     # REGISTER BELOW
+    "average": "average",
     "regress": "regress",
+    "act": "act",
 }
 
 

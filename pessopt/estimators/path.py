@@ -96,8 +96,9 @@ class RegressionPath:
         used = [j for j in entering if coefs[:, j].any()]
         right.plot(self.sparsities, coefs[:, used[_MOST_LABELLED:]], color="0.8")
         lines = right.plot(self.sparsities, coefs[:, used[:_MOST_LABELLED]], "o-")
+        names = [self.names[j] for j in used[:_MOST_LABELLED]]
         legend = right.legend(
-            lines, [self.names[j] for j in used[:_MOST_LABELLED]], fontsize="small"
+            lines, names, fontsize="small", bbox_to_anchor=(1, 1), loc="upper left"
         )
         for text in legend.get_texts():
             text.set_parse_math(False)  # a $ in a column's name is no formula

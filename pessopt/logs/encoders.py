@@ -22,6 +22,7 @@ from pessopt.logs.features import (
     indicators,
     robust_scale,
     transformed,
+    typed,
 )
 from pessopt.logs.states import ArrayStates, States, TableStates
 from pessopt.logs.tables import Table, read_table, require_size
@@ -55,6 +56,7 @@ class ArrayEncoder(Encoder):
     def encode(self, states: Any) -> States:
         expected = (len(self.actions), len(self.names))
         remedy = f"give (m, {expected[0]}, {expected[1]}) features, as an array or an NPZ file"
+        require(not isinstance(states, Table), f"these features cannot come from a table; {remedy}")
         try:
             features = np.asarray(states, dtype=np.float64)
         except (TypeError, ValueError) as error:
@@ -91,7 +93,7 @@ def feature_array(function: FeatureFunction, states: Any, actions: Sequence[Labe
 def named_features(
     function: FeatureFunction, states: Any, actions: Sequence[Label]
 ) -> tuple[Array, list[str]]:
-    frame = read_table(states).frame()
+    frame = typed(read_table(states), ()).frame()
     for a, action in enumerate(actions):
         block = function(frame.copy(), action)
         if a == 0:
@@ -115,18 +117,8 @@ class TableEncoder(Encoder):
     transforms: Sequence[Transform]
     actions: Sequence[Label]
     action_column: str = "action"
-
-    @classmethod
-    def fit(cls, states: Table, actions: Sequence[Label], action_column: str) -> "TableEncoder":
-        """From a `typed` table without blanks."""
-        states = states.only(name for name in states.names if _informative(states, name))
-        transforms = [each for name in states.names for each in _transforms(states, name)]
-        return cls(transforms, actions, action_column)
-
-    @property
-    def columns(self) -> list[str]:
-        """The state columns that `encode` reads."""
-        return list(dict.fromkeys(transform.column for transform in self.transforms))
+    step_column: str = "step"
+    first_step: int = 0  # what the log called its first step
 
     @cached_property
     def state_names(self) -> list[str]:
@@ -143,7 +135,8 @@ class TableEncoder(Encoder):
     def encode(self, states: Any) -> TableStates:
         table = read_table(states)
         require_size(len(table), len(self.state_names), "the states", "give fewer at a time")
-        return TableStates(transformed(table, self.transforms), len(self.actions))
+        values = transformed(table, self.transforms)
+        return TableStates(values, len(self.actions), frame=table.frame)
 
     def as_json(self) -> dict[str, Any]:
         return {
@@ -151,7 +144,15 @@ class TableEncoder(Encoder):
             "columns": [asdict(transform) for transform in self.transforms],
             "actions": list(self.actions),
             "action_column": self.action_column,
+            "step_column": self.step_column,
+            "first_step": self.first_step,
         }
+
+
+def fit_transforms(states: Table) -> list[Transform]:
+    """For a `typed` table without blanks."""
+    states = states.only(name for name in states.names if _informative(states, name))
+    return [each for name in states.names for each in _transforms(states, name)]
 
 
 def _informative(states: Table, name: str) -> bool:
@@ -197,4 +198,5 @@ def encoder_from_json(saved: dict[str, Any]) -> Encoder:
     for scaled in (each for each in transforms if isinstance(each, Scaled)):
         valid = math.isfinite(scaled.centre) and 0 < scaled.scale < math.inf
         require(valid, f"column {scaled.column!r} has no valid scale")
-    return TableEncoder(transforms, actions, saved["action_column"])
+    roles = str(saved["action_column"]), str(saved["step_column"]), int(saved["first_step"])
+    return TableEncoder(transforms, actions, *roles)

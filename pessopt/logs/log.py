@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass, replace
+from functools import cache
 from numbers import Integral
 from typing import Any
 
@@ -27,7 +28,7 @@ class TableFeatures:
     values: Array  # (distinct states, p), as `TableStates` holds them
     index: Index  # (N, H) into `values`; 0 after an episode's end
     encoder: Encoder
-    table: Table | None = None  # the user's own columns, a row for each of `values`
+    table: Table  # the user's own columns, a row for each of `values`
 
 
 class Log:
@@ -166,7 +167,9 @@ class Log:
         """Every episode's state at step h. Rows that are not observed hold finite filler."""
         if isinstance(self.features, TableFeatures):
             used, index = np.unique(self.features.index[:, h], return_inverse=True)
-            return TableStates(self.features.values[used], self.n_actions, index)
+            table = self.features.table
+            frame = cache(lambda: table.take(used).frame())
+            return TableStates(self.features.values[used], self.n_actions, index, frame)
         return ArrayStates(self.features[:, h])
 
     def with_horizon(self, horizon: int) -> "Log":

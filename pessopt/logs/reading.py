@@ -4,13 +4,15 @@ from collections.abc import Sequence
 from copy import copy
 from typing import Any
 
+import numpy as np
+
 from pessopt.errors import require
 from pessopt.logs.archives import is_archive, read_archive, read_arrays
 from pessopt.logs.encoders import FeatureFunction
 from pessopt.logs.episodes import Roles
-from pessopt.logs.log import Log, require_horizon
+from pessopt.logs.log import Log, numeric, require_horizon
 from pessopt.logs.minari_datasets import is_minari, minari_table
-from pessopt.logs.tables import is_path, read_table
+from pessopt.logs.tables import Table, is_path, read_table
 from pessopt.logs.tabular import table_log
 
 
@@ -60,13 +62,29 @@ def read_log(
         log = table_log(table, roles, horizon, categories, drop_incomplete, features)
     if start is not None:
         log = copy(log)
-        log.start = log.encoder.encode(read_states(start))
-        require(log.start.shape[0], "--start holds no states; give at least one")
+        log.start = log.encoder.encode(read_states(start)[0])
     return log
 
 
-def read_states(source: Any) -> Any:
-    """What a policy takes: a table, or the (m, A, d) array `features` of an NPZ file."""
+def read_states(source: Any) -> tuple[Any, Table]:
+    """What a policy takes, a table or (m, A, d) features, and a table with a row for each state.
+
+    An NPZ file holds `features`, and may give each state's `step` and `episode` beside them.
+    """
     if is_archive(source):
-        return read_arrays(source, ["features"])["features"]
-    return read_table(source) if is_path(source) else source
+        arrays = read_arrays(source, ["features"], ["step", "episode"])
+    elif isinstance(source, np.ndarray) or (isinstance(source, list) and np.ndim(source[:1]) == 3):
+        arrays = {"features": numeric("features", source)}
+    else:
+        table = read_table(source)
+        return table, table
+    features = numeric("features", arrays.pop("features"))
+    require(
+        features.ndim == 3 and features.size,
+        f"the states have shape {features.shape}; give (m, A, d) features, or a table",
+    )
+    for name, values in arrays.items():
+        require(values.shape == features.shape[:1], f"{source}: give one {name} for each state")
+    columns = read_table(arrays).columns if arrays else {}
+    name = str(source) if is_path(source) else "the array"
+    return features, Table(columns, np.arange(len(features)), name, "state")

@@ -1,7 +1,9 @@
 """A batch of states, seen through the feature map φ."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -24,6 +26,10 @@ class States(ABC):
     @abstractmethod
     def averaged(self, weights: Array) -> Matrix:
         """Rows Σₐ weights[i, a]·φ(xᵢ, a)."""
+
+    def total(self, weights: Array) -> Array:
+        """Σᵢ Σₐ weights[i, a]·φ(xᵢ, a)."""
+        return self.averaged(weights).correlate(np.ones(len(weights)))
 
     def chosen(self, actions: Index, present: Mask) -> Matrix:
         """Rows φ(xᵢ, actions[i]), and zeros where not present."""
@@ -64,6 +70,7 @@ class TableStates(States):
     values: Array  # (U, p)
     n_actions: int
     index: Index | None = None  # (m,) into `values`; None if the states are listed one by one
+    frame: Callable[[], Any] | None = None  # makes a DataFrame of the columns behind `values`
 
     @property
     def shape(self) -> tuple[int, int, int]:
@@ -78,3 +85,9 @@ class TableStates(States):
     def averaged(self, weights: Array) -> Matrix:
         factors = np.column_stack([weights.sum(axis=1), weights])
         return ProductMatrix(self.values, factors, self.index)
+
+    def total(self, weights: Array) -> Array:
+        if self.index is not None:
+            return super().total(weights)
+        by_action = weights.T @ self.values
+        return np.concatenate([by_action.sum(axis=0), by_action.ravel()])

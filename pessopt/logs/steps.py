@@ -48,7 +48,7 @@ class Regressions:
         self.Z = [
             s.chosen(log.actions[:, h], self.present[:, h]) for h, s in enumerate(self.states)
         ]
-        self.labels = Labels(log.names, [f"episode {label}" for label in log.episodes])
+        self.labels = Labels(log.names, [log.episode_name(n) for n in range(log.n_episodes)])
 
     def restricted(self, kept: Mask) -> "Regressions":
         """The same regressions with rows of zeros for the other episodes. No feature is copied."""
@@ -59,6 +59,11 @@ class Regressions:
         unmasked = [Z.full if isinstance(Z, MaskedMatrix) else Z for Z in self.Z]
         part.Z = unmasked if part.kept.all() else [MaskedMatrix(Z, part.kept) for Z in unmasked]
         return part
+
+    def with_rewards(self, rewards: Array) -> "Regressions":
+        other = copy.copy(self)
+        other.rewards = np.where(self.present, rewards, 0.0)
+        return other
 
     @property
     def continues(self) -> Mask:

@@ -161,14 +161,10 @@ class Table:
     def frame(self) -> "pd.DataFrame":
         import pandas as pd
 
-        def values(name: str, column: Column) -> Any:
-            if not isinstance(column, Text):
-                return column
-            if self.is_text(name):
-                return np.array([*column.labels, None], object)[column.codes]
-            return self.numbers(name)
-
-        columns = {name: values(name, column) for name, column in self.columns.items()}
+        columns = {
+            name: np.array([*c.labels, None], object)[c.codes] if isinstance(c, Text) else c
+            for name, c in self.columns.items()
+        }
         return pd.DataFrame(columns, index=pd.RangeIndex(len(self)))
 
 

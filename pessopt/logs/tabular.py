@@ -8,7 +8,13 @@ from pessopt.arrays import Array, Index
 from pessopt.errors import require
 from pessopt.logs.cells import Label
 from pessopt.logs.columns import Text
-from pessopt.logs.encoders import FeatureFunction, FunctionEncoder, TableEncoder, named_features
+from pessopt.logs.encoders import (
+    FeatureFunction,
+    FunctionEncoder,
+    TableEncoder,
+    fit_transforms,
+    named_features,
+)
 from pessopt.logs.episodes import Roles, arrange
 from pessopt.logs.features import require_one_spelling, typed
 from pessopt.logs.log import Log, TableFeatures, require_steps
@@ -50,7 +56,9 @@ def table_log(
     distinct = visited.take(representatives)
     features: TableFeatures | Array
     if function is None:
-        encoder = TableEncoder.fit(visited, labels, roles.action)
+        first = int(table.numbers(roles.step).min()) if roles.step and roles.episode else 0
+        step = roles.step or "step"
+        encoder = TableEncoder(fit_transforms(visited), labels, roles.action, step, first)
         _require_width(encoder, min(len(visited), len(distinct) * episodes.horizon))
         features = TableFeatures(encoder.encode(distinct).values, index, encoder, distinct)
     else:

@@ -1,0 +1,78 @@
+import matplotlib
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import RobustScaler
+from sklearn.utils.estimator_checks import check_estimator
+
+from pessopt import (
+    SparseRobustRegressor,
+    SparseRobustRegressorCV,
+    regress,
+    regression_path,
+    trimmed_scorer,
+)
+
+
+@pytest.fixture
+def data():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(60, 8)), columns=["_a", "$b_$", *"cdefgh"])
+    y = 1 + 2 * X["_a"] - X["$b_$"] + 0.1 * rng.normal(size=60)
+    y[:6] += 100 * X["h"][:6] + 500
+    return X, y
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
+@pytest.mark.parametrize(
+    "regressor",
+    [
+        SparseRobustRegressor(sparsity=1, corruption=0.02),
+        SparseRobustRegressor(method="srle1"),
+        SparseRobustRegressor(method="srle3"),
+        SparseRobustRegressorCV((1, 2), corruptions=(0.1,), cv=2, solver="heuristic"),
+    ],
+    ids=["srle2", "srle1", "srle3", "cv"],
+)
+def test_scikit_learns_own_checks(regressor):
+    assert "passed" in {check["status"] for check in check_estimator(regressor)}
+
+
+def test_the_fit_is_that_of_regress_with_its_certificate(data):
+    fitted = SparseRobustRegressor(2, ridge=1e-3).fit(*data)
+    same = regress(*data, sparsity=2, corruption=0.1, ridge=1e-3)
+    np.testing.assert_allclose(fitted.coef_, same.weights)
+    assert fitted.feature_names_in_[fitted.support_].tolist() == ["_a", "$b_$"]
+    assert np.flatnonzero(~fitted.inlier_mask_).tolist() == list(range(6))
+    assert fitted.certificate_.status == "optimal"
+    assert fitted.certificate_.bound == pytest.approx(same.objective, rel=1e-6)
+
+
+def test_a_grid_search_over_a_pipeline_sees_through_the_poison(data):
+    pipeline = make_pipeline(RobustScaler(), SparseRobustRegressor(solver="heuristic"))
+    grid = {"sparserobustregressor__sparsity": [1, 2], "sparserobustregressor__trim": [0, 6]}
+    search = GridSearchCV(pipeline, grid, scoring=trimmed_scorer(0.3), cv=3).fit(*data)
+    assert list(search.best_params_.values()) == [2, 6]
+
+
+def test_cross_validation_finds_the_sparsity_and_trims_the_poison(data):
+    fitted = SparseRobustRegressorCV(solver="heuristic").fit(*data)
+    assert fitted.sparsity_ == 2 and not fitted.inlier_mask_[:6].any()
+    np.testing.assert_allclose(fitted.coef_, [2, -1, 0, 0, 0, 0, 0, 0], atol=0.07)
+
+
+def test_the_path_falls_along_both_axes_and_draws(data):
+    matplotlib.use("agg")
+    path = regression_path(*data, sparsities=[3, 1, 2], trims=[0, 6, 9])
+    assert (np.diff(path.objectives, axis=0) <= 0).all() and (np.diff(path.objectives) <= 0).all()
+    assert path.objectives[1, 1] == pytest.approx(regress(*data, sparsity=2, trim=6).objective)
+    assert path.frame().loc[4, ["sparsity", "trim", "features"]].tolist() == [2, 6, ["_a", "$b_$"]]
+    assert path.inlier_masks[1, 1].tolist() == [False] * 6 + [True] * 54
+    figure = path.plot(trim=6)
+    figure.canvas.draw()
+    assert [text.get_text() for text in figure.axes[1].get_legend().get_texts()][:2] == [
+        "_a",
+        "$b_$",
+    ]

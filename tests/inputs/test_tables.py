@@ -1,0 +1,133 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from pessopt import InputError
+from pessopt.logs import tables
+from pessopt.logs.tables import read_table
+
+CLEAN = "size,colour,y\n1200.25,red,1\n-3.5,blue,2\n4,red,3\n"
+SEMICOLONS = CLEAN.replace(",", ";").replace(".", ",")
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(text, name="table.csv"):
+        (tmp_path / name).write_bytes(text if isinstance(text, bytes) else text.encode())
+        return read_table(tmp_path / name)
+
+    return read
+
+
+def assert_clean(table):
+    assert [name.lower() for name in table.names] == ["size", "colour", "y"]
+    assert table.finite(table.column("size")).tolist() == [1200.25, -3.5, 4]
+    (codes,), labels = table.labels(table.column("colour"))
+    assert (codes.tolist(), labels) == ([1, 0, 1], ["blue", "red"])
+
+
+SPELLINGS = {
+    "clean": (CLEAN, [2, 3, 4]),
+    "decimal commas": (SEMICOLONS, [2, 3, 4]),
+    "semicolons with points": (CLEAN.replace(",", ";"), [2, 3, 4]),
+    "grouped thousands": (SEMICOLONS.replace("1200", "1.200"), [2, 3, 4]),
+    "quoted thousands": (CLEAN.replace("1200.25", '"1,200.25"'), [2, 3, 4]),
+    "tabs": (CLEAN.replace(",", "\t"), [2, 3, 4]),
+    "tabs with decimal commas": (SEMICOLONS.replace(";", "\t"), [2, 3, 4]),
+    "byte-order mark": ("\ufeff" + CLEAN.replace("\n", "\r\n"), [2, 3, 4]),
+    "old line ends": (CLEAN.replace("\n", "\r"), [2, 3, 4]),
+    "padding and case": (CLEAN.replace(",", " , ").replace("size", "Size"), [2, 3, 4]),
+    "typographic minus": (CLEAN.replace("-", "−"), [2, 3, 4]),
+    "blank lines": ("\n" + CLEAN.replace("1\n", "1\n\n  \n,,\n") + "\n\n", [3, 7, 8]),
+    "title": ("Sizes, by colour\n\n" + SEMICOLONS, [4, 5, 6]),
+    "padded title": ("Sizes,,\nExported,2024,\n,,\n" + CLEAN, [5, 6, 7]),
+    "trailing separators": (CLEAN.replace("\n", ",\n"), [2, 3, 4]),
+    "trailing separators below the header": (
+        CLEAN.replace("\n", ",\n").replace("y,", "y"),
+        [2, 3, 4],
+    ),
+    "row numbers": (",size,colour,y\n0,1200.25,red,1\n1,-3.5,blue,2\n2,4,red,3\n", [2, 3, 4]),
+    "line break in a cell": (CLEAN.replace("blue", '"blue\n"'), [2, 3, 5]),
+}
+
+
+@pytest.mark.parametrize("spelling", SPELLINGS)
+def test_spellings_read_alike_and_keep_their_lines(read, spelling):
+    text, lines = SPELLINGS[spelling]
+    table = read(text, "table.txt")
+    assert_clean(table)
+    assert table.places.tolist() == lines
+
+
+def test_parquet_and_dataframes_read_alike(tmp_path):
+    columns = {"size": [1200.25, -3.5, 4], "colour": ["red", "blue", "red"], "y": [1, 2, 3]}
+    frame = pd.DataFrame(columns, index=[7, 3, 5])
+    frame.to_parquet(tmp_path / "table.parquet")
+    for source in (tmp_path / "table.parquet", frame, frame.convert_dtypes(), frame.astype(str)):
+        assert_clean(read_table(source))
+
+
+def test_vector_columns_are_spread():
+    table = read_table(pd.DataFrame({"obs": [[1, 2], [3, 4]]}))
+    assert table.frame().to_dict("list") == {"obs[0]": [1, 3], "obs[1]": [2, 4]}
+
+
+def test_repeated_and_empty_names_become_distinct(read):
+    table = read("a,a,,a.2\n1,2,3,4\n5,6,7,8\n")
+    assert table.frame().iloc[0].to_dict() == {"a": 1, "a.3": 2, "column 3": 3, "a.2": 4}
+
+
+def test_labels_sort_naturally_and_match_across_columns(read):
+    table = read("a,b\n10,s10\n2,2\n\n2,s2\n")
+    codes, labels = table.labels("a", "b")
+    assert labels == [2, 10, "s2", "s10"]
+    assert np.array(codes).tolist() == [[1, 0, 0], [3, 0, 2]]
+
+
+@pytest.mark.parametrize("first", [2**60, 10**25])
+def test_long_identifiers_stay_distinct(read, first):
+    assert len(read(f"id,x\n{first},1\n\n{first + 1},2\n").labels("id")[1]) == 2
+
+
+def test_none_is_a_label_among_labels_and_a_blank_among_numbers(read):
+    table = read("drug,dose\nNone,None\nNA,NA\naspirin,2\n")
+    assert table.labels("drug")[1] == ["aspirin", "NA", "None"]
+    assert not table.is_text("dose")
+    np.testing.assert_equal(table.numbers("dose"), [np.nan, np.nan, 2])
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "is empty"),
+        ("size,y\n", "no rows"),
+        (CLEAN + "5,red\n", "line 5 has 2 fields"),
+        (CLEAN.replace("4,", "about 4,"), "line 4, column 'size' is 'about 4'"),
+        (SEMICOLONS.replace("4;", "4.000;"), "line 4, column 'size' is '4.000'"),
+        ("size\ty\n1,200\t1\n7\t2\n", "line 2, column 'size' is '1,200'"),
+        (CLEAN.replace("-3.5", "inf"), "line 3, column 'size' is blank or not finite"),
+        (CLEAN.replace(",2", ',"2'), "line 3 opens a quote"),
+        (CLEAN.replace("blue", "bl\xe5").encode("latin-1"), "line 3 is not UTF-8"),
+        (CLEAN.replace("size", "width"), "no column 'size', only width, colour, y"),
+        (CLEAN.replace("size,colour", "Size,SIZE"), "could be any of"),
+    ],
+)
+def test_faults_name_their_place(read, text, message):
+    with pytest.raises(InputError, match=message):
+        table = read(text)
+        table.finite(table.column("size"))
+
+
+def test_amounts_are_never_taken_for_labels(read):
+    assert not read("price,y\n$3,1\n$4.50,2\n").is_text("price")
+
+
+def test_missing_damaged_and_oversized_files_are_refused(read, tmp_path, monkeypatch):
+    for name in ("absent.csv", "absent.parquet", ""):
+        with pytest.raises(InputError, match="cannot read"):
+            read_table(tmp_path / name)
+    with pytest.raises(InputError, match="not a Parquet file"):
+        read(CLEAN, "table.parquet")
+    monkeypatch.setattr(tables, "MAX_TEXT_BYTES", 10)
+    with pytest.raises(InputError, match="over the limit"):
+        read(CLEAN)
