@@ -13,6 +13,7 @@ _KINDS = {
     "log-linear": ("log_linear", "LogLinearPolicy"),
     "mixture": ("log_linear", "MixturePolicy"),
     # REGISTER BELOW
+    "stationary": ("stationary", "StationaryPolicy"),
     "greedy": ("greedy", "GreedyPolicy"),
 }
 

@@ -44,6 +44,10 @@ class Counts:
         """The state of each pair."""
         return np.repeat(np.arange(self.n_states), np.diff(self.first_pair))
 
+    @property
+    def pair_of_entry(self) -> Index:
+        return np.repeat(np.arange(len(self.visits)), np.diff(self.first_entry))
+
     def entries(self, pair: int) -> range:
         return range(self.first_entry[pair], self.first_entry[pair + 1])
 

@@ -1,0 +1,37 @@
+"""The strength of pessimism: the paper's, and the calibrated default."""
+
+import math
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+
+from pessopt.errors import require
+from pessopt.problems.average import Counts
+
+CALIBRATED = 0.3
+
+
+def paper_alpha(states: int, actions: int, total: int, delta: float) -> float:
+    """8·log(6S²AN/((1 − γ)δ))."""
+    return 8 * (math.log(6 * states**2 * actions * total**2) - math.log(delta))
+
+
+def has_trap(counts: Counts) -> bool:
+    """Whether the log shows two places to stay in, where one never leads to the other."""
+    pair = counts.pair_of_entry
+    source = counts.state[pair]
+    links = sparse.csr_array((counts.count, (source, counts.successor)), (counts.n_states,) * 2)
+    _, component = connected_components(links, connection="strong")
+    exits = np.bincount(pair, component[source] != component[counts.successor], len(counts.visits))
+    return len(np.unique(component[counts.state[exits == 0]])) > 1
+
+
+def chosen_alpha(alpha: float | str | None, counts: Counts, delta: float) -> float:
+    if alpha is None:
+        # A trap lies about N below the other states, which multiplies every penalty by N.
+        return min(CALIBRATED, 1 / counts.total) if has_trap(counts) else CALIBRATED
+    if isinstance(alpha, str):
+        require(alpha == "paper", f"--alpha is {alpha!r}; give a number, or paper")
+        return paper_alpha(counts.n_states, counts.n_actions, counts.total, delta)
+    return float(alpha)

@@ -1,0 +1,47 @@
+"""A lower bound on the gain of any policy, even one chosen on the same data."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pessopt.algorithms.average.confidence import reward_floors, successor_balls
+from pessopt.arrays import Array, Index
+from pessopt.clock import Clock
+from pessopt.problems.average import Counts
+from pessopt.solvers.average.linear import occupancy
+from pessopt.solvers.average.robust import worst_gain
+
+_THIN_RADIUS = 1.0  # a wider ball lets the logged successors keep under 1/e of their chance
+_NOTABLE_SHARE = 0.05
+
+
+@dataclass(frozen=True, eq=False)
+class GainBound:
+    gain: float
+    shares: Array  # each state's part in the slack, by the worst-case chain's time there
+    limiting: Index  # the states to log more of, the most urgent first
+
+
+def bound_gain(counts: Counts, choice: Index, delta: float, clock: Clock) -> GainBound:
+    """With probability 1 − δ this holds for every `choice` of a pair in each state at once."""
+    each = delta / (2 * counts.n_states * counts.n_actions)
+    reward = reward_floors(counts, choice, each)
+    balls, successor = successor_balls(counts, choice, each)
+    leak = 1 / counts.total
+    worst = worst_gain(balls, successor, reward, leak, clock)
+
+    h, visits = worst.relative, counts.visits[choice]
+    futures = counts.count * h[counts.successor]
+    logged = np.bincount(counts.pair_of_entry, futures, len(counts.visits))[choice]
+    # A state that was never left might have been as good as the best.
+    hoped = np.where(
+        visits > 0, counts.reward[choice] + logged / np.maximum(visits, 1), 1 + h.max()
+    )
+    charges = occupancy(worst.chain, leak) * np.maximum(
+        hoped - reward - worst.chain.matrix() @ h, 0
+    )
+    shares = charges / (charges.sum() or 1.0)
+
+    order = np.lexsort((-shares, np.isfinite(balls.radius)))
+    notable = (shares >= _NOTABLE_SHARE * shares.max()) | (balls.radius > _THIN_RADIUS)
+    return GainBound(worst.gain, shares, order[notable[order]])

@@ -1,0 +1,181 @@
+"""`pessopt average`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from pessopt.commands.base import (
+    PYTHON_ONLY,
+    Output,
+    forwards,
+    keywords_of,
+    listing,
+    plain,
+    text_table,
+)
+from pessopt.commands.solving import solver_options
+from pessopt.errors import require
+from pessopt.files import FilePath, require_writable
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+    from pessopt.logs.cells import Label
+    from pessopt.logs.transitions import TransitionLog
+    from pessopt.policies.stationary import StationaryPolicy
+    from pessopt.problems.average import AverageProblem
+    from pessopt.problems.result import Status
+
+_MOST_STATES_SHOWN = 20
+_MOST_LIMITS_SHOWN = 5
+
+
+@dataclass(frozen=True)
+class LimitingState:
+    state: Label
+    action: Label
+    visits: int
+    share: float  # of the distance from the logged averages down to the bound
+
+
+@dataclass(frozen=True, eq=False)
+class AverageOutput(Output):
+    """Gains are in the log's own units. The exact `pessimistic_gain` is at most `error` higher."""
+
+    status: Status
+    policy: StationaryPolicy = field(metadata=PYTHON_ONLY)
+    pessimistic_gain: float
+    gain_bound: float
+    limiting_states: list[LimitingState]
+    alpha: float
+    delta: float
+    reward_range: tuple[float, float]
+    transitions: int
+    error: float
+    tolerance: float
+    solver: str
+    seconds: float
+
+    def as_json(self) -> dict[str, Any]:
+        return {"status": self.status, "policy": plain(dict(self.policy))} | super().as_json()
+
+    def summary(self) -> str:
+        status: str = self.status
+        if status != "optimal":
+            status += (
+                f": error {self.error:.2g} in the pessimistic gain, above {self.tolerance:.2g}"
+            )
+        facts = [
+            ["status", status],
+            ["gain bound", f"{self.gain_bound:.7g}, with probability {1 - self.delta:.10g}"],
+            ["pessimistic gain", f"{self.pessimistic_gain:.7g}, at alpha {self.alpha:.3g}"],
+            ["log", f"{self.transitions:,} transitions among {len(self.policy):,} states"],
+            ["seconds", f"{self.seconds:.3g}"],
+        ]
+        rules = [["state", "action"], *map(list, self.policy.items())][: _MOST_STATES_SHOWN + 1]
+        hidden = len(self.policy) + 1 - len(rules)
+        more = f"\n... and {hidden:,} more, which --json and --out give" if hidden else ""
+        assumed = (
+            "The bound holds from any start, provided that there are no other states\n"
+            f"and no reward is below {self.reward_range[0]:.7g} (--reward-range)."
+        )
+        return "\n\n".join([text_table(facts), text_table(rules) + more, assumed, *self._advice()])
+
+    def _advice(self) -> list[str]:
+        shown, rest = (
+            self.limiting_states[:_MOST_LIMITS_SHOWN],
+            self.limiting_states[_MOST_LIMITS_SHOWN:],
+        )
+        rows = [[s.state, s.action, s.visits, f"{s.share:.0%}"] for s in shown]
+        table = text_table([["state", "action", "visits", "share of the slack"], *rows])
+        then = f"\nthen {listing([s.state for s in rest])}" if rest else ""
+        return [f"To raise it, log more of:\n{table}{then}"] if shown else []
+
+
+def average_problem(
+    table: FilePath | DataFrame,
+    *,
+    alpha: float | str | None = None,
+    delta: float = 0.05,
+    reward_range: Sequence[float] | None = None,
+    state: str = "state",
+    action: str = "action",
+    reward: str = "reward",
+    next_state: str = "next_state",
+    drop_incomplete: bool = False,
+) -> tuple[AverageProblem, TransitionLog]:
+    """The fixed-point problem of a table, and the labels and units that explain its answer.
+
+    Args:
+        table: A row for each transition (CSV, TSV, Parquet).
+        alpha: Strength of the pessimism that chooses the policy: a number, or paper
+            (default: calibrated).
+        delta: The chance that the gain bound may fail.
+        reward_range: The lowest and highest possible reward (default: those in the log).
+        state: The state column.
+        action: The action column.
+        reward: The reward column.
+        next_state: The next-state column.
+        drop_incomplete: Leave out rows with a blank or infinite value.
+    """
+    from pessopt.algorithms.average.alpha import chosen_alpha
+    from pessopt.logs.tables import read_table
+    from pessopt.logs.transitions import read_transitions
+    from pessopt.problems.average import AverageProblem
+
+    require(1e-100 <= delta < 1, f"--delta is {delta}; give a chance from 1e-100 to below 1")
+    columns = state, action, reward, next_state
+    log = read_transitions(read_table(table), columns, reward_range, drop_incomplete)
+    return AverageProblem(log.counts, chosen_alpha(alpha, log.counts, delta)), log
+
+
+@forwards(average_problem, solver_options)
+def average(
+    table: FilePath | DataFrame,
+    *,
+    delta: float = 0.05,
+    out: FilePath | None = None,
+    **keywords: Any,
+) -> AverageOutput:
+    """Learn a policy for the long-run mean reward from a table of transitions.
+
+    Args:
+        out: Save the policy to this JSON file.
+        solver: auto or search (strategy iteration); sweeps (the paper's loop); or scip, highs,
+            ortools or any installed Pyomo solver (the cone model, for small logs).
+        formulation: The model that a MIP back end solves. There is one: cone.
+    """
+    from pessopt.algorithms.average.learning import learn_average
+    from pessopt.clock import Clock
+
+    clock = Clock()
+    options = solver_options(**keywords_of(solver_options, keywords))
+    if out is not None:
+        require_writable(out)
+    problem, log = average_problem(table, delta=delta, **keywords)
+    result, values, bound, policy = learn_average(problem, log, delta, options)
+    visits = log.counts.visits[values.choice]
+    if out is not None:
+        policy.save(out)
+    return AverageOutput(
+        status=result.status,
+        policy=policy,
+        pessimistic_gain=log.in_user_units(values.low),
+        gain_bound=log.in_user_units(bound.gain),
+        limiting_states=[
+            LimitingState(
+                log.states[s], policy[log.states[s]], int(visits[s]), float(bound.shares[s])
+            )
+            for s in bound.limiting.tolist()
+        ],
+        alpha=problem.alpha,
+        delta=delta,
+        reward_range=log.reward_range,
+        transitions=log.counts.total,
+        error=log.reward_unit * (values.high - values.low),
+        tolerance=log.reward_unit * problem.tolerance(),
+        solver=result.solver,
+        seconds=clock.elapsed,
+    )
