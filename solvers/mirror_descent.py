@@ -9,6 +9,7 @@ import math
 from collections.abc import Iterator
 
 import numpy as np
+from scipy.linalg import eigh
 
 from pessopt.arrays import Array, Index
 from pessopt.clock import Clock
@@ -20,7 +21,10 @@ from pessopt.solvers import mirror_descent_kernels as kernels
 from pessopt.solvers.certify import Claim
 from pessopt.solvers.options import Options
 
+_MARGIN = 2  # clipping only K would leave poison as heavy as the most extreme honest row
 _STEPS = 20  # mirror steps between two looks at every column
+_DAMPING = 1e-6  # keeps dependent columns from being whitened into noise
+_MAX_WHITENED = 200
 _ROUNDS = 15
 _CONVEX_ROUNDS = 2000
 _ENTRANTS = 20  # columns that may join at each look, beyond twice the sparsity
@@ -56,13 +60,6 @@ def _largest(values: Array, count: int) -> Index:
     return np.argsort(-np.abs(values), kind="stable")[:count]
 
 
-def _thresholded(w: Array, count: int) -> Array:
-    kept = np.zeros_like(w)
-    index = _largest(w, count)
-    kept[index] = w[index]
-    return kept
-
-
 class _Descent:
     """The problem on standardised columns. Weights here are the problem's own times `scales`."""
 
@@ -75,7 +72,7 @@ class _Descent:
         )
         self.problem = problem
         self.y = np.array(problem.y, dtype=np.float64)
-        self.k = min(int(problem.trim), (n - 1) // 2)
+        self.k = int(min(max(problem.trim, min(_MARGIN * problem.trim, n // 3)), (n - 1) // 2))
         self.q = 1 + math.log(max(d, math.e))  # p = 1 + 1/ln d, held to 2 when d is tiny
         self.intercept = bool(problem.intercept)
         self.columns = np.empty((d, n))
@@ -91,17 +88,12 @@ class _Descent:
         self.rounds = _CONVEX_ROUNDS if self.convex else _ROUNDS
 
     def stages(self, w: Array) -> Iterator[Array]:
-        """SRLE1. Stages keep twice the sparsity, which lets a better feature overtake a chosen one;
-        what is reported is a copy cut to the sparsity and descended again on its support."""
-        sparsity = self.problem.sparsity
+        """SRLE1. Stages keep twice the sparsity, so that a better feature can overtake."""
         for _ in range(self.rounds):
             before = w
             w, _ = self._round(w, np.zeros_like(w), w, self._working_set(w))
-            sparse = _thresholded(w, sparsity)
-            if np.any(sparse != w):
-                sparse, _ = self._round(sparse, np.zeros_like(w), sparse, np.flatnonzero(sparse))
-            w = _thresholded(w, 2 * sparsity)
-            yield sparse
+            w = self._cut(w, 2 * self.problem.sparsity)
+            yield self._cut(w, self.problem.sparsity)
             if self._settled(before, w):
                 return
 
@@ -116,7 +108,8 @@ class _Descent:
         for _ in range(self.rounds if self.radius else 0):
             before = w
             w, dual = self._round(w, dual, centre, self._working_set(w))
-            yield _thresholded(w, self.problem.sparsity)
+            sparsity = self.problem.sparsity
+            yield w if np.count_nonzero(w) <= sparsity else self._cut(w, sparsity)
             if self._settled(before, w):
                 return
 
@@ -157,9 +150,52 @@ class _Descent:
         )
         return new_w, new_dual
 
+    def _cut(self, dense: Array, count: int) -> Array:
+        """Keep the largest weights, and descend on them alone to make up for the others.
+
+        Whitening makes correlated columns quick to fit. It cannot keep to the ball, so a result
+        outside it gives way to a plain round.
+        """
+        on, w = np.sort(_largest(dense, min(count, np.count_nonzero(dense)))), np.zeros_like(dense)
+        w[on] = dense[on]
+        if self.convex or not 0 < len(on) <= min(_MAX_WHITENED, len(self.y)):
+            return w
+        columns = self.columns[on]
+        kept = np.delete(columns, self.problem.trimmed(self.fit(w)), axis=1)
+        penalty = np.diag(self.ridges[on])
+        curvature = kept @ kept.T / len(self.y) + penalty
+        damping = _DAMPING * (1 + np.trace(curvature)) * np.eye(len(on))
+        ridges, basis = eigh(penalty, curvature + damping)  # diagonalises both
+        u = np.linalg.solve(basis, w[on])
+        zeros, ones = np.zeros_like(u), np.ones_like(u)
+        u, _ = kernels.descend(
+            basis.T @ columns,
+            self.y,
+            u,
+            zeros,
+            u,
+            ridges,
+            ones,
+            math.inf,
+            2.0,
+            self.k,
+            self.intercept,
+            _STEPS,
+        )
+        settled = np.zeros_like(w)
+        settled[on] = basis @ u
+        if self.costs @ np.abs(settled) <= self.radius:
+            return settled
+        return self._round(w, np.zeros_like(w), w, on)[0]
+
     def _settled(self, before: Array, after: Array) -> bool:
-        """No weight moved by a standard error. Without winsorising or thresholding there is one
-        optimum to reach, so the test is numerical."""
-        noise = math.sqrt(self.problem.objective(self.fit(after)) / len(self.y))
-        tolerance = 1e-9 * np.abs(after).max() + (0.0 if self.convex else noise)
-        return bool(np.abs(after - before).max() <= tolerance)
+        """The fitted values moved by less than their standard error. Without winsorising or
+        thresholding there is one optimum to reach, so the test is numerical."""
+        move = after - before
+        if np.abs(move).max() <= 1e-9 * np.abs(after).max():
+            return True
+        if self.convex:
+            return False
+        on, n = np.flatnonzero(move), len(self.y)
+        change = np.sort((move[on] @ self.columns[on]) ** 2)[: n - self.problem.trim].sum()
+        return bool(change <= self.problem.objective(self.fit(after)))
