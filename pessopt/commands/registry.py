@@ -10,6 +10,7 @@ MODULES: dict[str, str] = {
     # REGISTER BELOW
     "average": "average",
     "regress": "regress",
+    "critic": "critic",
     "act": "act",
 }
 

@@ -1,0 +1,150 @@
+"""Spatial branch and bound on one chain of slices and patterns."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pessopt.arrays import Array
+from pessopt.solvers.bilevel.atlas import Slice, Stage
+from pessopt.solvers.bilevel.forms import widest
+from pessopt.solvers.bilevel.relaxation import Chain, relax, rival_cut
+from pessopt.solvers.bilevel.simplex import Basis, empty_basis, lagrangian
+from pessopt.solvers.jit import kernel
+
+_TOLERANCE = 1e-10  # on a cut, as a share of the weights' size
+_MARGIN = 1e-9  # how far inside its patterns' regions a point is placed, likewise
+
+
+@dataclass(frozen=True, eq=False)
+class Settled:
+    bound: float
+    value: float  # of x; infinite when no point beat the cutoff
+    x: Array
+    minorant: Array  # (s + 1,): the objective is at least this form of the last block's (u, 1)
+    nodes: int
+
+
+def first_link(slice_: Slice, start: Array) -> Chain:
+    """The chain that has chosen only the first step's support."""
+    s, domain = len(slice_.support), slice_.domain
+    return Chain(
+        objective=start[slice_.support] @ slice_.lift,
+        lower=domain.lower,
+        upper=domain.upper,
+        rows=domain.rows,
+        row_blocks=np.zeros(len(domain.rows), np.int64),
+        maps=np.empty((0, 2 * s, 2 * s + 1)),
+        alphas=np.empty(0),
+        counts=np.empty(0, np.int64),
+        centres=np.empty((0, s, s + 1)),
+        costs=np.empty((0, s + 1, s + 1)),
+        hulls=np.empty((0, 2, s)),
+        pulls=np.empty((0, s)),
+        slacks=np.empty(0),
+        radii=np.empty(0),
+    )
+
+
+def next_link(stage: Stage, slice_: Slice, r: int) -> Chain:
+    """What a chain that ends on `slice_` gains by choosing region r."""
+    s, step = len(slice_.support), stage.problem.steps[stage.h]
+    domain = stage.following[stage.owner[r]].domain
+    patterns = stage.regions[stage.contest(r)]
+    support = patterns.supports[0]
+    features = np.array(sorted({*slice_.support.tolist(), *support.tolist()}))[:, None]
+    move = np.hstack(
+        [(features == slice_.support) @ slice_.lift, (features == support) @ -patterns.centres[0]]
+    )
+    maps = np.zeros((1, 2 * s, 2 * s + 1))
+    maps[0, : len(move)] = np.linalg.cholesky(stage.covariance[features, features.T]).T @ move
+    rows = np.vstack([domain.rows, stage.conditions(r)])
+    return Chain(
+        objective=np.zeros(s),
+        lower=patterns.hulls[0, 0],
+        upper=patterns.hulls[0, 1],
+        rows=rows,
+        row_blocks=np.full(len(rows), stage.h + 1),
+        maps=maps,
+        alphas=np.array([step.alpha], np.float64),
+        counts=np.array([len(patterns.keys)]),
+        centres=patterns.centres,
+        costs=patterns.costs,
+        hulls=patterns.hulls,
+        pulls=domain.pull[None],
+        slacks=np.array([domain.slack]),
+        radii=np.array([step.l1], np.float64),
+    )
+
+
+def joined(head: Chain, tail: Chain) -> Chain:
+    return Chain(*map(np.concatenate, zip(head, tail, strict=True)))
+
+
+def settle(chain: Chain, cutoff: float, gap: float, budget: int) -> Settled:
+    """Search up to `budget` boxes for the chain's optimum, within `gap`, if it is below `cutoff`."""
+    n = len(chain.objective)
+    x, minorant = np.zeros(n), np.zeros(chain.rows.shape[1])
+    bound, value, nodes = _branch(chain, empty_basis(n), cutoff, gap, budget, x, minorant)
+    return Settled(bound, value if value < cutoff else np.inf, x, minorant, nodes)
+
+
+@kernel
+def _branch(
+    chain: Chain, basis: Basis, best: float, gap: float, budget: int, x: Array, minorant: Array
+) -> tuple[float, float, int]:
+    n, s = len(x), len(minorant) - 1
+    boxes, bounds = np.empty((budget + 2, 2, n)), np.empty(budget + 2)
+    scratch, relaxed = np.empty((s + 3, s + 1)), np.empty(n)
+    size = 1e-100
+    for j in range(n):
+        boxes[0, 0, j], boxes[0, 1, j] = chain.lower[j], chain.upper[j]
+        size = max(size, -chain.lower[j], chain.upper[j])
+    tolerance, bounds[0] = _TOLERANCE * size, -np.inf
+    count, nodes, closed = 1, 0, np.inf
+    while True:
+        k = 0
+        for other in range(count):
+            if bounds[other] < bounds[k]:
+                k = other
+        if bounds[k] >= best - gap or nodes == budget:
+            return min(bounds[k], closed), best, nodes
+        box = boxes[k]
+        bound, met = relax(chain, basis, box, best - gap, tolerance, 0.0, scratch)
+        if nodes == 0 and bound > -np.inf:
+            minorant[s] = lagrangian(basis, chain.objective, box[0], box[1], n - s)
+            for i in range(s):
+                minorant[i] = basis.work[n - s + i]
+        elif nodes == 0:
+            minorant[s] = -np.inf
+        nodes += 1
+        bound, link = max(bound, bounds[k]), -1
+        if bound < best - gap:
+            link = rival_cut(chain, basis, box, tolerance, 1e-300, scratch)[1]
+            for j in range(n):
+                relaxed[j] = basis.x[j]
+            if relax(chain, basis, box, best, tolerance, _MARGIN * size, scratch)[1]:
+                best = _keep(chain.objective, basis.x, best, x)
+            if met and link < 0 and bound < best - gap:  # a tie that no margin fits inside
+                best = _keep(chain.objective, relaxed, best, x)
+        if bound >= best - gap or link < 0:
+            closed, bounds[k] = min(closed, bound), np.inf
+            continue
+        offset = s * (link + 1)
+        split = offset + widest(box[0, offset:], box[1, offset:], chain.pulls[link])
+        for j in range(n):
+            boxes[count, 0, j], boxes[count, 1, j] = box[0, j], box[1, j]
+        box[1, split] = boxes[count, 0, split] = (box[0, split] + box[1, split]) / 2
+        bounds[k] = bounds[count] = bound
+        count += 1
+
+
+@kernel
+def _keep(objective: Array, candidate: Array, best: float, x: Array) -> float:
+    value = 0.0
+    for j in range(len(x)):
+        value += objective[j] * candidate[j]
+    if value >= best:
+        return best
+    for j in range(len(x)):
+        x[j] = candidate[j]
+    return value

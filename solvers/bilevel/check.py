@@ -1,0 +1,88 @@
+"""The exact critic as a problem: a point counts only if the oracle agrees with its centres."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from pessopt.arrays import Array, Index
+from pessopt.models.bilevel_patterns import Pattern, pattern_forms
+from pessopt.problems.critic import CriticPoint, CriticProblem
+from pessopt.problems.regression import Fit
+from pessopt.solvers.options import Options
+from pessopt.solvers.regression import solve_regression
+
+TIE = 1e-9  # a centre ties with the oracle's if it costs at most this share more,
+ROUNDING = 1e-12  # plus this share of what the zero centre costs
+
+_PROOF = Options("search", threads=1)
+
+
+@dataclass(frozen=True, eq=False)
+class ExactCritic:
+    """Problem (14) as written. The oracle that checks it shares no code with the search."""
+
+    critic: CriticProblem
+
+    def objective(self, point: CriticPoint) -> float:
+        return self.critic.objective(point)
+
+    def tolerance(self, objective: float) -> float:
+        return self.critic.tolerance(objective)
+
+    def violation(self, point: CriticPoint) -> str | None:
+        if broken := self.critic.violation(point):
+            return broken
+        for h, w_next in enumerate([*point.weights[1:], None]):
+            regression, centre = self.critic.regression(h, w_next), Fit(point.centres[h])
+            if broken := regression.violation(centre):
+                return f"in the centre of step {h + 1}, {broken}"
+            oracle = solve_regression(regression, _PROOF, centre)
+            if oracle.interrupted:
+                raise KeyboardInterrupt
+            cost, least = regression.objective(centre), oracle.objective or 0.0
+            size = regression.objective(Fit(np.zeros_like(centre.weights)))
+            if cost > least * (1 + TIE) + ROUNDING * size:
+                return f"at step {h + 1} the centre costs {cost:.9g}, but the oracle's {least:.9g}"
+        return None
+
+
+def backward_pass(problem: CriticProblem) -> CriticPoint:
+    """Every step's weights at its centre: a point of every exact critic."""
+    weights, trimmed = np.zeros((problem.horizon + 1, problem.shape[1])), []
+    for h in reversed(range(problem.horizon)):
+        regression = problem.regression(h, weights[h + 1])
+        oracle = solve_regression(regression, _PROOF)
+        if oracle.interrupted:
+            raise KeyboardInterrupt
+        assert oracle.point is not None  # zero is always a point
+        weights[h] = oracle.point.weights
+        trimmed.append(regression.trimmed(oracle.point))
+    return CriticPoint(weights[:-1], weights[:-1].copy(), tuple(reversed(trimmed)))
+
+
+def point_of(
+    problem: CriticProblem, patterns: Sequence[Pattern], supports: Sequence[Index], values: Array
+) -> CriticPoint:
+    """Recompute the centres from the data, and draw weights that graze an ellipsoid inside it."""
+    weights = np.zeros((problem.horizon + 1, problem.shape[1]))
+    centres = np.zeros_like(weights[1:])
+    for h in reversed(range(problem.horizon)):
+        forms, support = pattern_forms(problem, h, patterns[h]), supports[h]
+        centres[h, list(patterns[h].support)] = forms.centre @ np.append(weights[h + 1], 1.0)
+        weights[h, support] = values[h]
+        weights[h] = _inside(problem, h, weights[h], centres[h], support)
+    trimmed = tuple(np.array(pattern.trimmed, np.int64) for pattern in patterns)
+    return CriticPoint(weights[:-1], centres, trimmed)
+
+
+def _inside(problem: CriticProblem, h: int, w: Array, centre: Array, support: Index) -> Array:
+    step = problem.steps[h]
+    if problem.distance(h, w, centre) <= step.alpha:
+        return w
+    pull = step.Z.correlate(step.Z.times(centre)) / problem.shape[0] + problem.floor * centre
+    nearest = np.zeros_like(w)
+    nearest[support] = np.linalg.solve(problem.covariance(h, support), pull[support])
+    room = math.sqrt(max(0.0, step.alpha**2 - problem.distance(h, nearest, centre) ** 2))
+    return nearest + (w - nearest) * room / max(problem.distance(h, w, nearest), room, 1e-300)
