@@ -9,7 +9,7 @@ from pessopt.arrays import Array, Index, Mask
 
 @dataclass(frozen=True, eq=False)
 class Box:
-    """lower ≤ x ≤ upper, possibly infinite. [0, 0] screens an entry out; excluding 0 forces it in."""
+    """lower ≤ x ≤ upper, possibly infinite. [0, 0] screens an entry; excluding 0 forces it in."""
 
     lower: Array
     upper: Array

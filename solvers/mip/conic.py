@@ -1,0 +1,158 @@
+"""Clarabel: continuous cone programs, and what is left of a model once its choices are made."""
+
+import math
+from dataclasses import dataclass
+
+import clarabel
+import numpy as np
+from scipy import sparse
+
+from pessopt.arrays import Array, Mask
+from pessopt.solvers.mip.cones import Cones, cones_of, require_convex
+from pessopt.solvers.mip.program import Program
+from pessopt.solvers.mip.run import Answer, Ending, Run
+
+TOLERANCE = 1e-10
+LOOSE_TOLERANCE = 1e-7  # accepted when rounding stalls the last iterations
+_ENDINGS: dict[str, Ending] = {
+    "Solved": "optimal",
+    "AlmostSolved": "optimal",
+    "PrimalInfeasible": "infeasible",
+    "DualInfeasible": "unbounded",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class ConicAnswer(Answer):
+    ratios: Array | None = None  # the tangents of the cones that prove the bound, or infeasibility
+
+
+class Conic:
+    """The continuous part of a convex program."""
+
+    def __init__(self, program: Program) -> None:
+        require_convex(program.objective)
+        self.program, self.cones = program, cones_of(program)
+        n, products = len(program.lower), program.objective.products
+        rows, columns = np.array(list(products), dtype=np.int64).reshape(-1, 2).T
+        half = sparse.coo_array((list(products.values()), (rows, columns)), shape=(n, n))
+        self.hessian = sparse.csr_array(half + half.T, dtype=float)
+        self.gradient = np.zeros(n)
+        self.gradient[list(program.objective.linear)] = list(program.objective.linear.values())
+
+    def relaxation(self, run: Run | None = None) -> ConicAnswer:
+        return self._solve(*_propagate(self.program, self.program.lower, self.program.upper), run)
+
+    def complete(self, hint: Array, run: Run | None = None) -> ConicAnswer:
+        """The best point with the hint's integers and SOS1 choices. NaN leaves an integer open."""
+        program = self.program
+        given = program.integer & ~np.isnan(hint)
+        lower = np.where(given, np.maximum(program.lower, hint.round()), program.lower)
+        upper = np.where(given, np.minimum(program.upper, hint.round()), program.upper)
+        lower, upper = _propagate(program, lower, upper)
+        if (lower < upper)[program.integer].any():
+            return ConicAnswer("unknown")
+        for members in program.exclusive:
+            size = np.nan_to_num(np.abs(hint[members]))
+            size[(lower[members] == 0) & (upper[members] == 0)] = -1
+            size[(lower[members] > 0) | (upper[members] < 0)] = math.inf
+            zero = np.delete(members, size.argmax())
+            lower[zero], upper[zero] = np.maximum(lower[zero], 0), np.minimum(upper[zero], 0)
+        return self._solve(*_propagate(program, lower, upper), run)
+
+    def _solve(self, lower: Array, upper: Array, run: Run | None) -> ConicAnswer:
+        """Fixed columns are substituted first: they leave an interior-point method no interior."""
+        program, cones = self.program, self.cones
+        if (lower > upper).any():
+            return ConicAnswer("infeasible")
+        free = lower < upper
+        x = np.where(free, 0.0, lower)
+        A = sparse.vstack([program.A[:, free], sparse.eye_array(int(free.sum()))], format="csr")
+        low = np.concatenate([program.row_lower - program.A @ x, lower[free]])
+        high = np.concatenate([program.row_upper - program.A @ x, upper[free]])
+        used = np.diff(A.indptr) > 0
+        rounding = np.pad(LOOSE_TOLERANCE * (1 + abs(program.A) @ np.abs(x)), (0, int(free.sum())))
+        if (~used & ((low > rounding) | (high < -rounding))).any():
+            return ConicAnswer("infeasible")
+        equal = used & (low == high)
+        above, below = (used & ~equal & np.isfinite(side) for side in (low, high))
+        G, order, sizes = _standard_cones(cones, x, free)
+        blocks = [A[equal], -A[above], A[below], -G[:, :-1][:, free]]
+        sides = np.concatenate([low[equal], -low[above], high[below], G @ np.append(x, 1.0)])
+        solver = clarabel.DefaultSolver(
+            sparse.triu(self.hessian[free][:, free], format="csc"),
+            (self.gradient + self.hessian @ x)[free],
+            sparse.vstack(blocks, format="csc"),
+            sides,
+            [
+                clarabel.ZeroConeT(int(equal.sum())),
+                clarabel.NonnegativeConeT(int(above.sum() + below.sum())),
+                *map(clarabel.SecondOrderConeT, sizes),
+            ],
+            _settings(),
+        )
+        if run is not None:
+            solver.set_termination_callback(lambda _: run.over)
+        solution = solver.solve()
+        status = _ENDINGS.get(str(solution.status), "unknown")
+        k = cones.P.shape[0]
+        dual = np.zeros(2 * k + len(cones.owner))
+        dual[order] = solution.z[len(sides) - len(order) :]
+        weight = (dual[:k] + dual[k : 2 * k])[cones.owner]
+        ratios = -dual[2 * k :] / np.where(weight > 0, weight, math.inf)
+        if status != "optimal":
+            return ConicAnswer(status, ratios=ratios if status == "infeasible" else None)
+        bound = program.objective(x) + min(solution.obj_val, solution.obj_val_dual)
+        x[free] = solution.x
+        return ConicAnswer(status, np.clip(x, lower, upper), bound, ratios=ratios)
+
+
+def _standard_cones(
+    cones: Cones, x: Array, free: Mask
+) -> tuple[sparse.csr_array, list[int], list[int]]:
+    """Rows (p + q, p − q, 2u) of each cone that is not switched off, their origins, and sizes."""
+    k = cones.P.shape[0]
+    probe = np.append(np.abs(x) + free, 1.0)
+    alive = np.bincount(cones.owner, abs(cones.U) @ probe, k) + abs(cones.Q) @ probe > 0
+    cone = np.concatenate([np.arange(k), np.arange(k), cones.owner])
+    order = np.argsort(cone, kind="stable")
+    order = order[alive[cone[order]]]
+    rows = sparse.csr_array(sparse.vstack([cones.P + cones.Q, cones.P - cones.Q, 2 * cones.U]))
+    return rows[order], order.tolist(), np.bincount(cone, minlength=k)[alive].tolist()
+
+
+def _propagate(program: Program, lower: Array, upper: Array) -> tuple[Array, Array]:
+    """Fix the columns that rows leave no room, until no more follow."""
+    lower, upper = lower.copy(), upper.copy()
+    A = program.A.tocoo()
+    m = A.shape[0]
+    while True:
+        free = lower < upper
+        counts = np.bincount(A.row, free[A.col], m)
+        settled = program.A @ np.where(free, 0.0, lower)
+        new_lower, new_upper = lower.copy(), upper.copy()
+        for sign, side in (1, program.row_upper), (-1, program.row_lower):
+            a, room = sign * A.data, sign * (side - settled)
+            end = np.where(free[A.col] & (a != 0), np.where(a > 0, lower[A.col], upper[A.col]), 0.0)
+            full = (np.bincount(A.row, a * end, m) >= room)[A.row] & free[A.col]
+            alone = (counts == 1)[A.row] & free[A.col] & ~full
+            for tighten, bounds, mine in (
+                (np.minimum, new_upper, a > 0),
+                (np.maximum, new_lower, a < 0),
+            ):
+                tighten.at(bounds, A.col[full & mine], end[full & mine])
+                tighten.at(bounds, A.col[alone & mine], room[A.row[alone & mine]] / a[alone & mine])
+        # Bounds that cross are fixed too: the rows then say whether that was only rounding.
+        upper = np.where(free, np.maximum(new_upper, lower), upper)
+        lower = np.where(free, np.minimum(new_lower, upper), lower)
+        if (lower < upper).sum() == free.sum():
+            return lower, upper
+
+
+def _settings() -> clarabel.DefaultSettings:
+    settings = clarabel.DefaultSettings()
+    settings.verbose, settings.max_threads = False, 1
+    settings.tol_gap_abs = settings.tol_gap_rel = settings.tol_feas = TOLERANCE
+    settings.reduced_tol_gap_abs = settings.reduced_tol_gap_rel = LOOSE_TOLERANCE
+    settings.reduced_tol_feas = LOOSE_TOLERANCE
+    return settings

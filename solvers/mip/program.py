@@ -1,0 +1,246 @@
+"""A Pyomo model as arrays, which every back end reads."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pyomo.environ as pyo
+from pyomo.gdp import Disjunct, Disjunction
+from pyomo.repn import generate_standard_repn
+from scipy import sparse
+
+from pessopt.arrays import Array, Index, Mask
+from pessopt.errors import InputError, require
+
+
+class Unsupported(InputError):
+    """The model has a part that is neither linear, quadratic, SOS1 nor an indicator."""
+
+
+@dataclass(frozen=True, eq=False)
+class Quadratic:
+    """Σ products[i, j]·xᵢ·xⱼ + Σ linear[j]·xⱼ + constant."""
+
+    products: dict[tuple[int, int], float]
+    linear: dict[int, float]
+    constant: float = 0.0
+    source: Any = None  # the Pyomo component
+
+    def scaled(self, factor: float, shift: float = 0.0) -> "Quadratic":
+        return Quadratic(
+            {pair: factor * a for pair, a in self.products.items()},
+            {j: factor * a for j, a in self.linear.items()},
+            factor * (self.constant + shift),
+            self.source,
+        )
+
+    def __call__(self, x: Any) -> Any:
+        """The value at numbers, or the expression in a solver's variables."""
+        return sum(self.terms(x))
+
+    def terms(self, x: Any) -> list[Any]:
+        products = [a * x[i] * x[j] for (i, j), a in self.products.items()]
+        return [*products, *(a * x[j] for j, a in self.linear.items()), self.constant]
+
+
+@dataclass(frozen=True, eq=False)
+class Program:
+    """min objective(x)  s.t.  row_lower ≤ Ax ≤ row_upper,  q(x) ≤ 0 for each quadratic, and so on.
+
+    The first columns are the model's `variables`. The model's objective is objective/`factor`.
+    """
+
+    variables: list[Any]
+    lower: Array
+    upper: Array
+    integer: Mask
+    A: sparse.csr_array
+    row_lower: Array
+    row_upper: Array
+    quadratics: list[Quadratic]
+    sos1: list[Index]  # at most one nonzero in each
+    indicators: list[Index]  # (binary, column): the binary at 1 holds the column at 0
+    objective: Quadratic
+    factor: float
+
+    @property
+    def exclusive(self) -> list[Index]:
+        return self.sos1 + self.indicators
+
+    @property
+    def discrete(self) -> bool:
+        return bool(self.integer.any() or self.exclusive)
+
+    def rows(self, x: Any) -> list[list[Any]]:
+        """The terms of each row, in a solver's variables."""
+        terms = [a * x[j] for a, j in zip(self.A.data.tolist(), self.A.indices, strict=True)]
+        return [terms[a:b] for a, b in zip(self.A.indptr, self.A.indptr[1:], strict=False)]
+
+    def relaxed(self) -> "Program":
+        return replace(self, integer=np.zeros_like(self.integer), sos1=[], indicators=[])
+
+    def epigraph(self) -> "Program":
+        """The same program with a linear objective: a last column bounds the quadratic part."""
+        if not self.objective.products:
+            return self
+        t, objective = len(self.lower), self.objective
+        return replace(
+            self,
+            lower=np.append(self.lower, -math.inf),
+            upper=np.append(self.upper, math.inf),
+            integer=np.append(self.integer, False),
+            A=sparse.csr_array(sparse.hstack([self.A, sparse.csr_array((self.A.shape[0], 1))])),
+            quadratics=[
+                *self.quadratics,
+                replace(objective, linear={**objective.linear, t: -1.0}),
+            ],
+            objective=Quadratic({}, {t: 1.0}),
+        )
+
+    def lifted(self, x: Array) -> Array:
+        """The point of `epigraph()` that x stands for."""
+        return np.append(x, self.objective(x)) if self.objective.products else x
+
+    def violation(self, x: Array) -> float:
+        """The largest violation, each row's relative to its terms if those exceed one."""
+        rows, size = self.A @ x, np.maximum(1, abs(self.A) @ np.abs(x))
+        excess = [
+            np.maximum(self.lower - x, x - self.upper) / np.maximum(1, np.abs(x)),
+            np.maximum(self.row_lower - rows, rows - self.row_upper) / size,
+            np.abs(x - x.round())[self.integer],
+            [q(x) / max(1, *map(abs, q.terms(x))) for q in self.quadratics],
+            [np.sort(np.abs(x[members]))[:-1].sum() for members in self.exclusive],
+        ]
+        return float(np.concatenate([np.asarray(part) for part in excess]).max(initial=0.0))
+
+    def values(self) -> Array:
+        """The model's present values; NaN where it has none."""
+        values = np.array([v.value for v in self.variables], dtype=float)
+        return np.pad(values, (0, len(self.lower) - len(values)), constant_values=math.nan)
+
+    def load(self, x: Array) -> None:
+        for variable, value in zip(self.variables, x.tolist(), strict=False):
+            if not variable.fixed:
+                variable.set_value(value, skip_validation=True)
+
+
+def active(model: pyo.Block, kind: Any) -> list[Any]:
+    return list(model.component_data_objects(kind, active=True))
+
+
+def objective_of(model: pyo.Block) -> Any:
+    objectives = active(model, pyo.Objective)
+    require(len(objectives) == 1, f"the model has {len(objectives)} active objectives; keep one")
+    return objectives[0]
+
+
+def compile_model(model: pyo.Block, scale: float = 1.0) -> Program:
+    """Read the model, with its objective times `scale`. Each `Disjunct` becomes indicators."""
+    require(
+        not active(model, pyo.LogicalConstraint),
+        "solvers would ignore the model's logical constraints; first apply Pyomo's "
+        "core.logical_to_linear transformation",
+    )
+    reader = _Reader()
+    for variable in active(model, pyo.Var):
+        reader.column(variable)
+    constraints = [(reader.read(c.body, c), c.lb, c.ub) for c in active(model, pyo.Constraint)]
+    for disjunction in active(model, Disjunction):
+        chosen = sum(d.binary_indicator_var for d in disjunction.disjuncts)
+        constraints.append((reader.read(chosen, disjunction), 1, 1 if disjunction.xor else None))
+    conditional = [
+        (reader.column(disjunct.binary_indicator_var), reader.read(c.body, c), c.lb, c.ub)
+        for disjunct in active(model, Disjunct)
+        for c in _constraints_of(disjunct)
+    ]
+    sos1 = [reader.members(sos) for sos in active(model, pyo.SOSConstraint)]
+    goal = objective_of(model)
+    factor = scale * int(goal.sense)
+    objective = reader.read(goal.expr, goal).scaled(factor)
+
+    columns, indicators = len(reader.variables), []
+    for binary, body, low, high in conditional:
+        require(not body.products, f"{body.source.name} is in a disjunct but not linear; use big-M")
+        if len(body.linear) == 1 and low == high == body.constant:
+            indicators.append(np.array([binary, *body.linear]))
+        else:  # a free slack column frees the row unless the binary holds it at zero
+            constraints.append((replace(body, linear={**body.linear, columns: 1.0}), low, high))
+            indicators.append(np.array([binary, columns]))
+            columns += 1
+
+    rows = [(body, low, high) for body, low, high in constraints if not body.products]
+    quadratics = [
+        body.scaled(sign, -side)
+        for body, low, high in constraints
+        if body.products
+        for sign, side in ((-1, low), (1, high))
+        if side is not None
+    ]
+    entries = (
+        np.array([a for body, _, _ in rows for a in body.linear.values()], dtype=float),
+        np.array([j for body, _, _ in rows for j in body.linear], dtype=np.int32),
+        np.cumsum([0, *(len(body.linear) for body, _, _ in rows)], dtype=np.int32),
+    )
+    constants = np.array([body.constant for body, _, _ in rows])
+    slacks = [None] * (columns - len(reader.variables))
+    lower = _sides([v.lb for v in reader.variables] + slacks, -math.inf)
+    upper = _sides([v.ub for v in reader.variables] + slacks, math.inf)
+    for j, v in enumerate(reader.variables):
+        if v.fixed:
+            lower[j], upper[j] = max(lower[j], v.value), min(upper[j], v.value)
+    return Program(
+        reader.variables,
+        lower,
+        upper,
+        np.array([v.is_integer() for v in reader.variables] + slacks, dtype=bool),
+        sparse.csr_array(entries, shape=(len(rows), columns)),
+        _sides([low for _, low, _ in rows], -math.inf) - constants,
+        _sides([high for _, _, high in rows], math.inf) - constants,
+        quadratics,
+        sos1,
+        indicators,
+        objective,
+        factor,
+    )
+
+
+def _sides(values: list[Any], absent: float) -> Array:
+    return np.array([absent if value is None else value for value in values], dtype=float)
+
+
+def _constraints_of(disjunct: Any) -> list[Any]:
+    require(
+        not active(disjunct, Disjunct),
+        f"{disjunct.name} holds further disjuncts; first apply one of Pyomo's gdp transformations",
+    )
+    return active(disjunct, pyo.Constraint)
+
+
+class _Reader:
+    def __init__(self) -> None:
+        self.variables: list[Any] = []
+        self._columns: dict[int, int] = {}
+
+    def column(self, variable: Any) -> int:
+        if id(variable) not in self._columns:
+            self._columns[id(variable)] = len(self.variables)
+            self.variables.append(variable)
+        return self._columns[id(variable)]
+
+    def members(self, sos: Any) -> Index:
+        if sos.level != 1:
+            raise Unsupported(f"{sos.name} is an SOS2 constraint; use --solver scip")
+        return np.array([self.column(v) for v in sos.get_variables()], dtype=np.int64)
+
+    def read(self, expression: Any, source: Any) -> Quadratic:
+        form = generate_standard_repn(expression, quadratic=True)
+        if form.nonlinear_expr is not None:
+            raise Unsupported(f"{source.name} is neither linear nor quadratic; use --solver scip")
+        products: dict[tuple[int, int], float] = {}
+        for (u, v), a in zip(form.quadratic_vars, form.quadratic_coefs, strict=True):
+            i, j = sorted((self.column(u), self.column(v)))
+            products[i, j] = products.get((i, j), 0.0) + float(a)
+        linear = zip(map(self.column, form.linear_vars), map(float, form.linear_coefs), strict=True)
+        products = {pair: a for pair, a in products.items() if a}
+        return Quadratic(products, dict(linear), float(form.constant), source)

@@ -1,0 +1,80 @@
+"""SCIP, through PySCIPOpt.
+
+Pyomo's own interface has no indicators, passes on only a start's integers, and hangs once SCIP's
+log fills its pipe.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+import pyscipopt
+
+from pessopt.arrays import Array
+from pessopt.solvers.mip.program import Program
+from pessopt.solvers.mip.run import GAP, OBJECTIVE_SIZE, Answer, Run, ending
+
+_EVENTS = [pyscipopt.SCIP_EVENTTYPE.NODESOLVED, pyscipopt.SCIP_EVENTTYPE.LPSOLVED]
+LONGEST = 1e20
+
+
+def parameters(feasibility: float) -> dict[str, Any]:
+    return {
+        "limits/gap": GAP,
+        "limits/absgap": GAP * OBJECTIVE_SIZE,
+        "numerics/feastol": feasibility,
+        "separating/maxroundsroot": 10,  # further rounds of tangents stall at the root
+        "display/verblevel": 0,
+    }
+
+
+def solve(program: Program, start: Array | None, run: Run) -> Answer:
+    scip, x = _load(program.epigraph())
+    scip.setParams(parameters(run.feasibility))
+    scip.setParams({"limits/time": min(run.clock.remaining, LONGEST), "misc/catchctrlc": False})
+    if start is not None:
+        values = program.lifted(start)
+        whole = not np.isnan(values).any()
+        solution = scip.createOrigSol() if whole else scip.createPartialSol()
+        for variable, value in zip(x, values.tolist(), strict=True):
+            if not math.isnan(value):
+                scip.setSolVal(solution, variable, value)
+        scip.setParam("heuristics/completesol/maxunknownrate", 1.0)
+        scip.addSol(solution)
+
+    def watch(scip: pyscipopt.Model, _: object) -> None:
+        run.show(scip.getPrimalbound(), scip.getDualbound())
+        if run.interrupted:
+            scip.interruptSolve()
+
+    scip.attachEventHandlerCallback(watch, _EVENTS)
+    scip.optimize()
+    status, nodes = scip.getStatus(), scip.getNTotalNodes()
+    if status in ("infeasible", "unbounded"):
+        return Answer(status, nodes=nodes)
+    best = scip.getBestSol() if scip.getNSols() else None
+    point = None if best is None else np.array([best[v] for v in x[: len(program.lower)]])
+    bound = scip.getDualbound() if abs(scip.getDualbound()) < LONGEST else -math.inf
+    return Answer(ending(status in ("optimal", "gaplimit"), point), point, bound, nodes)
+
+
+def _load(program: Program) -> tuple[pyscipopt.Model, list[Any]]:
+    scip = pyscipopt.Model()
+    scip.hideOutput()
+    x = [
+        scip.addVar(
+            lb=low, ub=high, vtype="C" if not whole else "B" if low >= 0 and high <= 1 else "I"
+        )
+        for low, high, whole in zip(program.lower, program.upper, program.integer, strict=True)
+    ]
+    for terms, low, high in zip(program.rows(x), program.row_lower, program.row_upper, strict=True):
+        scip.addCons(pyscipopt.ExprCons(pyscipopt.quicksum(terms), float(low), float(high)))
+    for quadratic in program.quadratics:
+        scip.addCons(pyscipopt.quicksum(quadratic.terms(x)) <= 0)
+    for members in program.sos1:
+        scip.addConsSOS1([x[j] for j in members])
+    for binary, j in program.indicators:
+        scip.addConsIndicator(x[j] <= 0, x[binary])
+        scip.addConsIndicator(-x[j] <= 0, x[binary])
+    scip.setObjective(pyscipopt.quicksum(program.objective.terms(x)))
+    return scip, x
