@@ -1,1 +1,1 @@
-"""Native search and heuristic for the anchored critic."""
+"""The native solvers of the anchored critic."""
