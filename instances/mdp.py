@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 Features: TypeAlias = "Array | pd.DataFrame"
+MAX_POLICY_ENTRIES = 50_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +42,10 @@ class MDP:
             and self.transitions.shape[::2] == (states, states)
             and len(self.features) == len(self.terminal) == states,
             f"the MDP's arrays disagree on its {states} states; give (S, A, S) transitions",
+        )
+        require(
+            self.horizon * states * self.n_actions <= MAX_POLICY_ENTRIES,
+            f"a policy is over the limit of {MAX_POLICY_ENTRIES:,} entries; lower --horizon",
         )
         for name, laws in (("start", self.start), ("transitions", self.transitions)):
             require(

@@ -24,7 +24,7 @@ def from_gymnasium(name: str, horizon: int, **options: Any) -> MDP:
         raise InputError("Gymnasium is missing; run pip install 'pessopt[gym]'") from error
     try:
         env = gymnasium.make(name, **options).unwrapped
-    except gymnasium.error.Error as error:
+    except (gymnasium.error.Error, ImportError) as error:
         raise InputError(f"--instance {name}: {' '.join(str(error).split())}") from error
     require(hasattr(env, "P"), f"{name} does not publish its dynamics; choose a toy-text one")
     n_states = len(env.P)

@@ -13,6 +13,7 @@ _HOMES = {
     "read_log": "logs.reading",
     "load_policy": "policies.storage",
     # REGISTER BELOW
+    "load_mdp": "instances.storage",
     "feature_array": "logs.encoders",
     "write_archive": "logs.archives",
     "SparseRobustRegressor": "estimators.regressor",

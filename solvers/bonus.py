@@ -87,7 +87,7 @@ def _by_model(problem: BonusProblem, options: Options) -> Claim[Index]:
     outcome = solve_model(model, options.solver, time_limit=options.time_limit, unit=unit / 10)
     support = None
     if outcome.objective is not None:
-        support = np.flatnonzero([(on.value or 0) > 0.5 for on in model.on.values()])
+        support = np.flatnonzero([on.value > 0.5 for on in model.v.on.values()])
     bound = None if outcome.bound is None else -outcome.bound
     return Claim(
         options.solver, support, bound, nodes=outcome.nodes, interrupted=outcome.interrupted

@@ -8,6 +8,7 @@ from pessopt.commands.base import Output
 # The function is the command's name with "_" for " ", in this module of `pessopt.commands`.
 MODULES: dict[str, str] = {
     # REGISTER BELOW
+    "generate": "generate",
     "average": "average",
     "regress": "regress",
     "critic": "critic",

@@ -8,6 +8,7 @@ import numpy as np
 
 from pessopt.arrays import Array, Index
 from pessopt.errors import require, require_choice
+from pessopt.problems.critic import CriticProblem
 from pessopt.problems.labels import Labels
 from pessopt.problems.matrix import Matrix
 
@@ -78,6 +79,16 @@ class BonusProblem:
             d <= MAX_COVARIANCE_FEATURES,
             f"{d} features is over the exact bonus's limit of {MAX_COVARIANCE_FEATURES}; use fewer",
         )
+
+    @classmethod
+    def of(cls, critic: CriticProblem, step: int, episode: int, reading: str) -> "BonusProblem":
+        """The bonus of the state and action that one episode logged at one step."""
+        n = critic.shape[0]
+        require(0 <= step < critic.horizon, f"the step is {step}; give 0 to {critic.horizon - 1}")
+        require(0 <= episode < n, f"the episode's position is {episode}; give 0 to {n - 1}")
+        Z, alpha = critic.steps[step].Z, critic.steps[step].alpha
+        bonus = Bonus.of(Z, critic.floor, alpha, critic.sparsity, reading)
+        return cls(bonus, Z.correlate(np.eye(1, n, episode)[0]), critic.labels)
 
     def objective(self, support: Index) -> float:
         return -self.bonus.on(self.phi, support)
