@@ -129,7 +129,7 @@ def write_archive(log: Log, path: FilePath, **extra: Any) -> None:
         width = log.n_actions * log.n_features
         require_size(log.rewards.size, width, "the expanded features", "keep the log as a table")
         features = np.stack([_expanded(log.states(h)) for h in range(log.horizon)], axis=1)
-    arrays = {
+    arrays: dict[str, Any] = {
         "features": features,
         "actions": log.actions,
         "rewards": log.rewards,

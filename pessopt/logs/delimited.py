@@ -72,7 +72,7 @@ def _layout(head: str, path: str) -> _Layout:
     except csv.Error as error:
         raise InputError(f"{path}, line {reader.line_num}: {error}; close the quote") from error
     require(rows, f"{path} is empty; give a table with a header and rows")
-    header = _header(rows)
+    header = _header(rows, last_lines)
     names, body = rows[header], rows[header + 1 :]
     require(body, f"{path} has a header but no rows; give at least one")
     width = statistics.mode(map(len, body))
@@ -83,14 +83,21 @@ def _layout(head: str, path: str) -> _Layout:
     return _Layout(delimiter, _decimal(body, delimiter), names, last_lines[header], sorted(long))
 
 
-def _header(rows: list[list[str]]) -> int:
-    """Titles and export details fill fewer cells than the table's fullest row."""
-    filled = [sum(map(bool, row)) for row in rows]
-    first = filled.index(max(filled))
+def _header(rows: list[list[str]], last_lines: list[int]) -> int:
+    """Titles and export details fill other numbers of cells than the table does, or stand apart."""
+    width = statistics.mode(map(len, reversed(rows)))
+    filled = [count if (count := sum(map(bool, row))) <= width else 0 for row in rows]
+    fullest = max(filled)
+    first = filled.index(fullest)
+
+    def has_numbers(i: int) -> bool:
+        return any(map(looks_numeric, rows[i]))
+
     # A header that lacks a name is less full than the data below it.
-    while first and filled[first - 1] > 1 and any(map(looks_numeric, rows[first])):
+    while first and has_numbers(first) and sum(map(bool, rows[first - 1])) > max(1, fullest // 3):
         first -= 1
-    return first
+    apart = first + 2 < len(rows) and last_lines[first + 1] > last_lines[first] + 1
+    return first + (apart and not has_numbers(first + 1) and has_numbers(first + 2))
 
 
 def _decimal(rows: list[list[str]], delimiter: str) -> str:
@@ -144,6 +151,7 @@ def _parse(data: bytes, layout: _Layout, path: str) -> tuple[Any, Index]:
             f"{path}, line {row.number} has {row.actual_columns} fields, but the header on line "
             f"{layout.header_line} has {width}: {row.text[:40]!r}; complete or remove the line"
         ) from error
+    pa.default_memory_pool().release_unused()  # the parser's blocks outweigh the table
     first = layout.header_line + 1
     lines = np.arange(first, first + len(arrow) + len(irregular))
     lines = np.delete(lines, [row.number - first for row in irregular])
@@ -162,7 +170,7 @@ def _line_breaks(arrow: Any) -> Index:
         if column.type == _TEXT:
             text = column.combine_chunks()
             counts = np.array([cell.count("\n") for cell in text.dictionary.to_pylist()], np.int64)
-            breaks += counts[np.from_dlpack(text.indices)]
+            breaks += counts[np.from_dlpack(text.indices).astype(np.int64)]
     return breaks
 
 

@@ -44,20 +44,12 @@ class Roles:
             absent = wanted is None and table.find(default) is None
             return None if absent else table.role(wanted or default, f"--{default}")
 
-        def first(names: Sequence[str]) -> str | None:
-            """Only the standard name is trusted when it holds more than true and false."""
-            found = [name for name in map(table.find, names) if name is not None]
-            trusted = (
-                n for n in found if folded(n) in ("terminated", "truncated") or _is_flag(table, n)
-            )
-            return next(trusted, None)
-
         roles = cls(
             optional(episode, "episode"),
             optional(step, "step"),
             table.role(action, "--action"),
             table.role(reward, "--reward"),
-            *map(first, (_TERMINATED, _TRUNCATED, _DONE)),
+            *(_flag_column(table, names) for names in (_TERMINATED, _TRUNCATED, _DONE)),
         )
         named = [name for name in astuple(roles) if name is not None]
         require(
@@ -91,9 +83,9 @@ class Episodes:
     def rows(self) -> Index:
         """The table's row for each step that happened, episode by episode."""
         before = np.cumsum(self.lengths) - self.lengths
-        return self.order[
-            np.repeat(self.first - before, self.lengths) + np.arange(self.lengths.sum())
-        ]
+        offsets = np.repeat(self.first - before, self.lengths)
+        rows: Index = self.order[offsets + np.arange(len(offsets))]
+        return rows
 
 
 class _Sorted:
@@ -164,13 +156,22 @@ def _flag_values(table: Table, name: str) -> Index:
     return values
 
 
-def _is_flag(table: Table, name: str) -> bool:
-    return bool((_flag_values(table, name) >= 0).all())
+def _flag_column(table: Table, names: Sequence[str]) -> str | None:
+    """Other libraries' names count only for a column of true and false."""
+    for name in filter(None, map(table.find, names)):
+        if folded(name) in (_TERMINATED[0], _TRUNCATED[0]):
+            return name
+        if (_flag_values(table, name) >= 0).all():
+            logger.warning("read column %r as marking episodes' ends; rename it if not", name)
+            return name
+    return None
 
 
 def _flag(table: Table, name: str | None) -> Mask:
-    values = np.zeros(len(table)) if name is None else _flag_values(table, name)
-    table.refuse(values < 0, str(name), "is neither true nor false; write 1 or 0")
+    if name is None:
+        return np.zeros(len(table), bool)
+    values = _flag_values(table, name)
+    table.refuse(values < 0, name, "is neither true nor false; write 1 or 0")
     return values > 0
 
 
@@ -202,7 +203,7 @@ def arrange(
     cut |= lengths < acted
     following = np.minimum(rows.first + lengths, len(table) - 1)
     observed = cut & (lengths < np.minimum(rows.counts, horizon)) & ~no_state[following]
-    labels = rows.labels if len(kept) == len(lengths) else [rows.labels[n] for n in kept]
+    labels = rows.labels if len(kept) == len(lengths) else [rows.labels[n] for n in kept.tolist()]
     return Episodes(
         rows.order,
         rows.first[kept],

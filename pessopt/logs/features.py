@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -45,13 +46,19 @@ class Indicators:
     def names(self) -> list[str]:
         return [f"{self.column}={level}" for level in self.levels[self.skipped :]]
 
+    @cached_property
+    def _warnings(self) -> list[Label]:
+        """The unseen label already reported: a rollout would repeat the warning at every step."""
+        return []
+
     def fill(self, table: Table, out: Array) -> None:
         (codes,), labels = table.labels(table.column(self.column))
         positions = match_labels(labels, self.levels)
-        if unseen := [label for label, j in zip(labels, positions, strict=True) if j < 0]:
+        if -1 in positions and not self._warnings:
+            self._warnings.append(labels[positions.index(-1)])
             logger.warning(
-                "column %r has %d label(s) that the log did not, such as %r; they set no indicator",
-                *(self.column, len(unseen), unseen[0]),
+                "column %r has labels that the log did not, such as %r; they set no indicator",
+                *(self.column, *self._warnings),
             )
         chosen = np.array(positions)[codes] - self.skipped
         rows = np.flatnonzero(chosen >= 0)
@@ -69,6 +76,8 @@ def match_labels(labels: Sequence[Label], known: Sequence[Label]) -> list[int]:
         return folded(str(label)) if number is None or np.isnan(number) else number
 
     spelled = {str(label): j for j, label in enumerate(known)}
+    if all(str(label) in spelled for label in labels):
+        return [spelled[str(label)] for label in labels]
     meant = {meaning(label): j for j, label in enumerate(known)}
     return [spelled[str(x)] if str(x) in spelled else meant.get(meaning(x), -1) for x in labels]
 

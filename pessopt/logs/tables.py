@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 MAX_TEXT_BYTES = 2 << 30
 MAX_CELLS = 500_000_000
 DROP_INCOMPLETE = "fill it in, or leave such rows out with --drop-incomplete"
+_TOTALS = ("total", "totals", "grand total")
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,14 +58,14 @@ class Table:
     def _by_folded_name(self) -> dict[str, list[str]]:
         groups: dict[str, list[str]] = {}
         for name in self.columns:
-            groups.setdefault(folded(name), []).append(name)
+            groups.setdefault(_name_key(name), []).append(name)
         return groups
 
     def find(self, wanted: str) -> str | None:
-        """The column of this name, whatever its case and padding."""
+        """The column of this name, whatever its case and padding, and with a space for `_`."""
         if wanted in self.columns:
             return wanted
-        matches = self._by_folded_name.get(folded(str(wanted)), [])
+        matches = self._by_folded_name.get(_name_key(str(wanted)), [])
         require(
             len(matches) < 2, f"{self.source}: {wanted!r} could be any of {matches}; rename one"
         )
@@ -168,6 +169,10 @@ class Table:
         return pd.DataFrame(columns, index=pd.RangeIndex(len(self)))
 
 
+def _name_key(name: str) -> str:
+    return folded(name).replace(" ", "_")
+
+
 def is_path(source: object) -> bool:
     return isinstance(source, str | os.PathLike)
 
@@ -203,7 +208,14 @@ def _read_file(path: Path) -> Table:
 
     columns, lines, decimal = read_delimited(data, str(path))
     pa.default_memory_pool().release_unused()
-    return Table(_named(columns), lines, str(path), "line", decimal)
+    table = Table(_named(columns), lines, str(path), "line", decimal)
+    if len(table) > 1 and isinstance(first := columns[0][1], Text) and first.codes[-1] >= 0:
+        sums = folded(str(first.labels[first.codes[-1]])).rstrip(":") in _TOTALS
+        require(
+            not sums or first.codes[-1] in first.codes[:-1],
+            f"{path}, line {lines[-1]} looks like a row of totals; remove it, or relabel it",
+        )
+    return table
 
 
 def _read_parquet(path: Path) -> Table:

@@ -233,7 +233,8 @@ def test_a_saved_encoder_encodes_new_states(caplog):
     np.testing.assert_equal(encoder.encode(tidy().rename(columns=str.upper)).values, expected)
     unseen = encoder.encode({"heat": [1e9, -1e9], "zone": ["west", "East"]})
     assert unseen.values.tolist() == [[1, 1, 0, 0, 0], [1, -1, 1, 0, 0]]
-    assert "'west'" in caplog.text
+    encoder.encode({"heat": [0], "zone": ["west"]})
+    assert caplog.text.count("'west'") == 1
     with pytest.raises(InputError, match="no column 'zone'"):
         encoder.encode({"heat": [1]})
 

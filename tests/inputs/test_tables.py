@@ -40,6 +40,8 @@ SPELLINGS = {
     "typographic minus": (CLEAN.replace("-", "−"), [2, 3, 4]),
     "blank lines": ("\n" + CLEAN.replace("1\n", "1\n\n  \n,,\n") + "\n\n", [3, 7, 8]),
     "title": ("Sizes, by colour\n\n" + SEMICOLONS, [4, 5, 6]),
+    "title as wide as the table": ("Sizes, site A, 2024\n\n" + CLEAN, [4, 5, 6]),
+    "title wider than the table": ("Sizes, site A, May, 2024\n" + CLEAN, [3, 4, 5]),
     "padded title": ("Sizes,,\nExported,2024,\n,,\n" + CLEAN, [5, 6, 7]),
     "trailing separators": (CLEAN.replace("\n", ",\n"), [2, 3, 4]),
     "trailing separators below the header": (
@@ -65,6 +67,10 @@ def test_parquet_and_dataframes_read_alike(tmp_path):
     frame.to_parquet(tmp_path / "table.parquet")
     for source in (tmp_path / "table.parquet", frame, frame.convert_dtypes(), frame.astype(str)):
         assert_clean(read_table(source))
+
+
+def test_a_space_may_stand_for_an_underscore(read):
+    assert read("Next State,y\n1,2\n").column("next_state") == "Next State"
 
 
 def test_vector_columns_are_spread():
@@ -101,6 +107,7 @@ def test_none_is_a_label_among_labels_and_a_blank_among_numbers(read):
     [
         ("", "is empty"),
         ("size,y\n", "no rows"),
+        ("site,size\na,1\nb,2\nTotal,3\n", "line 4 looks like a row of totals"),
         (CLEAN + "5,red\n", "line 5 has 2 fields"),
         (CLEAN.replace("4,", "about 4,"), "line 4, column 'size' is 'about 4'"),
         (SEMICOLONS.replace("4;", "4.000;"), "line 4, column 'size' is '4.000'"),
