@@ -37,7 +37,7 @@ def regression_problem(
         corruption: The same as a share of the rows, rounded down.
         ridge: The penalty on the squared weights.
         l1: The largest sum of absolute weights (default: no limit).
-        intercept: Fit an intercept, neither penalised nor counted (default: yes).
+        intercept: Fit an intercept, neither penalised nor counted.
         drop: Columns to leave out.
         drop_incomplete: Leave out rows with a blank or infinite feature.
         categories: Columns whose values are labels, even if they look like numbers.

@@ -64,9 +64,8 @@ def _read_array(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> NDArray[An
 def read_archive(path: FilePath) -> Log:
     arrays: dict[str, Any] = read_arrays(path, _REQUIRED, (*_OPTIONAL, *_LABELS, "start_features"))
     for name in {"names", *_LABELS} & set(arrays):
-        arrays[name] = (
-            np.strings.decode(arrays[name]) if arrays[name].dtype.kind == "S" else arrays[name]
-        )
+        if arrays[name].dtype.kind == "S":
+            arrays[name] = np.strings.decode(arrays[name], "utf-8", "replace")
     episodes, actions = (_labels(arrays.pop(name, None)) for name in _LABELS)
     start = arrays.pop("start_features", None)
     try:
