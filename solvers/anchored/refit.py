@@ -53,7 +53,7 @@ def solve_supports(anchored: AnchoredCritic, supports: Sequence[Index]) -> Refit
                 return None
             moves, pull, price = solution
             weights = _weights(anchored, supports, slices, moves)
-            broken = (np.abs(weights).sum(axis=1) > radii) & ~balls
+            broken = (np.abs(weights).sum(axis=1) > radii * (1 + 1e-10)) & ~balls
             if not broken.any():
                 break
             balls |= broken
