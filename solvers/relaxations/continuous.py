@@ -1,0 +1,67 @@
+"""Each formulation with its binaries relaxed: a cone program whose optimum is a lower bound."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from pessopt.arrays import Array
+from pessopt.clock import Clock
+from pessopt.problems.critic import AnchoredCritic
+from pessopt.solvers.relaxations import dense
+
+if TYPE_CHECKING:
+    from pyomo.environ import Block, ConcreteModel
+
+RELAXATIONS = ("l1", "big-m", "tight", "perspective", "hull")
+REGRESSION_RELAXATIONS = (*RELAXATIONS, "conic")
+
+_MOST_FEATURES_FOR_CONES = 60  # with more, ADMM is far quicker than an interior-point method
+
+
+@dataclass(frozen=True, eq=False)
+class Relaxed:
+    bound: float | None
+    weights: Array | None  # (H, d), possibly dense; a regression has one row
+    solved: bool  # the bound is the relaxation's optimum
+    interrupted: bool = False
+
+
+def formulation_of(relaxation: str) -> str:
+    """SOS1 has no big-Ms, so relaxing it leaves nothing of ℓ0."""
+    return "sos1" if relaxation == "l1" else relaxation
+
+
+def relax_model(model: "ConcreteModel", vectors: "Iterable[Block]", clock: Clock) -> Relaxed:
+    """Solve the relaxation, and read the weights from the model's sparse `vectors`."""
+    from pessopt.solvers.mip.solve import solve_model
+
+    outcome = solve_model(
+        model, "clarabel", relax=True, unit=model.unit, time_limit=clock.remaining
+    )
+    if outcome.status != "optimal":
+        return Relaxed(None, None, False, outcome.interrupted)
+    weights = [
+        v.unit * [v.x[j].value if j in v.J else 0 for j in range(len(v.unit))] for v in vectors
+    ]
+    return Relaxed(outcome.bound, np.array(weights), True, outcome.interrupted)
+
+
+def relax_anchored(
+    anchored: AnchoredCritic, relaxation: str, clock: Clock, gap: float = 1e-6
+) -> Relaxed:
+    critic = anchored.critic
+    if relaxation == "l1":
+        weights, bound = dense.closed_form(anchored)
+        if all(np.abs(w).sum() <= step.l1 for w, step in zip(weights, critic.steps, strict=True)):
+            return Relaxed(bound, weights, True)
+        if critic.shape[1] > _MOST_FEATURES_FOR_CONES:
+            weights, bound = dense.by_splitting(anchored, gap, clock)
+            return Relaxed(
+                bound, weights, critic.start @ weights[0] - bound <= critic.tolerance(bound)
+            )
+    from pessopt.solvers.mip.critic import build
+
+    model = build(anchored, formulation_of(relaxation))
+    return relax_model(model, [step.w for step in model.step.values()], clock)
