@@ -1,5 +1,6 @@
 """Episodes drawn from a known MDP, held as state numbers until a log or a table is asked for."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -60,6 +61,21 @@ class Episodes:
         }
         columns = self.features.iloc[self.states[episode, step]].reset_index(drop=True)
         return pd.concat([pd.DataFrame(roles), columns], axis=1)
+
+
+def expanded_features(mdp: MDP) -> tuple[Array, Sequence[str]]:
+    """φ as (S, A, d), with its names. A table's is that of a log which tries everything once."""
+    if isinstance(mdp.features, np.ndarray):
+        return mdp.features, [f"x{j}" for j in range(mdp.features.shape[2])]
+    from pessopt.logs.reading import read_log
+
+    live = np.flatnonzero(~mdp.terminal)
+    state, action = np.divmod(np.arange(len(live) * mdp.n_actions), mdp.n_actions)
+    log = read_log(mdp.features.iloc[live[state]].assign(action=action, reward=0.0))
+    rows = log.states(0).chosen(log.actions[:, 0], log.alive[:, 0]).dense()
+    features = np.zeros((mdp.n_states, mdp.n_actions, log.n_features))
+    features[live[state], action] = rows
+    return features, log.names
 
 
 class _Laws:

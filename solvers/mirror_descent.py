@@ -11,7 +11,7 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.linalg import eigh
 
-from pessopt.arrays import Array, Index
+from pessopt.arrays import Array, Index, Mask
 from pessopt.clock import Clock
 from pessopt.errors import require
 from pessopt.problems.matrix import MAX_DENSE_ENTRIES
@@ -34,7 +34,7 @@ _BLOCK = 256  # columns fetched at a time
 def solve(problem: RegressionProblem, options: Options, start: Fit | None = None) -> Claim[Fit]:
     """The best sparse iterate by the problem's own objective. There is no bound to prove it by."""
     clock = Clock(options.time_limit)
-    descent = _Descent(problem)
+    descent = _Descent(problem, clock)
     w = np.zeros(problem.X.shape[1])
     best = descent.fit(w)
     if start is not None and problem.violation(start) is None:
@@ -43,9 +43,7 @@ def solve(problem: RegressionProblem, options: Options, start: Fit | None = None
     least, interrupted = problem.objective(best), False
     try:
         with progress(options.oracle.upper()) as task:
-            while problem.sparsity and problem.l1 and not clock.expired:
-                if (iterate := next(iterates, None)) is None:
-                    break
+            for iterate in iterates if problem.sparsity and problem.l1 else ():
                 fit = descent.fit(iterate)
                 if (objective := problem.objective(fit)) <= least:
                     best, least = fit, objective
@@ -60,17 +58,31 @@ def _largest(values: Array, count: int) -> Index:
     return np.argsort(-np.abs(values), kind="stable")[:count]
 
 
+def _eliminate(w: Array, curvature: Array, count: int) -> tuple[Array, Mask]:
+    """Drop the weights that the others replace best, until `count` are left.
+
+    On uncorrelated columns these are the smallest. Copies of a column do not both stay.
+    """
+    inverse, left = np.linalg.inv(curvature), np.ones(len(w), bool)
+    for _ in range(len(w) - count):
+        j = np.flatnonzero(left)[np.argmin(w[left] ** 2 / np.diag(inverse)[left])]
+        transfer = inverse[j] / inverse[j, j]
+        w, inverse = w - w[j] * transfer, inverse - np.outer(transfer, inverse[j])
+        left[j] = False
+    return w * left, left
+
+
 class _Descent:
     """The problem on standardised columns. Weights here are the problem's own times `scales`."""
 
-    def __init__(self, problem: RegressionProblem) -> None:
+    def __init__(self, problem: RegressionProblem, clock: Clock) -> None:
         n, d = problem.X.shape
         require(
             n * d <= MAX_DENSE_ENTRIES,
             f"{n} rows by {d} features is over mirror descent's limit of {MAX_DENSE_ENTRIES:,} "
             "entries; use srle2",
         )
-        self.problem = problem
+        self.problem, self.clock = problem, clock
         self.y = np.array(problem.y, dtype=np.float64)
         self.k = int(min(max(problem.trim, min(_MARGIN * problem.trim, n // 3)), (n - 1) // 2))
         self.q = 1 + math.log(max(d, math.e))  # p = 1 + 1/ln d, held to 2 when d is tiny
@@ -94,23 +106,21 @@ class _Descent:
             w, _ = self._round(w, np.zeros_like(w), w, self._working_set(w))
             w = self._cut(w, 2 * self.problem.sparsity)
             yield self._cut(w, self.problem.sparsity)
-            if self._settled(before, w):
+            if self.clock.expired or self._settled(before, w):
                 return
 
     def one_stage(self, start: Array) -> Iterator[Array]:
         """SRLE3. The ball is its only regulariser, so without one SRLE1 estimates ‖w*‖₁."""
+        as_published = self.radius < math.inf and self.problem.sparsity == len(start)
         if self.radius == math.inf:
-            pilot = start
-            for pilot in self.stages(start):  # noqa: B007
-                yield np.zeros_like(start)  # lets the caller watch the clock
+            *_, pilot = self.stages(start)
             self.costs, self.radius = np.ones_like(start), float(np.abs(pilot).sum())
         w = dual = centre = np.zeros_like(start)
         for _ in range(self.rounds if self.radius else 0):
             before = w
             w, dual = self._round(w, dual, centre, self._working_set(w))
-            sparsity = self.problem.sparsity
-            yield w if np.count_nonzero(w) <= sparsity else self._cut(w, sparsity)
-            if self._settled(before, w):
+            yield w if as_published else self._cut(w, self.problem.sparsity)
+            if self.clock.expired or self._settled(before, w):
                 return
 
     def fit(self, w: Array) -> Fit:
@@ -151,41 +161,46 @@ class _Descent:
         return new_w, new_dual
 
     def _cut(self, dense: Array, count: int) -> Array:
-        """Keep the largest weights, and descend on them alone to make up for the others.
-
-        Whitening makes correlated columns quick to fit. It cannot keep to the ball, so a result
-        outside it gives way to a plain round.
-        """
-        on, w = np.sort(_largest(dense, min(count, np.count_nonzero(dense)))), np.zeros_like(dense)
+        """Threshold to `count` weights, and descend on them alone to make up for the others."""
+        if self.convex or not dense.any():
+            return dense
+        w = np.zeros_like(dense)
+        size = min(2 * count, np.count_nonzero(dense))
+        on = _largest(dense, size if size <= _MAX_WHITENED else min(count, size))
         w[on] = dense[on]
-        if self.convex or not 0 < len(on) <= min(_MAX_WHITENED, len(self.y)):
+        if size > _MAX_WHITENED:
             return w
-        columns = self.columns[on]
-        kept = np.delete(columns, self.problem.trimmed(self.fit(w)), axis=1)
-        penalty = np.diag(self.ridges[on])
-        curvature = kept @ kept.T / len(self.y) + penalty
-        damping = _DAMPING * (1 + np.trace(curvature)) * np.eye(len(on))
-        ridges, basis = eigh(penalty, curvature + damping)  # diagonalises both
+        kept = np.delete(self.columns[on], self.problem.trimmed(self.fit(w)), axis=1)
+        curvature = kept @ kept.T / len(self.y) + np.diag(self.ridges[on])
+        curvature += _DAMPING * (1 + np.trace(curvature)) * np.eye(size)
+        w[on], left = _eliminate(w[on], curvature, count)
+        return self._on_support(w, on[left], curvature[np.ix_(left, left)])
+
+    def _on_support(self, w: Array, on: Index, curvature: Array) -> Array:
+        """Whitening makes correlated columns quick to fit. It cannot keep to the ball, so a result
+        outside it gives way to a plain round."""
+        ridges, basis = eigh(np.diag(self.ridges[on]), curvature)  # diagonalises both
         u = np.linalg.solve(basis, w[on])
-        zeros, ones = np.zeros_like(u), np.ones_like(u)
         u, _ = kernels.descend(
-            basis.T @ columns,
+            basis.T @ self.columns[on],
             self.y,
-            u,
-            zeros,
-            u,
-            ridges,
-            ones,
-            math.inf,
-            2.0,
-            self.k,
-            self.intercept,
-            _STEPS,
+            w=u,
+            dual=np.zeros_like(u),
+            centre=u,
+            ridges=ridges,
+            costs=np.ones_like(u),
+            radius=math.inf,
+            q=2.0,
+            k=self.k,
+            intercept=self.intercept,
+            steps=_STEPS,
         )
         settled = np.zeros_like(w)
         settled[on] = basis @ u
         if self.costs @ np.abs(settled) <= self.radius:
             return settled
+        if (length := self.costs @ np.abs(w)) > self.radius:
+            w = w * (self.radius / length)
         return self._round(w, np.zeros_like(w), w, on)[0]
 
     def _settled(self, before: Array, after: Array) -> bool:

@@ -7,7 +7,10 @@ from pessopt.commands.base import Output
 
 # The function is the command's name with "_" for " ", in this module of `pessopt.commands`.
 MODULES: dict[str, str] = {
+    "learn": "learn",
+    "evaluate": "evaluate",
     # REGISTER BELOW
+    "diagnose": "diagnose",
     "generate": "generate",
     "average": "average",
     "regress": "regress",

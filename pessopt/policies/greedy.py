@@ -11,7 +11,8 @@ from pessopt.errors import require
 from pessopt.logs.encoders import Encoder, encoder_from_json
 from pessopt.logs.states import States
 from pessopt.policies.base import FeaturePolicy
-from pessopt.policies.log_linear import LogLinearPolicy, dense_from_json, sparse_json
+from pessopt.policies.log_linear import LogLinearPolicy
+from pessopt.policies.weights import dense_from_json, sparse_json
 from pessopt.problems.bonus import Bonus
 
 
@@ -21,10 +22,11 @@ def lower_q(states: States, weights: Array, bonus: Bonus | None, allowed: Mask) 
     if bonus is not None:
         from pessopt.solvers.bonus import upper_bounds
 
-        m = len(q)
+        distinct = states.distinct()
+        m = distinct.shape[0]
         for action in np.flatnonzero(allowed):
-            rows = states.chosen(np.full(m, action), np.ones(m, bool)).dense()
-            q[:, action] -= upper_bounds(bonus, rows)
+            rows = distinct.chosen(np.full(m, action), np.ones(m, bool)).dense()
+            q[:, action] -= states.by_row(upper_bounds(bonus, rows))
     return q
 
 
