@@ -2,10 +2,11 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pessopt.arrays import Array, Index, Mask
 from pessopt.problems.matrix import AveragedMatrix, DenseMatrix, Matrix, ProductMatrix
@@ -26,6 +27,13 @@ class States(ABC):
     @abstractmethod
     def averaged(self, weights: Array) -> Matrix:
         """Rows Σₐ weights[i, a]·φ(xᵢ, a)."""
+
+    def distinct(self) -> "States":
+        """Each state once, where repeats are known. `by_row` spreads results back."""
+        return self
+
+    def by_row(self, results: NDArray[Any]) -> NDArray[Any]:
+        return results
 
     def total(self, weights: Array) -> Array:
         """Σᵢ Σₐ weights[i, a]·φ(xᵢ, a)."""
@@ -79,8 +87,13 @@ class TableStates(States):
 
     def scores(self, w: Array) -> Array:
         blocks = w.reshape(self.n_actions + 1, -1)
-        scores: Array = self.values @ (blocks[0] + blocks[1:]).T
-        return scores if self.index is None else scores[self.index]
+        return self.by_row(self.values @ (blocks[0] + blocks[1:]).T)
+
+    def distinct(self) -> States:
+        return replace(self, index=None)
+
+    def by_row(self, results: NDArray[Any]) -> NDArray[Any]:
+        return results if self.index is None else results[self.index]
 
     def averaged(self, weights: Array) -> Matrix:
         factors = np.column_stack([weights.sum(axis=1), weights])

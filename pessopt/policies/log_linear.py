@@ -11,57 +11,70 @@ from pessopt.errors import require
 from pessopt.logs.encoders import Encoder, encoder_from_json
 from pessopt.logs.states import States
 from pessopt.policies.base import FeaturePolicy
-
-
-def softmax(scores: Array) -> Array:
-    odds = np.exp(scores - scores.max(axis=1, keepdims=True))
-    probabilities: Array = odds / odds.sum(axis=1, keepdims=True)
-    return probabilities
-
-
-def sparse_json(weights: Array) -> list[dict[str, Any]]:
-    """(H, d) weights as each step's positions and nonzero values."""
-    return [{"features": np.flatnonzero(w).tolist(), "values": w[w != 0].tolist()} for w in weights]
-
-
-def dense_from_json(steps: Sequence[dict[str, Any]], n_features: int) -> Array:
-    weights = np.zeros((len(steps), n_features))
-    for w, step in zip(weights, steps, strict=True):
-        w[step["features"]] = step["values"]
-    require(np.isfinite(weights).all(), "a weight is not finite")
-    return weights
+from pessopt.policies.habits import Habits
+from pessopt.policies.weights import dense_from_json, softmax, sparse_json
 
 
 @dataclass(frozen=True, eq=False)
 class LogLinearPolicy(FeaturePolicy):
-    """π_h(a | x) ∝ exp(φ(x, a)·weights[h]) over the actions allowed at step h."""
+    """π_h(a | x) ∝ habits(a | x)^lean[h] · exp(φ(x, a)·weights[h]), over the allowed actions.
+
+    A thin action never gets more probability than the habits alone would give it.
+    """
 
     encoder: Encoder
     weights: Array  # (H, d)
+    habits: Habits
+    lean: Array  # (H,): above 1, the logger's usual actions become more usual still
     allowed: Mask  # (H, A)
+    thin: Mask  # (H, A)
+
+    @classmethod
+    def uniform(cls, encoder: Encoder, horizon: int) -> "LogLinearPolicy":
+        weights = np.zeros((horizon, len(encoder.names)))
+        allowed = np.ones((horizon, len(encoder.actions)), bool)
+        return cls(encoder, weights, Habits(weights[0]), np.ones(horizon), allowed, ~allowed)
 
     @property
     def horizon(self) -> int:
         return len(self.weights)
 
     def rule(self, step: int, states: States) -> Array:
-        return softmax(np.where(self.allowed[step], states.scores(self.weights[step]), -np.inf))
+        return states.by_row(self._at(step, states.distinct()))
+
+    def _at(self, step: int, states: States) -> Array:
+        prior = np.where(self.allowed[step], self.habits.log_probabilities(states), -np.inf)
+        leaning = self.lean[step] * prior
+        scores = leaning + states.scores(self.weights[step])
+        if not (thin := self.thin[step]).any():
+            return softmax(scores)
+        capped = np.minimum(softmax(scores), softmax(leaning)) * thin
+        rest = np.maximum(1 - capped.sum(axis=1, keepdims=True), 0)
+        probabilities: Array = capped + rest * softmax(np.where(thin, -np.inf, scores))
+        return probabilities
 
     def as_json(self) -> dict[str, Any]:
         return {
             "kind": "log-linear",
             "encoder": self.encoder.as_json(),
+            "habits": self.habits.as_json(),
             "weights": sparse_json(self.weights),
+            "lean": self.lean.tolist(),
             "allowed": self.allowed.tolist(),
+            "thin": self.thin.tolist(),
         }
 
     @classmethod
     def from_json(cls, saved: dict[str, Any]) -> "LogLinearPolicy":
         encoder = encoder_from_json(saved["encoder"])
         weights = dense_from_json(saved["weights"], len(encoder.names))
-        allowed = np.array(saved["allowed"], bool).reshape(len(weights), len(encoder.actions))
-        require(allowed.any(axis=1).all(), "a step allows no action")
-        return cls(encoder, weights, allowed)
+        shape = (len(weights), len(encoder.actions))
+        lean = np.array(saved["lean"], float).reshape(len(weights))
+        allowed, thin = (np.array(saved[key], bool).reshape(shape) for key in ("allowed", "thin"))
+        require((allowed & ~thin).any(axis=1).all() and (lean > 0).all(), "a step has no action")
+        return cls(
+            encoder, weights, Habits.from_json(saved["habits"], encoder), lean, allowed, thin
+        )
 
 
 class MixturePolicy(FeaturePolicy):
@@ -90,10 +103,10 @@ class MixturePolicy(FeaturePolicy):
 
     def as_json(self) -> dict[str, Any]:
         parts = [part.as_json() for part in self.components]
-        encoders = [part.pop("encoder") for part in parts]
-        return {"kind": "mixture", "encoder": encoders[0], "components": parts}
+        shared = [{key: part.pop(key) for key in ("encoder", "habits")} for part in parts]
+        return {"kind": "mixture", **shared[0], "components": parts}
 
     @classmethod
     def from_json(cls, saved: dict[str, Any]) -> "MixturePolicy":
-        shared = {"encoder": saved["encoder"]}
+        shared = {"encoder": saved["encoder"], "habits": saved["habits"]}
         return cls([LogLinearPolicy.from_json(part | shared) for part in saved["components"]])

@@ -1,0 +1,96 @@
+"""`pessopt learn`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from pessopt.clock import Clock
+from pessopt.commands.base import forwards, keywords_of
+from pessopt.commands.reading import load_log
+from pessopt.commands.solving import solver_options
+from pessopt.files import FilePath, require_writable
+from pessopt.progress import logger
+
+if TYPE_CHECKING:
+    from pessopt.commands.learned import LearnOutput
+
+
+@forwards(solver_options, load_log)
+def learn(
+    log: Any,
+    *,
+    corruption: float,
+    sparsity: int | None = None,
+    out: FilePath | None = None,
+    report: FilePath | None = None,
+    reward_range: Sequence[float] | None = None,
+    delta: float = 0.05,
+    algorithm: str = "actor-critic",
+    oracle: str = "srle2",
+    preset: str = "calibrated",
+    screen: bool = True,
+    ridge: float | None = None,
+    alpha: float | Sequence[float] | None = None,
+    l1: float | None = None,
+    iterations: int | None = None,
+    step_size: float | None = None,
+    mixture: bool = False,
+    coupling: str | None = None,
+    relaxation: str | None = None,
+    bonus: str = "none",
+    **keywords: Any,
+) -> LearnOutput:
+    """Learn a policy from a log in which some episodes may be poisoned.
+
+    Only the log and --corruption are needed. Rewards are scaled to a range of width 1, and --ridge,
+    --alpha, --l1 and --step-size act on that scale. Values are reported in the log's own units.
+
+    Args:
+        corruption: Upper bound on the share of poisoned episodes, below 0.5.
+        sparsity: Most nonzero weights at each step (default: by cross-validation).
+        out: Save the policy to this JSON file.
+        report: Write a self-contained HTML report to this file.
+        reward_range: LO,HI of one step's honest reward (default: estimated from the log).
+        delta: The chance allowed for pessimistic_value to exceed the true value.
+        algorithm: actor-critic or lsvi.
+        oracle: The regression at each step: srle2, srle1 or srle3.
+        preset: Where values left out come from: calibrated on the data, or paper.
+        screen: Remove suspect episodes once, instead of trimming every regression as the paper does.
+        ridge: The ridge λ (default: from --preset).
+        alpha: The critic's radius, or one for each step (default: from --preset).
+        l1: B, so that step h of 1…H has ℓ1 radius B·(H+1−h) (default: from --preset).
+        iterations: Policies that the critic judges, the first included (default: from --preset).
+        step_size: A constant actor step η (default: growing steps, scaled to the advantages).
+        mixture: Return the paper's mixture of all iterates instead of the best one.
+        coupling: The critic's coupling: anchored (the default) or exact.
+        relaxation: Use this relaxed critic, as named by `compare`, instead of the ℓ0 one.
+        bonus: LSVI's bonus: none, sparse or tight.
+    """
+    from pessopt.algorithms.learners import Learner
+    from pessopt.algorithms.learning import learn_policy
+    from pessopt.algorithms.recipe import Recipe
+    from pessopt.algorithms.study import study_log
+    from pessopt.commands.learned import describe
+
+    recipe = Recipe(**keywords_of(Recipe, dict(locals())))
+    options = replace(solver_options(**keywords_of(solver_options, keywords)), oracle=oracle)
+    for path in filter(None, (out, report)):
+        require_writable(path)
+    clock = Clock(options.time_limit)
+    study = study_log(load_log(log, **keywords), recipe, options.seed)
+    learner = Learner.of(study, recipe, options)
+    if options.time_limit is not None:
+        options = replace(options, time_limit=clock.remaining)
+    learned = learn_policy(study, learner, options)
+    output = describe(study, learner, learned, clock.elapsed)
+    for warning in output.warnings:
+        logger.warning("%s", warning)
+    if out is not None and output.policy is not None:
+        output.policy.save(out)
+    if report is not None and output.policy is not None:
+        from pessopt.report.page import write_report
+
+        write_report(report, study, learner, learned, options, output.warnings)
+    return output
