@@ -56,8 +56,9 @@ def search(
     def pause() -> None:
         nonlocal seeded
         assert tree is not None
-        out_of_time, spent = clock.expired, tree.work > budget
-        if not seeded and (out_of_time or spent or tree.work > _START_AFTER):
+        work = tree.polytopes.work
+        out_of_time, spent = clock.expired, work > budget
+        if not seeded and (out_of_time or spent or work > _START_AFTER):
             seeded = True
             tree.offer(heuristic_point(anchored, clock))
         if out_of_time:
@@ -71,10 +72,11 @@ def search(
     try:
         try:
             with progress("critic") as task:
-                tree = Search(anchored, geometry_of(anchored, _max_features(anchored, budget)))
+                geometry = geometry_of(anchored, _max_features(anchored, budget))
+                tree = Search(anchored, geometry, pause)
                 if start is not None:
                     tree.offer(start)
-                tree.run(pause)
+                tree.run()
         except _Stop as stop:
             message = str(stop)
         except OutOfReach as reason:
@@ -87,4 +89,5 @@ def search(
         return Claim("heuristic", point, interrupted=interrupted, message=message), None
     if point is not None:
         tree.offer(point)
-    return Claim("search", tree.point, tree.bound, False, tree.nodes, interrupted, message), tree
+    bound = min(tree.bound, tree.value)
+    return Claim("search", tree.point, bound, False, tree.nodes, interrupted, message), tree

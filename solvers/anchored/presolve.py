@@ -33,7 +33,7 @@ def presolve(anchored: AnchoredCritic, start: CriticPoint | None, clock: Clock) 
     if tree is None:
         unbounded = (Box.around(np.zeros(critic.shape[1]), np.inf),) * critic.horizon
         return Presolved(claim.point, unbounded, unbounded)
-    feasible = tuple(_box(tree.geometry, h) for h in range(critic.horizon))
+    feasible = tuple(_box(tree.polytopes.geometry, h) for h in range(critic.horizon))
     screened = tuple(
         Box(np.where(live, box.lower, 0.0), np.where(live, box.upper, 0.0))
         for box, live in zip(feasible, tree.live_features(), strict=True)

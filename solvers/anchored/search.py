@@ -1,9 +1,8 @@
 """The exact search: best first over the supports of the first steps.
 
 A node fixes the supports of steps 0…h. All that the later steps can do to it is move the centre
-c_h, so its bound replaces them by a polytope around the centres that they can produce. The
-polytopes are shared by all nodes and refined on demand: a sweep passes a node's tangent down the
-steps, and each step's best support for it gives a cut on the way back.
+c_h, so its bound replaces them by a polytope. The node's tangent then asks for a better cut: from a
+sweep, and where that falls short, from a search of its own over the later steps.
 """
 
 import heapq
@@ -16,19 +15,15 @@ import numpy as np
 
 from pessopt.arrays import Array, Index, Mask
 from pessopt.problems.critic import AnchoredCritic, CriticPoint
-from pessopt.solvers.anchored.chain import TERMINAL, VALUE, WORK, Chain, Cuts, bound_chain
 from pessopt.solvers.anchored.freeze import plain_point
-from pessopt.solvers.anchored.geometry import Geometry, OutOfReach, collinear
+from pessopt.solvers.anchored.geometry import Geometry, OutOfReach
+from pessopt.solvers.anchored.polytopes import Polytopes, Tangent
 from pessopt.solvers.anchored.refit import refit
-from pessopt.solvers.anchored.scan import CEILING, FOUND, Scan, advance, families
 
-_MAX_DROPPABLE = 16  # a step has two to this power of families
 _MAX_OPEN_NODES = 2_000_000
-_SLICE = 2e7  # work between two looks at the clock
-_CALL = 3e4  # work charged for the Python around a kernel
-_STIFFNESS = 1e4
 _FIRST_CHILDREN = 16
-_GOOD_SWEEP = 0.25  # a sweep that closes this share of a node's gap earns another
+_GOOD_CUT = 0.25  # a cut that closes this share of a node's gap earns another
+_INNER_GAP = 0.1  # the share of a node's gap that a search for its cut may leave
 
 
 @dataclass(order=True, slots=True)
@@ -39,49 +34,150 @@ class _Node:
     listed: frozenset[bytes] = field(compare=False, default=frozenset())  # children already made
 
 
-class Search:
-    """`point` and `bound` are valid at every moment, so `run` may be stopped by any exception."""
+class _Tree:
+    """Bound the least q·w_first, to within `gap` of `value`. `bound` is valid at every moment."""
 
-    def __init__(self, anchored: AnchoredCritic, geometry: Geometry) -> None:
-        critic = anchored.critic
-        if geometry.droppable.sum(axis=1).max() > _MAX_DROPPABLE:
-            raise OutOfReach(
-                f"over {_MAX_DROPPABLE} of a centre's features could be dropped; "
-                "lower --sparsity or --alpha"
-            )
-        self._anchored, self.geometry, self._horizon = anchored, geometry, critic.horizon
-        self._start = np.ascontiguousarray(critic.start[geometry.order[0]], float)
-        self._cuts = Cuts.none(critic.horizon, critic.sparsity)
-        self._chain = Chain.empty(critic.horizon, critic.sparsity)
-        self._leaders = [families(geometry, h) for h in range(critic.horizon)]
+    def __init__(
+        self, polytopes: Polytopes, first: int, q: Array, bound: float, value: float, gap: float
+    ) -> None:
+        self.polytopes, self._first, self._q = polytopes, first, q
+        self.value, self._gap, self.nodes = value, gap, 0
         self._serials = itertools.count()
+        self._open = [_Node(bound, -1, np.zeros((0, polytopes.sparsity), np.int64))]
         self._leaves: dict[bytes, float] = {}
-        self._closed = math.inf  # the least bound among the nodes that were set aside
-        self._pause: Callable[[], None] = lambda: None
-        self.point = plain_point(anchored)
-        self.value = self._plain_value = critic.objective(self.point)
-        self.nodes = 0
-        s = critic.sparsity
-        lowest = self._start[:s] @ geometry.middle[0] - np.abs(self._start[:s]) @ geometry.half[0]
-        self._range = max(self.value - lowest, 0.0) + geometry.reach(0, self._start[None])[0]
-        self._open = [_Node(self.value - self._range, -1, np.zeros((0, s), np.int64))]
         self._active = math.inf  # the bound of the node in hand
-
-    @property
-    def work(self) -> float:
-        """A count that grows with the time taken, and is the same on every run."""
-        return float(self._chain.facts[WORK])
+        self._closed = math.inf  # the least bound among the nodes that were set aside
 
     @property
     def bound(self) -> float:
         waiting = self._open[0].bound if self._open else math.inf
-        return min(self.value, self._closed, self._active, waiting)
+        return float(min(self._closed, self._active, waiting))
 
-    @property
-    def _gap(self) -> float:
-        """A fifth of the gap that a proof may leave, and less where all values are small."""
-        size = max(abs(self.value), min(1.0, self._plain_value - self.value))
-        return 2e-7 * max(size, 1e-6 * min(1.0, self._range))
+    def run(self) -> None:
+        while self._open and not self._settled(self._open[0].bound):
+            if len(self._open) > _MAX_OPEN_NODES:
+                raise OutOfReach(f"the search holds over {_MAX_OPEN_NODES:,} nodes; lower --alpha")
+            self._active = self._open[0].bound
+            node = heapq.heappop(self._open)
+            self.nodes += 1
+            if self._first + len(node.prefix) == self.polytopes.horizon:
+                self._closed = min(self._closed, max(node.bound, self._leaf(node.prefix)))
+            elif (tangent := self._tighten(node.prefix)) is None:
+                self._closed = min(self._closed, self._active)
+            else:
+                self._branch(node, tangent)
+            self._active = math.inf
+
+    def _settled(self, bound: float) -> bool:
+        return bound >= self.value - self._gap
+
+    def _tighten(self, prefix: Index) -> Tangent | None:
+        """Raise the node's bound by cuts while they pay. None once the node is settled."""
+        polytopes, h = self.polytopes, self._first + len(prefix)
+        tangent = Tangent(-math.inf, 0.0, np.zeros(0), self._q)
+        while True:
+            if len(prefix):
+                tangent = polytopes.tangent(self._first, self._q, prefix, self.value)
+            self._active = max(self._active, tangent.bound)
+            if self._settled(self._active):
+                return None
+            q, constant = tangent.direction, tangent.constant
+            enough = self.value - self._gap - constant
+            unrefined, least, supports = polytopes.sweep(h, q, enough, self._gap)
+            before = self._active if len(prefix) else max(self._active, unrefined)
+            if least < enough:
+                self._leaf(np.concatenate([prefix, supports]))
+                wanted = before + _GOOD_CUT * (self.value - before) - constant
+                if len(prefix) and h + 1 < polytopes.horizon and least < wanted:
+                    least = self._search_for_cut(prefix, tangent, least, wanted, supports)
+            polytopes.cut(h - 1, tangent.slope, least)
+            self._active = max(before, constant + least)
+            if self._settled(self._active):
+                return None
+            if self._active - before < _GOOD_CUT * (self.value - before):
+                return tangent
+
+    def _search_for_cut(
+        self, prefix: Index, tangent: Tangent, least: float, wanted: float, supports: Index
+    ) -> float:
+        """A sweep mixes the later steps' supports. Search over them, so that siblings need not."""
+        h, q = self._first + len(prefix), tangent.direction
+        span = self.value - tangent.constant - least
+        inner = _Tree(self.polytopes, h, q, least, least + 1.5 * span, _INNER_GAP * span)
+        inner._leaf(supports)
+        if inner.value < wanted:
+            return least
+        inner.run()
+        self.nodes += inner.nodes
+        if inner._leaves:
+            best = np.frombuffer(min(inner._leaves, key=inner._leaves.__getitem__), np.int64)
+            self._leaf(np.concatenate([prefix, best.reshape(supports.shape)]))
+        return inner.bound
+
+    def _branch(self, node: _Node, tangent: Tangent) -> None:
+        """Make the likeliest children, and leave the node in the queue to stand for the others."""
+        count, listed = _FIRST_CHILDREN + 4 * len(node.listed), set(node.listed)
+        bounds, supports, rest = self.polytopes.best_supports(
+            self._first + len(node.prefix),
+            tangent.direction,
+            count,
+            self.value - self._gap / 2 - tangent.constant,
+            self._gap / 4,
+        )
+        for bound, support in zip(bounds.tolist(), supports, strict=True):
+            if support.tobytes() not in listed:
+                listed.add(support.tobytes())
+                self._push(tangent.constant + bound, np.concatenate([node.prefix, support[None]]))
+        if len(bounds) == count:
+            self._push(tangent.constant + rest, node.prefix, frozenset(listed))
+        else:
+            self._closed = min(self._closed, tangent.constant + rest)
+
+    def _push(self, bound: float, prefix: Index, listed: frozenset[bytes] = frozenset()) -> None:
+        node = _Node(max(bound, self._active), next(self._serials), prefix, listed)
+        heapq.heappush(self._open, node)
+
+    def _leaf(self, supports: Index) -> float:
+        supports = np.sort(supports)
+        key = supports.tobytes()
+        if key not in self._leaves:
+            self._leaves[key] = self.polytopes.bound(self._first, self._q, supports, self.value)
+            if self._leaves[key] < self.value:
+                self._improve(self._leaves[key])
+        return self._leaves[key]
+
+    def _improve(self, bound: float) -> None:
+        """Only the bound is wanted of this tree, and none can pass a leaf's."""
+        self.value = bound
+
+
+class Search(_Tree):
+    """`point` has always passed the check, so `run` may be stopped by any exception.
+
+    `pause` is called every few milliseconds.
+    """
+
+    def __init__(
+        self, anchored: AnchoredCritic, geometry: Geometry, pause: Callable[[], None]
+    ) -> None:
+        critic, s = anchored.critic, anchored.critic.sparsity
+        start = np.ascontiguousarray(critic.start[geometry.order[0]], float)
+        spread = np.abs(start[:s]) @ geometry.half[0] + geometry.reach(0, start[None])[0]
+        lowest = start[:s] @ geometry.middle[0] - spread
+        self._anchored, self.point = anchored, plain_point(anchored)
+        self._plain_value = critic.objective(self.point)
+        self._range = max(self._plain_value - lowest, 0.0)
+        super().__init__(Polytopes(geometry, pause), 0, start, lowest, self._plain_value, 0.0)
+        self._keep(self.point)
+
+    def offer(self, point: CriticPoint) -> bool:
+        """Keep the point if it is better. False if it fails the check."""
+        critic = self._anchored.critic
+        if critic.violation(point) is not None:
+            return False
+        if critic.objective(point) < self.value:
+            self._keep(point)
+        return True
 
     def live_features(self) -> Mask:
         """(H, d): the best point has the feature at that step, or a better one might."""
@@ -89,151 +185,21 @@ class Search:
         if min(self._closed, self._active) < self.value - 5 * self._gap:
             return np.ones_like(live)
         for node in self._open:
-            if node.bound < self.value - self._gap:
+            if not self._settled(node.bound):
                 live[len(node.prefix) :] = True
                 for h, support in enumerate(node.prefix):
-                    live[h, self.geometry.order[h, support[support >= 0]]] = True
+                    live[h, self.polytopes.geometry.order[h, support[support >= 0]]] = True
         return live
 
-    def offer(self, point: CriticPoint) -> bool:
-        """Keep the point if it is better. False if it fails the check."""
-        critic = self._anchored.critic
-        if critic.violation(point) is not None:
-            return False
-        if (value := critic.objective(point)) < self.value:
-            self.point, self.value = point, value
-        return True
+    def _keep(self, point: CriticPoint) -> None:
+        self.point, self.value = point, self._anchored.objective(point)
+        # A fifth of the gap that a proof may leave, and less where all the values are small.
+        size = max(abs(self.value), min(1.0, self._plain_value - self.value))
+        self._gap = 2e-7 * max(size, 1e-6 * min(1.0, self._range))
 
-    def run(self, pause: Callable[[], None]) -> None:
-        """Search to the end, calling `pause` every few milliseconds."""
-        self._pause = pause
-        while self._open and self._open[0].bound < self.value - self._gap:
-            if len(self._open) > _MAX_OPEN_NODES:
-                raise OutOfReach(f"the search holds over {_MAX_OPEN_NODES:,} nodes; lower --alpha")
-            self._active = self._open[0].bound
-            node = heapq.heappop(self._open)
-            self.nodes += 1
-            if len(node.prefix) == self._horizon:
-                self._set_aside(max(node.bound, self._leaf(node.prefix)))
-            else:
-                self._expand(node)
-            self._active = math.inf
-
-    def _set_aside(self, bound: float) -> None:
-        self._closed = min(self._closed, bound)
-
-    def _expand(self, node: _Node) -> None:
-        depth = len(node.prefix)
-        while True:
-            bound, constant, tangent = self._relax(node.prefix)
-            before = self._active = max(self._active, bound)
-            if before >= self.value - self._gap:
-                return self._set_aside(before)
-            q = self._direction(depth - 1, tangent)
-            first, least, supports = self._sweep(depth, q, self.value - self._gap - constant)
-            if depth:
-                self._cut(depth - 1, tangent, least)
-            before = max(before, constant + first) if not depth else before
-            self._active = max(before, constant + least)
-            if self._active < self.value - self._gap:
-                self._leaf(np.concatenate([node.prefix, supports]))
-            if self._active >= self.value - self._gap:
-                return self._set_aside(self._active)
-            if self._active - before < _GOOD_SWEEP * (self.value - before):
-                return self._branch(node, q, constant)
-
-    def _relax(self, prefix: Index) -> tuple[float, float, Array]:
-        """The prefix's bound, and a tangent to its value: constant + direction·w_next."""
-        if not len(prefix):
-            return -math.inf, 0.0, self._start
-        h = len(prefix) - 1
-        bound = self._bound(prefix)
-        tangent = self._chain.tangents[h].copy()
-        constant = bound - self._chain.facts[TERMINAL] + tangent @ self.geometry.offset[h]
-        return bound, constant, tangent
-
-    def _bound(self, prefix: Index) -> float:
-        chain, last = self._chain, len(prefix) - 1
-        chain.supports[: last + 1] = prefix
-        chain.facts[WORK] += _CALL
-        self._pause()
-        bound = bound_chain(
-            self.geometry, self._cuts, chain, 0, last, self._start, self.value, 0.0, _STIFFNESS
-        )
-        if bound == -math.inf:
-            raise OutOfReach(collinear(last))
-        return bound
-
-    def _direction(self, h: int, tangent: Array) -> Array:
-        """What a tangent in c_h asks of w_{h+1}."""
-        return tangent @ self.geometry.slope[h] if h >= 0 else self._start
-
-    def _cut(self, h: int, tangent: Array, least: float) -> None:
-        if tangent.any():
-            self._cuts.add(h, tangent, least + tangent @ self.geometry.offset[h])
-
-    def _scan(self, h: int, q: Array, capacity: int, ceiling: float) -> tuple[Scan, float]:
-        """The best supports under the ceiling, and a bound on all the others."""
-        chain, slack = self._chain, self._gap / (4 * self._horizon)
-        scan = Scan.begin(capacity, chain.supports.shape[1], len(q), ceiling, slack)
-        chain.facts[WORK] += _CALL
-        done = False
-        while not done:
-            self._pause()
-            until = self.work + _SLICE
-            done = advance(self.geometry, self._cuts, chain, scan, self._leaders[h], h, q, until)
-        if scan.levels[CEILING] == -math.inf:
-            raise OutOfReach(collinear(h))
-        return scan, scan.levels[CEILING] - slack
-
-    def _sweep(self, depth: int, q: Array, enough: float) -> tuple[float, float, Index]:
-        """Bounds on q·w_depth before and after refining the polytopes, and likely supports."""
-        path = []
-        for h in range(depth, self._horizon):
-            scan, least = self._scan(h, q, 1, math.inf)
-            path.append((h, q, scan, least))
-            if h == depth and least >= enough:
-                break
-            q = self._direction(h, scan.tangent[:-1])
-        for h, q, scan, old in reversed(path[:-1]):
-            tangent, assumed = scan.tangent[:-1], scan.tangent[-1]
-            if least + tangent @ self.geometry.offset[h] > assumed + self._gap / self._horizon:
-                self._cut(h, tangent, least)
-                old = max(old, self._scan(h, q, 1, math.inf)[1])
-            least = old
-        return path[0][3], least, np.concatenate([scan.supports for _, _, scan, _ in path])
-
-    def _branch(self, node: _Node, q: Array, constant: float) -> None:
-        """Make the likeliest children, and leave the node in the queue to stand for the others."""
-        capacity = _FIRST_CHILDREN + 4 * len(node.listed)
-        ceiling = self.value - self._gap / 2 - constant
-        scan, rest = self._scan(len(node.prefix), q, capacity, ceiling)
-        found, listed = scan.cursor[FOUND], set(node.listed)
-        for bound, support in zip(scan.bounds[:found], np.sort(scan.supports[:found]), strict=True):
-            if support.tobytes() not in listed:
-                listed.add(support.tobytes())
-                self._push(constant + bound, np.concatenate([node.prefix, support[None]]))
-        if found == capacity:
-            self._push(constant + rest, node.prefix, frozenset(listed))
-        else:
-            self._set_aside(constant + rest)
-
-    def _push(self, bound: float, prefix: Index, listed: frozenset[bytes] = frozenset()) -> None:
-        node = _Node(max(bound, self._active), next(self._serials), prefix, listed)
-        heapq.heappush(self._open, node)
-
-    def _leaf(self, supports: Index) -> float:
-        """Bound a full choice of supports, and keep its point if that is the best so far."""
-        supports = np.sort(supports)
-        key = supports.tobytes()
-        if key not in self._leaves:
-            bound = self._leaves[key] = self._bound(supports)
-            if bound < self.value and self._chain.facts[VALUE] < self.value:
-                weights = np.zeros(self.geometry.order.shape)
-                for h, support in enumerate(supports):
-                    chosen = self.geometry.order[h, support[support >= 0]]
-                    weights[h, chosen] = self._chain.weights[h, : len(chosen)]
-                point = self._anchored.point(weights)
-                if not self.offer(point) and (repaired := refit(self._anchored, point)):
-                    self.offer(repaired)
-        return self._leaves[key]
+    def _improve(self, bound: float) -> None:
+        weights = self.polytopes.weights_under(self.value)
+        if weights is not None:
+            point = self._anchored.point(weights)
+            if not self.offer(point) and (repaired := refit(self._anchored, point)):
+                self.offer(repaired)
