@@ -25,9 +25,9 @@ def fixed_point_model(problem: AverageProblem) -> pyo.ConcreteModel:
     """
     c, beta, leak = problem.counts, problem.beta, problem.leak
     pair_of, share = c.pair_of_entry, c.count / c.visits[c.pair_of_entry]
-    best_reward = np.maximum.reduceat(c.reward, c.first_pair[:-1])
-    # The floor gives gain ≥ min maxₐ r. The best state's backup keeps at most 1 − β of its own h.
-    least, most = best_reward.min(), best_reward.max()
+    best_reward = problem.best_reward
+    # The best state's backup keeps at most 1 − β of its own h.
+    least, most = problem.least_gain, best_reward.max()
     kept = (1 - leak) * np.where(problem.usable, 1 - beta, 0)
     big = float(((c.reward - least) / (1 - kept)).max())
     idle = big + most + 5 * leak  # frees an unchosen option's row, with its W and b at 0

@@ -69,7 +69,7 @@ def machine_repair(levels: int = 10) -> TabularMDP:
     """A machine earns less as it wears: run it, run it hard, service it or replace it."""
     wear = np.arange(levels)[:, None, None]
     moves = np.array([[0, 1, 2], [0, 1, levels], [-2, -1, 0], [-levels] * 3])
-    chances = [[0.8, 0.15, 0.05], [0.6, 0.3, 0.1], [0.3, 0.4, 0.3], [1, 0, 0]]
+    chances = np.array([[0.8, 0.15, 0.05], [0.6, 0.3, 0.1], [0.3, 0.4, 0.3], [1, 0, 0]])
     health = 1 - (wear[:, 0] / (levels - 1)) ** 2
     rewards = health * [0.5, 0.7, 0.1, 0] + [0.3, 0.3, 0.2, 0]
     return _from_outcomes(np.clip(wear + moves, 0, levels - 1), chances, rewards)

@@ -174,7 +174,7 @@ def average(
         delta=delta,
         reward_range=log.reward_range,
         transitions=log.counts.total,
-        error=log.reward_unit * (values.high - values.low),
+        error=log.reward_unit * values.width,
         tolerance=log.reward_unit * problem.tolerance(),
         solver=result.solver,
         seconds=clock.elapsed,

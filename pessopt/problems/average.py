@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy import sparse
 
 from pessopt.arrays import Array, Index, Mask
 from pessopt.errors import require
@@ -47,6 +48,18 @@ class Counts:
     @property
     def pair_of_entry(self) -> Index:
         return np.repeat(np.arange(len(self.visits)), np.diff(self.first_entry))
+
+    def links(self) -> sparse.csr_array:
+        """(S, S): how often each state led to each other, by any action."""
+        ends = self.state[self.pair_of_entry], self.successor
+        return sparse.csr_array((self.count, ends), (self.n_states, self.n_states))
+
+    def expected(self, values: Array) -> Array:
+        """Each pair's mean of `values` over its logged successors, or 0 if it has none."""
+        totals = np.bincount(
+            self.pair_of_entry, self.count * values[self.successor], len(self.visits)
+        )
+        return totals / np.maximum(self.visits, 1)
 
     def entries(self, pair: int) -> range:
         return range(self.first_entry[pair], self.first_entry[pair + 1])
@@ -92,6 +105,10 @@ class Values:
     high: float
     choice: Index  # the greedy pair of each state
 
+    @property
+    def width(self) -> float:
+        return self.high - self.low
+
 
 @dataclass(frozen=True, eq=False)
 class AverageProblem:
@@ -123,6 +140,16 @@ class AverageProblem:
         n = self.counts.visits
         least = np.ceil(self.usable * self.alpha * n / np.maximum(n - 1, 1))
         return np.where(self.usable, np.clip(least, 1, n), 0).astype(np.int64)
+
+    @cached_property
+    def best_reward(self) -> Array:
+        """maxₐ r(s, a) in each state."""
+        return np.maximum.reduceat(self.counts.reward, self.counts.first_pair[:-1])
+
+    @cached_property
+    def least_gain(self) -> float:
+        """What backing up min V everywhere earns, and so a lower bound on (1 − γ)·min V*."""
+        return float(self.best_reward.min())
 
     def objective(self, point: Values) -> float:
         return -point.low

@@ -25,7 +25,7 @@ class Pairs(NamedTuple):
     first_pair: Index
     first_entry: Index
     successor: Index
-    count: Index
+    samples: Index  # of each successor
     visits: Index
     clipped_count: Index
     beta: Array
@@ -65,9 +65,9 @@ def quantile_state(pairs: Pairs, pair: int, h: Array) -> int:
             if above != FLOOR and at(h, j) >= at(h, above):
                 continue
             if cap == FLOOR or at(h, j) > at(h, cap):
-                cap, tied = j, pairs.count[entry]
+                cap, tied = j, pairs.samples[entry]
             elif at(h, j) == at(h, cap):
-                tied += pairs.count[entry]
+                tied += pairs.samples[entry]
         mass += tied
     return cap
 
@@ -88,12 +88,12 @@ def advantage(
     mean = variance = zero = t - t
     for entry in range(pairs.first_entry[pair], pairs.first_entry[pair + 1]):
         value = at(h, pairs.successor[entry])
-        mean = mean + (value if value < t else t) * pairs.count[entry]
+        mean = mean + (value if value < t else t) * pairs.samples[entry]
     mean = mean / n
     for entry in range(pairs.first_entry[pair], pairs.first_entry[pair + 1]):
         value = at(h, pairs.successor[entry])
         deviation = (value if value < t else t) - mean
-        variance = variance + deviation * deviation * pairs.count[entry]
+        variance = variance + deviation * deviation * pairs.samples[entry]
     by_variance, by_span = math.sqrt(variance * beta / n), t * beta
     tilt = beta / float(by_variance) if by_variance > by_span else 0.0
     future = mean - (by_variance if by_variance > by_span else by_span) - 5 / pairs.total

@@ -38,7 +38,9 @@ class Bellman:
 
     def linearise(self, strategy: Strategy, h: Array) -> tuple[Array, Chain]:
         chain = empty_chain(self.pairs.first_entry, strategy.choice)
-        return _linearise(self.pairs, strategy, h, int(rounded(h).argmin()), chain), chain
+        # Of the states that tie for min V, the one that is rising least will stay lowest.
+        lowest = int(np.where(rounded(h) == 0, strategy.residual, np.inf).argmin())
+        return _linearise(self.pairs, strategy, h, lowest, chain), chain
 
     def rounding(self, h: Array) -> float:
         """An allowance for the rounding in each entry of a residual near the fixed point."""
@@ -55,7 +57,7 @@ class Bellman:
 @kernel
 def _ceilings(pairs: Pairs, h: Array) -> Array:
     """Above each pair's backup, and far cheaper: r + p·h, with room for rounding."""
-    first_entry, successor, count = pairs.first_entry, pairs.successor, pairs.count
+    first_entry, successor, count = pairs.first_entry, pairs.successor, pairs.samples
     ceilings = np.empty(len(pairs.reward))
     for pair in range(len(ceilings)):
         total = 0.0
@@ -111,7 +113,7 @@ def _linearise(pairs: Pairs, strategy: Strategy, h: Array, lowest: int, chain: C
             if j == cap:
                 cap_slot = slot
             elif at(h, j) < at(h, cap):
-                share = pairs.count[entry] / pairs.visits[pair]
+                share = pairs.samples[entry] / pairs.visits[pair]
                 chain.probability[slot] = share * (1 - tilt * (float(at(h, j)) - mean))
                 to_cap -= chain.probability[slot]
         chain.probability[cap_slot] = to_cap

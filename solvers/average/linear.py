@@ -55,7 +55,7 @@ def occupancy(chain: Chain, leak: float) -> Array:
     uniform = np.full(size, 1 / size)
     system = _system(chain, leak).T.tocsr()
     shares = np.maximum(uniform + _solve(system, leak * uniform - system @ uniform, 1e-10), 0)
-    return shares / float(shares.sum())
+    return np.asarray(shares / shares.sum())
 
 
 def _system(chain: Chain, leak: float) -> sparse.csr_array:

@@ -36,7 +36,7 @@ class WorstCase(NamedTuple):
 def worst_gain(
     balls: Balls, successor: Index, reward: Array, leak: float, clock: Clock
 ) -> WorstCase:
-    """For h ≥ 0, the least of r + γ·min P·h − h bounds the gain; Newton's method finds the best h."""
+    """Any h ≥ 0 proves the least of r + γ·min P·h − h. Newton steps find the best h."""
     first, spare = balls.first.astype(np.uint32), balls.first[1:] - 1
 
     def linearise(h: Array) -> tuple[Array, Chain]:

@@ -8,8 +8,10 @@ from pessopt.solvers.average import strategy, sweeps
 from pessopt.solvers.certify import certify
 from pessopt.solvers.options import Options
 
+_DEFAULTS = Options()
 
-def solve_average(problem: AverageProblem, options: Options = Options()) -> Result[Values]:
+
+def solve_average(problem: AverageProblem, options: Options = _DEFAULTS) -> Result[Values]:
     """Every method has a point, and a bracket that one more application of F gave it."""
     require_choice("--formulation", options.formulation or "cone", ["cone"])
     clock = Clock(options.time_limit)

@@ -3,7 +3,6 @@
 import math
 
 import numpy as np
-from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from pessopt.errors import require
@@ -21,8 +20,7 @@ def has_trap(counts: Counts) -> bool:
     """Whether the log shows two places to stay in, where one never leads to the other."""
     pair = counts.pair_of_entry
     source = counts.state[pair]
-    links = sparse.csr_array((counts.count, (source, counts.successor)), (counts.n_states,) * 2)
-    _, component = connected_components(links, connection="strong")
+    _, component = connected_components(counts.links(), connection="strong")
     exits = np.bincount(pair, component[source] != component[counts.successor], len(counts.visits))
     return len(np.unique(component[counts.state[exits == 0]])) > 1
 

@@ -30,16 +30,11 @@ def bound_gain(counts: Counts, choice: Index, delta: float, clock: Clock) -> Gai
     leak = 1 / counts.total
     worst = worst_gain(balls, successor, reward, leak, clock)
 
-    h, visits = worst.relative, counts.visits[choice]
-    futures = counts.count * h[counts.successor]
-    logged = np.bincount(counts.pair_of_entry, futures, len(counts.visits))[choice]
+    h = worst.relative
     # A state that was never left might have been as good as the best.
-    hoped = np.where(
-        visits > 0, counts.reward[choice] + logged / np.maximum(visits, 1), 1 + h.max()
-    )
-    charges = occupancy(worst.chain, leak) * np.maximum(
-        hoped - reward - worst.chain.matrix() @ h, 0
-    )
+    logged = np.where(counts.visits > 0, counts.reward + counts.expected(h), 1 + h.max())[choice]
+    charges = np.maximum(logged - reward - worst.chain.matrix() @ h, 0)
+    charges *= occupancy(worst.chain, leak)
     shares = charges / (charges.sum() or 1.0)
 
     order = np.lexsort((-shares, np.isfinite(balls.radius)))
