@@ -6,7 +6,6 @@ reachable point where that pattern is optimal. No objective is used, so nothing 
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cache
 from itertools import combinations
 from math import comb
@@ -14,54 +13,12 @@ from math import comb
 import numpy as np
 
 from pessopt.arrays import Array, Index
-from pessopt.errors import require
-from pessopt.models.bilevel_patterns import Pattern, pattern_forms, sign_vectors, targets
+from pessopt.models.bilevel_patterns import pattern_forms, sign_vectors, targets
 from pessopt.problems.critic import CriticProblem
-from pessopt.solvers.bilevel.patterns import SINGULAR, Domain, list_patterns, locate
+from pessopt.solvers.bilevel.forms import Domain
+from pessopt.solvers.bilevel.regions import Lister, Regions, Slice
 
-_HALVINGS = 12
 _ROUNDING = 1e-13  # of a cost or a squared distance, relative to the squares that it came from
-
-
-@dataclass(frozen=True, eq=False)
-class Regions:
-    """Parallel arrays, an entry for each region. Forms act on (u, 1)."""
-
-    keys: Index  # as `list_patterns` writes them
-    centres: Array  # (R, s, s + 1)
-    costs: Array  # (R, s + 1, s + 1)
-    hulls: Array  # (R, 2, s)
-
-    def __getitem__(self, index: Index) -> "Regions":
-        return Regions(self.keys[index], self.centres[index], self.costs[index], self.hulls[index])
-
-    @staticmethod
-    def joined(parts: list["Regions"]) -> "Regions":
-        columns = zip(*((p.keys, p.centres, p.costs, p.hulls) for p in parts), strict=True)
-        return Regions(*map(np.concatenate, columns))
-
-    @property
-    def supports(self) -> Index:
-        """(R, s); padding points at feature 0, where its centre adds nothing."""
-        return np.maximum(self.keys[:, : self.hulls.shape[2]], 0)
-
-    def pattern(self, r: int) -> Pattern:
-        key, s = self.keys[r].tolist(), self.hulls.shape[2]
-        support = tuple(j for j in key[:s] if j >= 0)
-        return Pattern(support, tuple(key[2 * s :]), tuple(filter(None, key[s : 2 * s])))
-
-
-@dataclass(frozen=True, eq=False)
-class Slice:
-    support: Index
-    lift: Array  # w[support] = lift·u
-    domain: Domain
-
-    def embedding(self, d: int) -> Array:
-        """(d + 1, s + 1): takes (u, 1) to (w, 1)."""
-        embedding = np.zeros((d + 1, len(self.support) + 1))
-        embedding[self.support, :-1], embedding[d, -1] = self.lift, 1.0
-        return embedding
 
 
 class Stage:
@@ -128,7 +85,7 @@ def chart(problem: CriticProblem, stages: list[Stage]) -> Iterator[float]:
     nothing = Domain(np.zeros(s), np.zeros(s), np.empty((0, s + 1)), np.zeros(s), 0.0)
     following = [_with_slack(Slice(np.arange(s), np.zeros((s, s)), nothing), problem, horizon)]
     for h in reversed(range(horizon)):
-        lister = _Lister(problem, h)
+        lister = Lister(problem, h)
         parts = []
         for k, slice_ in enumerate(following):
             parts.append(lister.regions(slice_))
@@ -182,56 +139,3 @@ def _with_slack(slice_: Slice, problem: CriticProblem, h: int) -> Slice:
     sizes = np.sort(np.abs(targets(problem, h - 1) @ slice_.embedding(d)) @ corner)
     slack = _ROUNDING * float((sizes[: n - problem.trim] ** 2).sum()) / n
     return Slice(slice_.support, slice_.lift, slice_.domain._replace(slack=slack))
-
-
-class _Lister:
-    """Finds one step's regions on slice after slice, reusing its buffers."""
-
-    def __init__(self, problem: CriticProblem, h: int) -> None:
-        (n, d), s = problem.shape, problem.sparsity
-        self._problem, self._h, self._l1 = problem, h, float(problem.steps[h].l1)
-        self._Z = np.ascontiguousarray(problem.steps[h].Z.dense() / np.sqrt(n))
-        self._Y = targets(problem, h) / np.sqrt(n)
-        sizes = range(s, 0, -1) if np.isfinite(self._l1) else [s]
-        self._supports = np.array(
-            [(*support, *[-1] * (s - k)) for k in sizes for support in combinations(range(d), k)]
-        )
-        self._faces = sign_vectors(s)
-        self._allocate(1024)
-
-    def _allocate(self, size: int) -> None:
-        s = self._problem.sparsity
-        self._keys = np.empty((size, 2 * s + self._problem.trim), np.int64)
-        self._centres, self._costs = np.empty((size, s, s + 1)), np.empty((size, s + 1, s + 1))
-
-    def regions(self, slice_: Slice) -> Regions:
-        problem, domain = self._problem, slice_.domain
-        Y = self._Y @ slice_.embedding(problem.shape[1])
-        data = (self._Z, Y, self._supports, self._faces, float(problem.ridge), self._l1, domain)
-        while (count := list_patterns(*data, self._keys, self._centres, self._costs)) == len(
-            self._keys
-        ):
-            self._allocate(8 * count)
-        require(
-            count != SINGULAR,
-            f"at step {self._h + 1} some features are collinear on the kept episodes, so the "
-            "centre is not unique; raise --ridge or use --coupling anchored",
-        )
-        hulls = np.empty((count, 2, problem.sparsity))
-        hulls[:, 0], hulls[:, 1] = np.inf, -np.inf
-        listed = Regions(self._keys[:count], self._centres[:count], self._costs[:count], hulls)
-        locate(listed.centres, listed.costs, self._l1, domain, _HALVINGS, hulls)
-        return _distinct(listed[np.flatnonzero(hulls[:, 0, 0] < np.inf)])
-
-
-def _distinct(regions: Regions) -> Regions:
-    """Keep one of the patterns that repeated rows or empty features make the same."""
-    if len(regions.keys) == 0:
-        return regions
-    s = regions.hulls.shape[2]
-    used = np.where(regions.centres.any(axis=2), regions.keys[:, :s], -1)
-    forms = np.column_stack([a.reshape(len(used), -1) for a in (regions.centres, regions.costs)])
-    forms = np.round(forms / np.maximum(np.abs(forms).max(axis=0), 1e-300), 13) + 0.0
-    rows = np.column_stack([used, regions.keys[:, s : 2 * s], forms])
-    first = {row.tobytes(): r for r, row in reversed(list(enumerate(rows)))}
-    return regions[np.sort(list(first.values()))]

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from pessopt.arrays import Array
-from pessopt.solvers.bilevel.atlas import Slice, Stage
+from pessopt.solvers.bilevel.atlas import Stage
 from pessopt.solvers.bilevel.forms import widest
-from pessopt.solvers.bilevel.relaxation import Chain, relax, rival_cut
+from pessopt.solvers.bilevel.regions import Slice
+from pessopt.solvers.bilevel.relaxation import FEASIBLE, Chain, relax
 from pessopt.solvers.bilevel.simplex import Basis, empty_basis, lagrangian
 from pessopt.solvers.jit import kernel
 
-_TOLERANCE = 1e-10  # on a cut, as a share of the weights' size
-_MARGIN = 1e-9  # how far inside its patterns' regions a point is placed, likewise
+_BOXES_PER_ATTEMPT = 8  # at finding a feasible point
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,17 +80,28 @@ def joined(head: Chain, tail: Chain) -> Chain:
     return Chain(*map(np.concatenate, zip(head, tail, strict=True)))
 
 
-def settle(chain: Chain, cutoff: float, gap: float, budget: int) -> Settled:
-    """Search up to `budget` boxes for the chain's optimum, within `gap`, if it is below `cutoff`."""
+def settle(chain: Chain, cutoff: float, gap: float, budget: int, whole: bool) -> Settled:
+    """Search up to `budget` boxes for the chain's optimum, within `gap`, if it is below `cutoff`.
+
+    A chain that is not `whole` stops at the first point that shows it cannot be discarded.
+    """
     n = len(chain.objective)
     x, minorant = np.zeros(n), np.zeros(chain.rows.shape[1])
-    bound, value, nodes = _branch(chain, empty_basis(n), cutoff, gap, budget, x, minorant)
+    enough = -np.inf if whole else cutoff - gap
+    bound, value, nodes = _branch(chain, empty_basis(n), cutoff, enough, gap, budget, x, minorant)
     return Settled(bound, value if value < cutoff else np.inf, x, minorant, nodes)
 
 
 @kernel
 def _branch(
-    chain: Chain, basis: Basis, best: float, gap: float, budget: int, x: Array, minorant: Array
+    chain: Chain,
+    basis: Basis,
+    best: float,
+    enough: float,
+    gap: float,
+    budget: int,
+    x: Array,
+    minorant: Array,
 ) -> tuple[float, float, int]:
     n, s = len(x), len(minorant) - 1
     boxes, bounds = np.empty((budget + 2, 2, n)), np.empty(budget + 2)
@@ -99,32 +110,29 @@ def _branch(
     for j in range(n):
         boxes[0, 0, j], boxes[0, 1, j] = chain.lower[j], chain.upper[j]
         size = max(size, -chain.lower[j], chain.upper[j])
-    tolerance, bounds[0] = _TOLERANCE * size, -np.inf
+    bounds[0] = minorant[s] = -np.inf
     count, nodes, closed = 1, 0, np.inf
     while True:
         k = 0
         for other in range(count):
             if bounds[other] < bounds[k]:
                 k = other
-        if bounds[k] >= best - gap or nodes == budget:
+        if bounds[k] >= best - gap or best < enough or nodes == budget:
             return min(bounds[k], closed), best, nodes
         box = boxes[k]
-        bound, met = relax(chain, basis, box, best - gap, tolerance, 0.0, scratch)
+        bound, link = relax(chain, basis, box, best - gap, size, np.bool_(False), scratch)
         if nodes == 0 and bound > -np.inf:
             minorant[s] = lagrangian(basis, chain.objective, box[0], box[1], n - s)
             for i in range(s):
                 minorant[i] = basis.work[n - s + i]
-        elif nodes == 0:
-            minorant[s] = -np.inf
         nodes += 1
-        bound, link = max(bound, bounds[k]), -1
-        if bound < best - gap:
-            link = rival_cut(chain, basis, box, tolerance, 1e-300, scratch)[1]
+        bound = max(bound, bounds[k])
+        if bound < best - gap and (link < 0 or nodes % _BOXES_PER_ATTEMPT == 1):
             for j in range(n):
                 relaxed[j] = basis.x[j]
-            if relax(chain, basis, box, best, tolerance, _MARGIN * size, scratch)[1]:
+            if relax(chain, basis, box, best, size, np.bool_(True), scratch)[1] == FEASIBLE:
                 best = _keep(chain.objective, basis.x, best, x)
-            if met and link < 0 and bound < best - gap:  # a tie that no margin fits inside
+            if link == FEASIBLE and bound < best - gap:  # a tie that no margin fits inside
                 best = _keep(chain.objective, relaxed, best, x)
         if bound >= best - gap or link < 0:
             closed, bounds[k] = min(closed, bound), np.inf

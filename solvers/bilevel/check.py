@@ -48,15 +48,16 @@ class ExactCritic:
         return None
 
 
-def backward_pass(problem: CriticProblem) -> CriticPoint:
-    """Every step's weights at its centre: a point of every exact critic."""
+def backward_pass(problem: CriticProblem) -> CriticPoint | None:
+    """Every step's weights at its centre: a feasible point, if the oracle proves each quickly."""
     weights, trimmed = np.zeros((problem.horizon + 1, problem.shape[1])), []
     for h in reversed(range(problem.horizon)):
         regression = problem.regression(h, weights[h + 1])
-        oracle = solve_regression(regression, _PROOF)
+        oracle = solve_regression(regression, Options("auto", threads=1))
         if oracle.interrupted:
             raise KeyboardInterrupt
-        assert oracle.point is not None  # zero is always a point
+        if oracle.status != "optimal" or oracle.point is None:
+            return None
         weights[h] = oracle.point.weights
         trimmed.append(regression.trimmed(oracle.point))
     return CriticPoint(weights[:-1], weights[:-1].copy(), tuple(reversed(trimmed)))

@@ -3,6 +3,8 @@
 `centres[p]` (s, s + 1) and `costs[p]` (s + 1, s + 1) are pattern p's forms on (u, 1).
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from pessopt.arrays import Array
@@ -10,6 +12,16 @@ from pessopt.solvers.jit import kernel
 
 INSIDE = 1 + 1e-10  # a centre within this multiple of the ℓ1 radius counts as in the ball
 OUTSIDE = 1 + 1e-7  # and only one beyond this multiple is ruled out
+
+
+class Domain(NamedTuple):
+    """The next step's weights on one slice: a box, cut by `rows`·(u, 1) ≤ 0."""
+
+    lower: Array
+    upper: Array
+    rows: Array
+    pull: Array  # the targets' mean square moves by Σ pull·δ²
+    slack: float  # what rounding can do to a cost
 
 
 @kernel

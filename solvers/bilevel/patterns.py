@@ -1,6 +1,4 @@
-"""List a regression's patterns over one slice, and find where each can be the optimum."""
-
-from typing import NamedTuple
+"""List the patterns of a regression that can be optimal somewhere on one slice."""
 
 import numpy as np
 
@@ -8,25 +6,16 @@ from pessopt.arrays import Array, Index
 from pessopt.solvers.bilevel.forms import (
     INSIDE,
     OUTSIDE,
+    Domain,
     ceiling,
     cost_at,
     l1_range,
     least_excess,
-    widest,
 )
 from pessopt.solvers.jit import kernel
 
-SINGULAR = -1
-
-
-class Domain(NamedTuple):
-    """The next step's weights on one slice: a box, cut by `rows`·(u, 1) ≤ 0."""
-
-    lower: Array
-    upper: Array
-    rows: Array
-    pull: Array  # the targets' mean square moves by Σ pull·δ²
-    slack: float  # what rounding can do to a cost
+MOST_PATTERNS = 2_000_000  # examined on one slice
+SINGULAR, TOO_MANY = -1, -2
 
 
 @kernel
@@ -44,7 +33,8 @@ def list_patterns(
 ) -> int:
     """Write the patterns that the cheapest so far does not beat on the whole box; return how many.
 
-    Z and Y are divided by √N. Short supports come last, padded with −1, and matter only on faces.
+    Z and Y are divided by √N. The listing is quickest when the likeliest support and the largest
+    residuals come first. Short supports come last, padded with −1, and matter only on faces.
     `keys[p]` is the support, the face's signs (zeros inside the ball), then the trimmed rows.
     A count that equals the buffers' length means that they were too short.
     """
@@ -54,83 +44,134 @@ def list_patterns(
     for i in range(s):
         mid[i] = (domain.upper[i] + domain.lower[i]) / 2
         half[i] = (domain.upper[i] - domain.lower[i]) / 2
-    # Kept rows are only ever added, since subtracting a huge outlier would ruin the sum.
-    data, after, before = np.empty((n, m)), np.zeros((n + 1, m, m)), np.empty((trim + 1, m, m))
-    trimmed = np.empty(trim + 1, np.int64)  # from position 1
-    gram, roof, work = np.empty((m, m)), np.empty((s + 1, s + 1)), np.empty((2, s + 1))
-    count, best, binds = np.int64(0), np.inf, False
+    # Depth first over the trimmed rows. At depth k, `before[k]` sums the kept rows that precede
+    # `trimmed[k]`. Rows are only ever added, since subtracting a huge outlier would ruin the sum.
+    data, after, before = np.empty((n, m)), np.zeros((n + 1, m, m)), np.zeros((trim + 1, m, m))
+    trimmed, last = np.empty(trim + 1, np.int64), np.empty(trim + 1, np.int64)
+    gram, roof, work = np.empty((m, m)), np.empty((s + 1, s + 1)), np.empty((2, s + trim + 1))
+    count, examined, best, binds = np.int64(0), 0, np.inf, False
     for t in range(len(supports)):
         short = supports[t, s - 1] < 0
         if short and not binds:
             break
-        for row in range(n - 1, -1, -1):
-            for i in range(m):
-                if i >= s:
-                    data[row, i] = Y[row, i - s]
-                else:
-                    data[row, i] = Z[row, supports[t, i]] if supports[t, i] >= 0 else 0.0
-            for i in range(m):
-                for j in range(m):
-                    after[row, i, j] = after[row + 1, i, j] + data[row, i] * data[row, j]
-        before.fill(0.0)
-        for k in range(trim + 1):
-            trimmed[k] = k - 1
+        _gather(Z, Y, supports, t, data, after)
+        k, trimmed[0] = 0, -1
         while True:
             for i in range(m):
                 for j in range(m):
-                    gram[i, j] = before[trim, i, j] + after[trimmed[trim] + 1, i, j]
+                    gram[i, j] = before[k, i, j] + after[trimmed[k] + 1, i, j]
             for i in range(s):
                 gram[i, i] += ridge if supports[t, i] >= 0 else 1.0
             if not _sweep(gram, work):
                 return SINGULAR
+            excess = 0.0
             for face in range(-1, len(faces)):
+                examined += 1
+                if examined > MOST_PATTERNS:
+                    return TOO_MANY
                 if count == len(keys):
                     return int(count)
                 if not _write(
                     gram, supports, t, faces, face, l1, work, keys, centres, costs, count
                 ):
                     continue
+                if best < np.inf:
+                    excess = least_excess(costs, count, roof, mid, half) - domain.slack
+                if k < trim:
+                    break
                 least = most = 0.0
                 if l1 < np.inf:
                     least, _, most = l1_range(centres, count, mid, half)
-                beaten = (
-                    best < np.inf and least_excess(costs, count, roof, mid, half) > domain.slack
-                )
-                if not beaten and least <= l1 * OUTSIDE and not (short and face < 0):
+                if excess <= 0 and least <= l1 * OUTSIDE and not (short and face < 0):
                     cost = cost_at(costs, count, mid)
                     if cost < best and ceiling(
                         centres, costs, count, mid, half, domain.pull, l1, roof
                     ):
                         best = cost
-                    for k in range(trim):
-                        keys[count, 2 * s + k] = trimmed[k + 1]
+                    for i in range(trim):
+                        keys[count, 2 * s + i] = trimmed[i + 1]
                     count += 1
-                if face < 0 and (beaten or most <= l1 * INSIDE):
+                if face < 0 and (excess > 0 or most <= l1 * INSIDE):
                     break  # the faces cost more still, or are never reached
                 binds = True
-            if not _next_rows(trimmed, before, data):
+            if k < trim:
+                k += 1
+                trimmed[k] = trimmed[k - 1] + 1
+                last[k] = _last_start(gram, data, trimmed[k], trim - k + 1, excess, mid, half, work)
+                for i in range(m):
+                    for j in range(m):
+                        before[k, i, j] = before[k - 1, i, j]
+                if trimmed[k] <= last[k]:
+                    continue
+            while k > 0 and trimmed[k] >= last[k]:
+                k -= 1
+            if k == 0:
                 break
+            for i in range(m):
+                for j in range(m):
+                    before[k, i, j] += data[trimmed[k], i] * data[trimmed[k], j]
+            trimmed[k] += 1
     return int(count)
 
 
 @kernel
-def _next_rows(trimmed: Index, before: Array, data: Array) -> bool:
-    """Step to the next set of rows. `before[k]` sums the kept rows that precede `trimmed[k]`."""
-    (n, m), trim = data.shape, len(trimmed) - 1
-    k = trim
-    while k > 0 and trimmed[k] == n - 1 - trim + k:
-        k -= 1
-    if k == 0:
-        return False
-    for i in range(m):
-        for j in range(m):
-            total = before[k, i, j] + data[trimmed[k], i] * data[trimmed[k], j]
-            for later in range(k, trim + 1):
-                before[later, i, j] = total
-    first = trimmed[k] + 1
-    for later in range(k, trim + 1):
-        trimmed[later] = first + later - k
-    return True
+def _gather(Z: Array, Y: Array, supports: Index, t: int, data: Array, after: Array) -> None:
+    """Set `data` to [Z on support t, Y], and `after[i]` to the Gram matrix of its rows from i on."""
+    (n, m), s = data.shape, supports.shape[1]
+    for row in range(n - 1, -1, -1):
+        for i in range(s):
+            data[row, i] = Z[row, supports[t, i]] if supports[t, i] >= 0 else 0.0
+        for i in range(s, m):
+            data[row, i] = Y[row, i - s]
+        for i in range(m):
+            for j in range(m):
+                after[row, i, j] = after[row + 1, i, j] + data[row, i] * data[row, j]
+
+
+@kernel
+def _last_start(
+    swept: Array,
+    data: Array,
+    first: int,
+    more: int,
+    excess: float,
+    mid: Array,
+    half: Array,
+    top: Array,
+) -> int:
+    """The last row from which trimming `more` rows could save `excess`; before `first` if none.
+
+    Trimming rows with residuals e and leverages that sum to θ < 1 saves at most ‖e‖²/(1 − θ).
+    """
+    n, s = len(data), len(mid)
+    if not excess > 0:
+        return n - more
+    top.fill(0.0)  # the largest squared residuals and leverages so far, in rising order
+    for row in range(n - 1, first - 1, -1):
+        middle = swing = leverage = 0.0
+        for i in range(s + 1):
+            residual = data[row, s + i]
+            for j in range(s):
+                residual -= data[row, j] * swept[j, s + i]
+            middle += residual * mid[i] if i < s else residual
+            swing += abs(residual) * half[i] if i < s else 0.0
+        for i in range(s):
+            for j in range(s):
+                leverage += data[row, i] * swept[i, j] * data[row, j]
+        square = (abs(middle) + swing) ** 2
+        if square <= top[0, 0] and leverage <= top[1, 0]:
+            continue
+        top[0, 0], top[1, 0] = max(top[0, 0], square), max(top[1, 0], leverage)
+        saving = theta = 0.0
+        for i in range(more):
+            for kind in range(2):
+                if i + 1 < more and top[kind, i] > top[kind, i + 1]:
+                    top[kind, i], top[kind, i + 1] = top[kind, i + 1], top[kind, i]
+            saving += top[0, i]
+            theta += top[1, i]
+        if saving >= excess * (1 - theta - 1e-6):
+            return min(row, n - more)
+    return first - 1
 
 
 @kernel
@@ -199,72 +240,3 @@ def _write(
         for j in range(s + 1):
             costs[p, j, i] += work[1, j] * work[1, i] / stiffness
     return True
-
-
-@kernel
-def locate(
-    centres: Array, costs: Array, l1: float, domain: Domain, depth: int, hulls: Array
-) -> None:
-    """Halve the domain `depth` times, dropping from each cell the patterns that are beaten on it.
-
-    `hulls[p]`, at first empty, grows to the (lower, upper) corners around p's surviving cells.
-    """
-    count, s = len(costs), len(domain.lower)
-    pool = np.empty(count * (depth + 2), np.int64)  # the lists of the cells on the current path
-    spans = np.zeros((depth + 2, 3), np.int64)  # each open cell's list, and its depth
-    lower, upper = np.empty((depth + 2, s)), np.empty((depth + 2, s))
-    mid, half, roof = np.empty(s), np.empty(s), np.empty((s + 1, s + 1))
-    for p in range(count):
-        pool[p] = p
-    for i in range(s):
-        lower[0, i], upper[0, i] = domain.lower[i], domain.upper[i]
-    spans[0, 1] = count
-    top = 0
-    while top >= 0:
-        start, end, level = spans[top, 0], spans[top, 1], spans[top, 2]
-        for i in range(s):
-            mid[i], half[i] = (
-                (upper[top, i] + lower[top, i]) / 2,
-                (upper[top, i] - lower[top, i]) / 2,
-            )
-        if _cut_off(domain.rows, mid, half):
-            top -= 1
-            continue
-        best = np.inf
-        for k in range(start, end):
-            cost = cost_at(costs, pool[k], mid)
-            if cost < best and ceiling(centres, costs, pool[k], mid, half, domain.pull, l1, roof):
-                best = cost
-        stop = end
-        for k in range(start, end):
-            p = pool[k]
-            if best < np.inf and least_excess(costs, p, roof, mid, half) > domain.slack:
-                continue
-            if l1 == np.inf or l1_range(centres, p, mid, half)[0] <= l1 * OUTSIDE:
-                pool[stop] = p
-                stop += 1
-        if stop - end > 1 and level < depth:
-            for i in range(s):
-                lower[top + 1, i], upper[top + 1, i] = lower[top, i], upper[top, i]
-            split = widest(lower[top], upper[top], domain.pull)
-            upper[top, split] = lower[top + 1, split] = mid[split]
-            for cell in range(top, top + 2):
-                spans[cell, 0], spans[cell, 1], spans[cell, 2] = end, stop, level + 1
-            top += 1
-            continue
-        for k in range(end, stop):
-            for i in range(s):
-                hulls[pool[k], 0, i] = min(hulls[pool[k], 0, i], lower[top, i])
-                hulls[pool[k], 1, i] = max(hulls[pool[k], 1, i], upper[top, i])
-        top -= 1
-
-
-@kernel
-def _cut_off(rows: Array, mid: Array, half: Array) -> bool:
-    for k in range(len(rows)):
-        least = rows[k, len(mid)]
-        for i in range(len(mid)):
-            least += rows[k, i] * mid[i] - abs(rows[k, i]) * half[i]
-        if least > 0:
-            return True
-    return False

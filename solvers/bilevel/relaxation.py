@@ -9,7 +9,10 @@ from pessopt.solvers.bilevel.forms import ceiling
 from pessopt.solvers.bilevel.simplex import Basis, lagrangian, pivot, restart
 from pessopt.solvers.jit import kernel
 
+FEASIBLE, UNFINISHED = -1, -2
 _PIVOTS_PER_VARIABLE = 200
+_TOLERANCE = 1e-10  # on a cut, as a share of the weights' size
+_MARGIN = 1e-9  # how far inside its patterns' regions a point is placed, likewise
 
 
 class Chain(NamedTuple):
@@ -40,18 +43,20 @@ def relax(
     basis: Basis,
     box: Array,
     cutoff: float,
-    tolerance: float,
-    margin: float,
+    size: float,
+    inner: bool,
     scratch: Array,
-) -> tuple[float, bool]:
-    """A lower bound over the box, and whether `basis.x` meets every relaxed constraint.
+) -> tuple[float, int]:
+    """A lower bound over the box, and how `basis.x` stands: FEASIBLE, UNFINISHED, or the link
+    whose chosen pattern is beaten there. `size` is the weights' scale.
 
-    With a positive `margin` the rivals' cuts are tangents, not underestimates. The bound then
-    means nothing, but a point that meets them has the chosen patterns winning outright.
+    With `inner` the rivals' cuts are tangents, not underestimates. The bound then means nothing,
+    but a feasible point has the chosen patterns winning by a margin.
     """
     n, lower, upper = len(chain.objective), box[0], box[1]
     restart(basis, chain.objective, lower, upper)
-    met = False
+    tolerance, state = 1e-2 * size, UNFINISHED
+    margin = _MARGIN * size if inner else 0.0
     for _ in range(_PIVOTS_PER_VARIABLE * n):
         value = 0.0
         for j in range(n):
@@ -60,14 +65,21 @@ def relax(
             break
         depth = _convex_cut(chain, basis, box, tolerance)
         if depth == tolerance:
-            depth = rival_cut(chain, basis, box, tolerance, margin, scratch)[0]
-        if depth == tolerance:
-            met = True
-            break
-        if not pivot(basis):
+            depth = _rival_cut(chain, basis, box, tolerance, inner, margin, scratch)[0]
+        if depth > tolerance:
+            if pivot(basis):
+                continue
             proved = lagrangian(basis, np.zeros(n), lower, upper, n) > 0
-            return (np.inf if proved else -np.inf), False
-    return lagrangian(basis, chain.objective, lower, upper, n), met
+            return (np.inf if proved else -np.inf), UNFINISHED
+        # Precision is wasted on a box that will be split anyway.
+        final = tolerance < 2 * _TOLERANCE * size
+        clear = tolerance if final else 30 * tolerance
+        link = _rival_cut(chain, basis, box, clear, np.bool_(True), 0.0, scratch)[1]
+        if link >= 0 or final:
+            state = link
+            break
+        tolerance /= 10
+    return lagrangian(basis, chain.objective, lower, upper, n), state
 
 
 @kernel
@@ -124,24 +136,30 @@ def _convex_cut(chain: Chain, basis: Basis, box: Array, depth: float) -> float:
 
 
 @kernel
-def rival_cut(
-    chain: Chain, basis: Basis, box: Array, depth: float, margin: float, scratch: Array
+def _rival_cut(
+    chain: Chain,
+    basis: Basis,
+    box: Array,
+    depth: float,
+    tangent: bool,
+    margin: float,
+    scratch: Array,
 ) -> tuple[float, int]:
-    """The deepest cut from "the chosen pattern costs no more than a rival", and its link, or −1.
+    """The deepest cut from "the chosen pattern costs no more than a rival", and its link, if any.
 
     Each product in that difference of costs gives way to its convex envelope on the box, whose
-    error shrinks with the square of the width. A positive `margin` takes the box as x alone.
+    error shrinks with the square of the width. A `tangent` takes the box as x alone.
     """
     x, work, s = basis.x, basis.work, chain.rows.shape[1] - 1
     costs, hulls = chain.costs, chain.hulls
     mid, half, roof = scratch[0, :s], scratch[1, :s], scratch[2:]
-    link, chosen = -1, np.int64(0)
+    link, chosen = FEASIBLE, np.int64(0)
     for h in range(len(chain.counts)):
         offset, pull = s * (h + 1), chain.pulls[h]
         for i in range(s):
             low, high = box[0, offset + i], box[1, offset + i]
-            mid[i] = x[offset + i] if margin > 0 else (high + low) / 2
-            half[i] = 0.0 if margin > 0 else (high - low) / 2
+            mid[i] = x[offset + i] if tangent else (high + low) / 2
+            half[i] = 0.0 if tangent else (high - low) / 2
         for rival in range(chosen + 1, chosen + chain.counts[h]):
             near = True
             for i in range(s):

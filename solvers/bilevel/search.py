@@ -2,23 +2,25 @@
 
 import heapq
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import count
 
 import numpy as np
 
-from pessopt.arrays import Array, Index, Mask
+from pessopt.arrays import Array, Index
 from pessopt.problems.critic import CriticPoint
-from pessopt.solvers.bilevel.atlas import Slice, Stage
+from pessopt.solvers.bilevel.atlas import Stage
 from pessopt.solvers.bilevel.chain import Settled, first_link, joined, next_link, settle
 from pessopt.solvers.bilevel.check import ExactCritic, point_of
+from pessopt.solvers.bilevel.regions import Slice
 from pessopt.solvers.bilevel.relaxation import Chain
 
 _GAP = 0.05  # the share of the problem's tolerance that the search leaves open
-_BOXES = 64  # spent on a chain before it is extended or, if whole, put back with four times as many
-_MOST_BOXES = 20_000
+_BOXES = 64  # spent on a chain before it is put back, to be tried with four times as many
+_MOST_BOXES = 16_384  # after which a whole chain's gap stays open
+_MOST_BOXES_UNFINISHED = 256  # after which any other is extended
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +46,7 @@ class _Choices:
 class Search:
     """`point` and `bound` are valid at every moment, so the search can be left at any time.
 
-    `allowed(h, slice)` can confine it: a mask of step h's regions that may follow that slice.
+    `needed` confines it to the supports that hold the given features, a set for each step.
     """
 
     def __init__(
@@ -52,9 +54,9 @@ class Search:
         exact: ExactCritic,
         stages: list[Stage],
         start: CriticPoint | None,
-        allowed: Callable[[int, Slice], Mask] | None = None,
+        needed: Sequence[set[int]] = (),
     ) -> None:
-        self._exact, self._stages, self._allowed = exact, stages, allowed
+        self._exact, self._stages, self._needed = exact, stages, needed
         self.point, self.nodes = start, 0
         self.value = math.inf if start is None else exact.objective(start)
         self._open: list[tuple[float, int, _Choices]] = []
@@ -62,6 +64,7 @@ class Search:
         self._closed = math.inf  # the least bound of everything set aside
         self._current = math.inf  # the bound of the work in hand
         self._balls = lru_cache(32)(lambda h, slice_: stages[h].balls(slice_.support, slice_.lift))
+        self._link = lru_cache(20_000)(lambda h, slice_, r: next_link(stages[h], slice_, r))
         chains = [first_link(slice_, exact.critic.start) for slice_ in stages[0].slices]
         bounds = [np.minimum(c.objective * c.lower, c.objective * c.upper).sum() for c in chains]
         self._push(self._choices(None, np.arange(len(chains)), np.array(bounds)))
@@ -98,20 +101,25 @@ class Search:
 
     def _visit(self, choices: _Choices) -> _Choices | None:
         path = self._extended(choices.path, int(choices.options[0]))
-        settled = settle(path.chain, self.value, self._gap, choices.budget)
+        h = len(path.regions)
+        if h < len(self._needed) and not self._needed[h] <= set(path.slices[h].support.tolist()):
+            return None
+        whole = h == len(self._stages)
+        settled = settle(path.chain, self.value, self._gap, choices.budget, whole)
         self.nodes += settled.nodes
         bound = max(settled.bound, float(choices.bounds[0]))
-        whole = len(path.regions) == len(self._stages)
         if whole and settled.value < self.value:
             self._consider(path, settled.x)
-        if bound < self.value - self._gap:
-            if not whole:
-                return self._extensions(path, settled, bound)
-            if settled.nodes == choices.budget < _MOST_BOXES:
-                again = (choices.options[:1], np.array([bound]), 4 * choices.budget)
-                self._push(_Choices(choices.path, *again))
-                return None
-        self._closed = min(self._closed, bound)
+        if bound >= self.value - self._gap:
+            self._closed = min(self._closed, bound)
+        elif settled.nodes == choices.budget < (_MOST_BOXES if whole else _MOST_BOXES_UNFINISHED):
+            self._push(
+                _Choices(choices.path, choices.options[:1], np.array([bound]), 4 * choices.budget)
+            )
+        elif whole:
+            self._closed = min(self._closed, bound)
+        else:
+            return self._extensions(path, settled, bound)
         return None
 
     def _extended(self, path: _Path | None, option: int) -> _Path:
@@ -122,7 +130,7 @@ class Search:
         return _Path(
             (*path.slices, stage.following[stage.owner[option]]),
             (*path.regions, option),
-            joined(path.chain, next_link(stage, path.slices[-1], option)),
+            joined(path.chain, self._link(stage.h, path.slices[-1], option)),
         )
 
     def _extensions(self, path: _Path, settled: Settled, bound: float) -> _Choices:
@@ -133,8 +141,6 @@ class Search:
         beyond = np.maximum(path.chain.lower[-s:] - centre, centre - path.chain.upper[-s:])
         apart = np.maximum(beyond - np.abs(moves).sum(axis=2), 0)
         near = np.linalg.norm(apart, axis=1) <= radius
-        if self._allowed is not None:
-            near &= self._allowed(h, last)[regions]
         least = centre[near] @ slope - np.abs(slope @ moves[near]).sum(axis=1)
         least += settled.minorant[-1] - np.linalg.norm(slope) * radius[near]
         return self._choices(path, regions[near], np.maximum(least, bound))
