@@ -27,7 +27,7 @@ def best_moves(
     k, m = len(gram) - 1, len(norms)
     table = gram.copy()
     for i in range(k):
-        sweep(table, i, 1.0)
+        sweep(table, i)
     pull, left, along = cross[k].copy(), norms.copy(), np.zeros((k, m))
     for i in range(k):
         for a in range(k):

@@ -10,13 +10,12 @@ from pessopt.clock import Clock
 from pessopt.problems.regression import Fit, RegressionProblem
 from pessopt.solvers.jit import vector_kernel
 from pessopt.solvers.srle2.descent import PROGRESS, best_moves, descend
-from pessopt.solvers.srle2.rows import keep_smallest, select
+from pessopt.solvers.srle2.rows import keep_smallest, middles, typical_size
 
 _STEPS = 50
 _PRICINGS = 12
 _SPARE_COLUMNS = 24  # candidates in the working set, beyond one for each place in the support
 _BLOCK_ENTRIES = 1 << 19
-_SAMPLE = 31
 _RESTARTS = 200
 _RESTART_WORK = 3_000_000
 _FINALISTS = 4
@@ -60,12 +59,6 @@ class _WorkingSet:
         used = np.flatnonzero(w[:-1])
         intercept = float(w[-1] + self.origin[-1] - w @ self.origin[:-1])
         return _Point(cost, self.columns[used], w[used], intercept, kept)
-
-
-def middles(vectors: Array) -> Array:
-    """A typical entry of each row: the median of an evenly spaced sample."""
-    sample = np.sort(vectors[:, :: max(1, vectors.shape[1] // _SAMPLE)], axis=1)
-    return sample[:, sample.shape[1] // 2].copy()
 
 
 class Heuristic:
@@ -196,11 +189,7 @@ def _add_outlyingness(block: Array, middle: Array, score: Array) -> None:
     n = len(score)
     sample = np.empty(n)
     for j in range(len(block)):
-        count = np.int64(0)
-        for i in range(0, n, max(1, n // (4 * _SAMPLE))):
-            sample[count] = abs(block[j, i] - middle[j])
-            count += sample[count] > 0
-        if count > 0:
-            unit, centre = 1 / select(sample, count, count // 2), middle[j]
-            for i in range(n):
-                score[i] += min(abs(block[j, i] - centre) * unit, 1e20) ** 4
+        centre = middle[j]
+        size = typical_size(block[j], centre, sample)
+        for i in range(n if size > 0 else 0):
+            score[i] += min(abs(block[j, i] - centre) / size, 1e20) ** 4

@@ -3,14 +3,16 @@
 import numpy as np
 
 from pessopt.arrays import Array
-from pessopt.solvers.jit import kernel, vector_kernel
+from pessopt.solvers.jit import kernel
+from pessopt.solvers.srle2.inner import inner_kernel
+from pessopt.solvers.srle2.rows import dot
 
 DEPENDENT = 1e-12  # a column with less of its squared norm left than this adds nothing
 
 
-@vector_kernel
-def sweep(table: Array, k: int, direction: float) -> None:
-    """Bring column k into the fit (direction 1) or take it out again (−1).
+@inner_kernel
+def sweep(table: Array, k: int) -> None:
+    """Bring column k into the fit.
 
     The fitted block then holds minus its inverse, the block beside it holds coefficients, and
     the rest holds the Gram matrix of the residuals.
@@ -22,7 +24,7 @@ def sweep(table: Array, k: int, direction: float) -> None:
             factor = table[i, k] / pivot
             for j in range(size):
                 table[i, j] -= factor * table[k, j]
-            table[i, k] = direction * factor
+            table[i, k] = factor
     for j in range(size):
         table[k, j] = table[j, k]
     table[k, k] = -1 / pivot
@@ -39,19 +41,24 @@ def fit_in_ball(gram: Array, radius: float, w: Array) -> float:
     for j in range(p):
         w[j] = table[j, j] > DEPENDENT * gram[j, j]
         if w[j]:
-            sweep(table, j, 1.0)
+            sweep(table, j)
     norm = 0.0
     for j in range(p):
         w[j] *= table[j, p]
         norm += abs(w[j])
-    return 0.0 if norm <= radius else _follow_lasso_path(gram, radius, w)
+    return 0.0 if norm <= radius else follow_lasso_path(gram, np.empty((p + 1, 0)), radius, w)
 
 
 @kernel
-def _follow_lasso_path(gram: Array, radius: float, w: Array) -> float:
-    """Lower μ until ‖w‖₁ = radius. Weights and correlations are both table[j, p] + μ·slope[j]."""
+def follow_lasso_path(gram: Array, vectors: Array, radius: float, w: Array) -> float:
+    """Lower μ until ‖w‖₁ = radius. Weights and correlations are both table[j, p] + μ·slope[j].
+
+    `vectors` may have no columns, or else rows whose products are `gram`: they double the digits
+    that survive nearly dependent columns.
+    """
     p = len(gram) - 1
-    table = gram.copy()
+    table, residuals, fitted = gram.copy(), vectors.copy(), np.zeros(p + 1)
+    dependent = 1e-22 if vectors.shape[1] > 0 else DEPENDENT
     sign, slope = np.zeros(p), np.zeros(p)
     mu = np.inf
     for steps_left in range(8 * p, -1, -1):
@@ -66,7 +73,7 @@ def _follow_lasso_path(gram: Array, radius: float, w: Array) -> float:
             at = 0.0
             if sign[j] * slope[j] > 0:
                 at = -table[j, p] / slope[j]
-            elif sign[j] == 0 and table[j, j] > DEPENDENT * gram[j, j]:
+            elif sign[j] == 0 and table[j, j] > dependent * gram[j, j]:
                 closing = 1 - slope[j] if table[j, p] > 0 else 1 + slope[j]
                 at = abs(table[j, p]) / closing if closing > 1e-12 else 0.0
             if at > event:
@@ -80,7 +87,11 @@ def _follow_lasso_path(gram: Array, radius: float, w: Array) -> float:
             break
         entering = sign[mover] == 0
         sign[mover] = (1.0 if table[mover, p] > 0 else -1.0) if entering else 0.0
-        sweep(table, mover, 1.0 if entering else -1.0)
+        if not entering:
+            table, residuals, fitted = gram.copy(), vectors.copy(), np.zeros(p + 1)
+        for j in range(p):
+            if sign[j] != 0 and not fitted[j]:
+                _enter(table, residuals, fitted, j)
     norm = 0.0
     for j in range(p):
         w[j] = sign[j] * max(0.0, sign[j] * (table[j, p] + mu * slope[j]))
@@ -89,3 +100,20 @@ def _follow_lasso_path(gram: Array, radius: float, w: Array) -> float:
         for j in range(p):
             w[j] *= radius / norm
     return mu
+
+
+@inner_kernel
+def _enter(table: Array, residuals: Array, fitted: Array, k: int) -> None:
+    """Sweep column k. Products are taken afresh from the `residuals`, if those are given."""
+    p, exact = len(table) - 1, residuals.shape[1] > 0
+    for j in range(p + 1 if exact else 0):
+        if not fitted[j]:
+            table[k, j] = table[j, k] = dot(residuals[k], residuals[j])
+    sweep(table, k)
+    fitted[k] = 1.0
+    for j in range(p if exact else -1, -1, -1):
+        if not fitted[j]:
+            for i in range(residuals.shape[1]):
+                residuals[j, i] -= table[k, j] * residuals[k, i]
+            table[j, j] = dot(residuals[j], residuals[j])
+            table[j, p] = table[p, j] = dot(residuals[j], residuals[p])

@@ -3,7 +3,7 @@
 import numpy as np
 
 from pessopt.problems.regression import Fit, RegressionProblem
-from pessopt.solvers.srle2.quadratic import fit_in_ball
+from pessopt.solvers.srle2.quadratic import follow_lasso_path
 from pessopt.solvers.srle2.rows import keep_smallest
 
 
@@ -26,7 +26,8 @@ def refit(problem: RegressionProblem, fit: Fit) -> Fit:
     scale[scale == 0] = np.inf
     w = np.linalg.lstsq(data[:, :p] / scale, data[:, p], rcond=1e-14)[0] / scale
     if np.abs(w).sum() > problem.l1:
-        fit_in_ball(data.T @ data, float(problem.l1), w)
+        vectors = np.ascontiguousarray(np.linalg.qr(data, mode="r").T)
+        follow_lasso_path(vectors @ vectors.T, vectors, float(problem.l1), w)
     weights = np.zeros(len(fit.weights))
     weights[support] = w
     return Fit(weights, float(origin[p] - origin[:p] @ w) if problem.intercept else 0.0)

@@ -1,7 +1,18 @@
 """Sums and order statistics over the rows."""
 
+import numpy as np
+
 from pessopt.arrays import Array
 from pessopt.solvers.jit import kernel, vector_kernel
+from pessopt.solvers.srle2.inner import inner_kernel
+
+_SAMPLE = 31
+
+
+def middles(vectors: Array) -> Array:
+    """A typical entry of each row: the median of an evenly spaced sample."""
+    sample = np.sort(vectors[:, :: max(1, vectors.shape[1] // _SAMPLE)], axis=1)
+    return sample[:, sample.shape[1] // 2].copy()
 
 
 @vector_kernel
@@ -59,3 +70,17 @@ def keep_smallest(residual: Array, count: int, kept: Array) -> float:
             ties -= 1
         total += (kept[i] * residual[i]) ** 2
     return total
+
+
+@inner_kernel
+def typical_size(column: Array, centre: float, sample: Array) -> float:
+    """The lower median of the nonzero deviations, from a sample of the rows if that has enough."""
+    count = np.int64(0)
+    for stride in (max(1, len(column) // (2 * _SAMPLE)), 1):
+        count = np.int64(0)
+        for i in range(0, len(column), stride):
+            sample[count] = abs(column[i] - centre)
+            count += sample[count] > 0
+        if count >= _SAMPLE // 2:
+            break
+    return select(sample, count, (count - 1) // 2) if count > 0 else 0.0
