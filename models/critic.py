@@ -24,6 +24,7 @@ from pessopt.models.sparsity import (
     perspective,
     read_vector,
     round_unit,
+    shares_of,
     sparse_vector,
     squared_norm,
 )
@@ -84,13 +85,9 @@ def perspective_ellipsoid(b: pyo.Block, critic: CriticProblem, h: int) -> None:
     scale = (math.sqrt(critic.floor) * w.unit / alpha).tolist()
     c = b.centre
     b.c_off, b.off = pyo.Var(b.T), pyo.Var(b.T, bounds=(0, 1))
-    b.split = pyo.ConstraintList()
-    for j in b.T:
-        on = w.on[j] if j in w.J else 0
-        b.split.add(b.off[j] == 1 - on)
-        for part, share in (b.c_off[j], b.off[j]), (c[j] - b.c_off[j], on):
-            b.split.add(part >= c[j].lb * share)
-            b.split.add(part <= c[j].ub * share)
+    b.off_is = pyo.Constraint(b.T, rule=lambda b, j: b.off[j] == 1 - (w.on[j] if j in w.J else 0))
+    b.off_part = shares_of((b.c_off[j], c[j], b.off[j]) for j in b.T)
+    b.on_part = shares_of((c[j] - b.c_off[j], c[j], 1 - b.off[j]) for j in b.T)
     b.near, b.far = pyo.Var(w.J), pyo.Var(b.T)
     b.near_is = pyo.Constraint(
         w.J,
@@ -110,8 +107,7 @@ def hull_ellipsoid(b: pyo.Block, critic: CriticProblem, h: int) -> None:
     cases, centre = list(b.hull.case.values()), b.centre
     for c in cases:
         c.centre = pyo.Var(b.T)
-        c.most = pyo.Constraint(b.T, rule=lambda c, j: c.centre[j] <= centre[j].ub * c.share)
-        c.least = pyo.Constraint(b.T, rule=lambda c, j: c.centre[j] >= centre[j].lb * c.share)
+        c.centre_bounded = shares_of((c.centre[j], centre[j], c.share) for j in b.T)
         _whiten(c, b, critic, h, dict(c.x), critic.floor)
         if c.u:
             c.slice = pyo.Constraint(expr=squared_norm(c.u.values()) <= c.share**2)

@@ -76,10 +76,11 @@ def tight_bounds(anchored: AnchoredCritic, known: Sequence[Box]) -> list[Bounds]
     for h in reversed(range(critic.horizon)):
         offset, slope, support = anchors[h].offset, anchors[h].slope, anchors[h].support
         moved = weights.image(slope, critic.sparsity) & along(h + 1, slope)
-        rounding = SLACK * (np.abs(offset) + moved.reach)
-        centre = Box(offset + moved.lower - rounding, offset + moved.upper + rounding)
+        ends = offset + moved.lower, offset + moved.upper  # rounding may cross them
+        centre = Box(np.minimum(*ends), np.maximum(*ends))
         radius = np.zeros(d)
         radius[used[h]] = play(h, np.eye(len(used[h]))) * (1 + SLACK)
+        radius[support] += SLACK * centre.reach
         lower, upper = -radius, radius.copy()
         lower[support] += centre.lower
         upper[support] += centre.upper

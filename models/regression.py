@@ -42,18 +42,20 @@ def srle2(
     live = bounds.weights.live
     columns = problem.X.columns(live)
     X, y = centred(problem, columns)
-    noise = float(round_unit(max(math.sqrt(typical_cost), LEAST_NOISE * problem.target_scale)))
+    typical_cost = max(typical_cost, (LEAST_NOISE * problem.target_scale) ** 2)
+    noise = float(round_unit(math.sqrt(typical_cost)))
     signal = max(noise, float(_spread(y[:, None])[0]))
     unit = np.ones(d)
     unit[live] = round_unit(np.minimum(signal / _spread(X), bounds.weights.reach[live]))
     shifts, rows = _shifts(problem, bounds, screen_rows)
 
     m = pyo.ConcreteModel("srle2")
-    m.unit, m.ceiling, m.noise = typical_cost + (LEAST_NOISE * noise) ** 2, bounds.ceiling, noise
+    m.unit, m.ceiling, m.noise = typical_cost or 1.0, bounds.ceiling, noise
     m.rows = pyo.Set(initialize=rows)
     m.w = sparse_vector(bounds.weights, problem.sparsity, link, unit, problem.l1)
     m.shift = sparse_vector(shifts, problem.trim - (n - len(rows)), link, noise)
-    m.residual = pyo.Var(m.rows)
+    most = math.sqrt(n * bounds.ceiling) / noise
+    m.residual = pyo.Var(m.rows, bounds=(-most, most))
 
     # Row i says design[i]·coefficients + shift + residual = target[i], in units of the noise.
     m.design, m.target, m.coefficients = X * unit[live] / noise, y / noise, list(m.w.x.values())

@@ -6,7 +6,7 @@ import numpy as np
 import pyomo.environ as pyo
 from scipy.linalg import solve_triangular
 
-from pessopt.models.sparsity import by_support, dot, perspective, squared_norm
+from pessopt.models.sparsity import by_support, dot, perspective, shares_of, squared_norm
 from pessopt.problems.regression import RegressionProblem
 
 CURVATURE_TAKEN = 0.99  # the rest keeps the remaining quadratic positive definite
@@ -27,8 +27,7 @@ def support_hull(m: pyo.ConcreteModel, problem: RegressionProblem) -> None:
     def price(c: pyo.Block) -> None:
         c.level = pyo.Var(range(problem.intercept))
         c.shift = pyo.Var(m.shift.J)
-        c.most = pyo.Constraint(m.shift.J, rule=lambda c, i: c.shift[i] <= shift[i].ub * c.share)
-        c.least = pyo.Constraint(m.shift.J, rule=lambda c, i: c.shift[i] >= shift[i].lb * c.share)
+        c.shift_bounded = shares_of((c.shift[i], shift[i], c.share) for i in shift)
         columns = [position[j] for j in c.S] + [-1] * problem.intercept
         rows = np.column_stack([m.design[:, columns], -m.target])
         if not m.shift.J:

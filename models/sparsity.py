@@ -14,15 +14,23 @@ import pyomo.environ as pyo
 from pyomo.gdp import Disjunct
 
 from pessopt.arrays import Array, Index
+from pessopt.errors import require
 from pessopt.models.box import Box
+from pessopt.models.formulations import DEFAULT
 
 Link = Callable[[pyo.Block], None]
 
+LARGEST_M = 1e9
 LARGEST_SAFE_M = 1e4  # a binary at 1e-7 passes for 0, and lets x reach 1e-7·M
 
 
 def big_m(b: pyo.Block) -> None:
     """lower·on ≤ x ≤ upper·on."""
+    require(
+        _largest_bound(b) <= LARGEST_M,
+        f"a big-M here would be over {LARGEST_M:.0e} times its variable's typical size, where "
+        "solvers go wrong; give a smaller --l1, or use --formulation presolved",
+    )
     b.upper = pyo.Constraint(b.J, rule=lambda b, j: b.x[j] <= b.x[j].ub * b.on[j])
     b.lower = pyo.Constraint(b.J, rule=lambda b, j: b.x[j] >= b.x[j].lb * b.on[j])
 
@@ -44,9 +52,14 @@ def indicator(b: pyo.Block) -> None:
 
 def big_m_where_safe(b: pyo.Block) -> None:
     """Big-M if the bounds are small enough not to leak, and otherwise SOS1."""
-    ends = [end for x in b.x.values() for end in x.bounds]
-    safe = all(end is not None and abs(end) <= LARGEST_SAFE_M for end in ends)
-    (big_m if safe else sos1)(b)
+    (big_m if _largest_bound(b) <= LARGEST_SAFE_M else sos1)(b)
+
+
+def _largest_bound(b: pyo.Block) -> float:
+    return max(math.inf if end is None else abs(end) for x in b.x.values() for end in x.bounds)
+
+
+LINKS: dict[str, Link] = {"sos1": sos1, "indicator": indicator, DEFAULT: big_m_where_safe}
 
 
 def sparse_vector(
@@ -84,6 +97,19 @@ def perspective(x: dict[int, Any], on: dict[int, Any]) -> pyo.Block:
     return b
 
 
+def shares_of(parts: Iterable[tuple[Any, Any, Any]]) -> pyo.ConstraintList:
+    """For each (part, variable, share), the part lies in the variable's bounds times the share."""
+    rows = pyo.ConstraintList()
+    rows.construct()
+    for part, variable, share in parts:
+        if variable.lb == variable.ub:
+            rows.add(part == variable.lb * share)
+        else:
+            rows.add(part >= variable.lb * share)
+            rows.add(part <= variable.ub * share)
+    return rows
+
+
 def support_count(box: Box, nonzeros: int) -> int:
     forced = int(box.forced.sum())
     return sum(math.comb(len(box.live) - forced, k) for k in range(nonzeros - forced + 1))
@@ -104,8 +130,7 @@ def by_support(v: pyo.Block, nonzeros: int) -> pyo.Block:
         c.S = pyo.Set(initialize=supports[k])
         c.share = pyo.Var(bounds=(0, 1))
         c.x = pyo.Var(c.S)
-        c.upper = pyo.Constraint(c.S, rule=lambda c, j: c.x[j] <= v.x[j].ub * c.share)
-        c.lower = pyo.Constraint(c.S, rule=lambda c, j: c.x[j] >= v.x[j].lb * c.share)
+        c.bounded = shares_of((c.x[j], v.x[j], c.share) for j in c.S)
 
     b = pyo.Block(concrete=True)
     b.case = pyo.Block(range(len(supports)), rule=case)

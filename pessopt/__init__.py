@@ -13,6 +13,8 @@ _HOMES = {
     "read_log": "logs.reading",
     "load_policy": "policies.storage",
     # REGISTER BELOW
+    "model": "commands.modelling",
+    "solve": "commands.modelling",
     "load_mdp": "instances.storage",
     "feature_array": "logs.encoders",
     "write_archive": "logs.archives",

@@ -8,9 +8,10 @@ import numpy as np
 from ortools.math_opt.python import mathopt
 
 from pessopt.arrays import Array
+from pessopt.progress import logger
 from pessopt.solvers.mip.program import Program
 from pessopt.solvers.mip.run import Answer, Run, ending
-from pessopt.solvers.mip.scip import parameters
+from pessopt.solvers.mip.scip import ctrl_c_notice_on_stderr, parameters
 
 _Reason = mathopt.TerminationReason
 
@@ -19,26 +20,27 @@ def solve(program: Program, start: Array | None, run: Run) -> Answer:
     model, x = _load(program.epigraph())
     limit = run.clock.remaining
     params = mathopt.SolveParameters(time_limit=timedelta(seconds=limit) if limit < 1e9 else None)
+    gscip = params.gscip
+    kinds = {bool: gscip.bool_params, int: gscip.int_params, float: gscip.real_params}
     for name, value in parameters(run.feasibility).items():
-        kind = params.gscip.int_params if isinstance(value, int) else params.gscip.real_params
-        kind[name] = value
+        kinds[type(value)][name] = value
     hints = []
     if start is not None:
         values = zip(x, program.lifted(start).tolist(), strict=True)
         hints = [mathopt.SolutionHint({v: value for v, value in values if not math.isnan(value)})]
 
-    def watch(data: Any) -> Any:
-        run.show(data.mip_stats.primal_bound, data.mip_stats.dual_bound)
-        return mathopt.CallbackResult(terminate=run.interrupted)
-
-    result = mathopt.solve(
-        model,
-        mathopt.SolverType.GSCIP,
-        params=params,
-        model_params=mathopt.ModelSolveParameters(solution_hints=hints),
-        callback_reg=mathopt.CallbackRegistration(events={mathopt.Event.MIP_NODE}),
-        cb=watch,
-    )
+    try:
+        with ctrl_c_notice_on_stderr():
+            result = mathopt.solve(
+                model,
+                mathopt.SolverType.GSCIP,
+                params=params,
+                model_params=mathopt.ModelSolveParameters(solution_hints=hints),
+            )
+    except (RuntimeError, AttributeError) as error:  # MathOpt mangles GSCIP's errors into these
+        logger.warning("ortools gave up: %s", error.__context__ or error)
+        return Answer("unknown")
+    run.interrupted |= result.termination.limit == mathopt.Limit.INTERRUPTED
     reason, nodes = result.termination.reason, result.solve_stats.node_count
     if reason in (_Reason.INFEASIBLE, _Reason.UNBOUNDED):
         return Answer("infeasible" if reason == _Reason.INFEASIBLE else "unbounded", nodes=nodes)

@@ -169,7 +169,7 @@ def compile_model(model: pyo.Block, scale: float = 1.0) -> Program:
             indicators.append(np.array([binary, columns]))
             columns += 1
 
-    rows = [(body, low, high) for body, low, high in constraints if not body.products]
+    rows = [_lifted(body, low, high) for body, low, high in constraints if not body.products]
     quadratics = [
         body.scaled(sign, -side)
         for body, low, high in constraints
@@ -203,6 +203,14 @@ def compile_model(model: pyo.Block, scale: float = 1.0) -> Program:
         objective,
         factor,
     )
+
+
+def _lifted(body: Quadratic, *sides: float | None) -> tuple[Quadratic, Any, Any]:
+    """Scale up a row of small coefficients, which an absolute tolerance would hardly constrain."""
+    largest = max(map(abs, body.linear.values()), default=1.0)
+    factor = 1 / min(1.0, max(largest, 1e-9))  # anything smaller is rounding
+    low, high = (None if side is None else factor * side for side in sides)
+    return body if factor == 1 else body.scaled(factor), low, high
 
 
 def _sides(values: list[Any], absent: float) -> Array:

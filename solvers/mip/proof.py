@@ -1,5 +1,6 @@
 """From a solver's run on one of our models to a claim about its problem."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -15,6 +16,10 @@ from pessopt.solvers.options import Options
 STRICT_FEASIBILITY = 1e-9
 
 
+def presolve_seconds(options: Options) -> float | None:
+    return None if options.time_limit is None else options.time_limit / 2
+
+
 def prove(
     model: pyo.ConcreteModel,
     problem: Problem[Point],
@@ -24,12 +29,14 @@ def prove(
     *,
     warm_start: bool,
     known: Point | None = None,
+    floor: float = -math.inf,
 ) -> Claim[Point]:
     """Solve, and if the solver's tolerances left the proof short, solve again more strictly.
 
     `read` takes a refitted point from the model. `known` is returned if nothing better is found.
+    `floor` is a bound that needs no solver.
     """
-    claim, unit = Claim(options.solver, known, nodes=0), model.unit
+    claim, unit = Claim(options.solver, known, floor, nodes=0), model.unit
     for feasibility in FEASIBILITY, STRICT_FEASIBILITY:
         outcome = solve_model(
             model,
@@ -47,7 +54,7 @@ def prove(
         claim = Claim(
             options.solver,
             points[0] if points else None,
-            claim.bound if outcome.bound is None else outcome.bound,
+            claim.bound if outcome.bound is None else max(floor, outcome.bound),
             infeasible=outcome.status == "infeasible" and not points,
             nodes=None if outcome.nodes is None else (claim.nodes or 0) + outcome.nodes,
             interrupted=outcome.interrupted,
@@ -60,6 +67,6 @@ def prove(
             return replace(claim, message=f"{options.solver} was stopped by {cause}")
         warm_start = outcome.objective is not None and polish(model, unit)
         if result.objective is not None:
-            unit = min(unit, 1e6 * problem.tolerance(result.objective)) or unit
+            unit = 1e6 * problem.tolerance(result.objective) or unit
     message = f"{options.solver}'s tolerances leave the proof short; use --solver search"
     return replace(claim, message=message)

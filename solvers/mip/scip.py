@@ -9,12 +9,14 @@ from typing import Any
 
 import numpy as np
 import pyscipopt
+from pyomo.common.tee import redirect_fd
 
 from pessopt.arrays import Array
+from pessopt.progress import logger
 from pessopt.solvers.mip.program import Program
-from pessopt.solvers.mip.run import GAP, OBJECTIVE_SIZE, Answer, Run, ending
+from pessopt.solvers.mip.run import FEASIBILITY, GAP, OBJECTIVE_SIZE, Answer, Run, ending
 
-_EVENTS = [pyscipopt.SCIP_EVENTTYPE.NODESOLVED, pyscipopt.SCIP_EVENTTYPE.LPSOLVED]
+_EVENTS = [pyscipopt.SCIP_EVENTTYPE.NODESOLVED]
 LONGEST = 1e20
 
 
@@ -24,14 +26,24 @@ def parameters(feasibility: float) -> dict[str, Any]:
         "limits/absgap": GAP * OBJECTIVE_SIZE,
         "numerics/feastol": feasibility,
         "separating/maxroundsroot": 10,  # further rounds of tangents stall at the root
+        # Aggregation writes a small cone in its large variables, where its cuts look too weak.
+        "presolving/donotaggr": True,
+        "presolving/donotmultaggr": True,
+        "constraints/nonlinear/tightenlpfeastol": feasibility < FEASIBILITY,
         "display/verblevel": 0,
+        "misc/catchctrlc": True,
     }
+
+
+def ctrl_c_notice_on_stderr() -> Any:
+    """SCIP announces Ctrl-C on standard output, where it would spoil a command's JSON."""
+    return redirect_fd(1, output=2, synchronize=False)
 
 
 def solve(program: Program, start: Array | None, run: Run) -> Answer:
     scip, x = _load(program.epigraph())
     scip.setParams(parameters(run.feasibility))
-    scip.setParams({"limits/time": min(run.clock.remaining, LONGEST), "misc/catchctrlc": False})
+    scip.setParam("limits/time", min(run.clock.remaining, LONGEST))
     if start is not None:
         values = program.lifted(start)
         whole = not np.isnan(values).any()
@@ -44,12 +56,18 @@ def solve(program: Program, start: Array | None, run: Run) -> Answer:
 
     def watch(scip: pyscipopt.Model, _: object) -> None:
         run.show(scip.getPrimalbound(), scip.getDualbound())
-        if run.interrupted:
+        if run.interrupted:  # while the model was loading
             scip.interruptSolve()
 
     scip.attachEventHandlerCallback(watch, _EVENTS)
-    scip.optimize()
+    try:
+        with ctrl_c_notice_on_stderr():
+            scip.optimize()
+    except Exception as error:  # PySCIPOpt's only type, here for numerical trouble in an LP
+        logger.warning("scip gave up: %s", error)
+        return Answer("unknown")
     status, nodes = scip.getStatus(), scip.getNTotalNodes()
+    run.interrupted |= status == "userinterrupt"
     if status in ("infeasible", "unbounded"):
         return Answer(status, nodes=nodes)
     best = scip.getBestSol() if scip.getNSols() else None

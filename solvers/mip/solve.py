@@ -110,6 +110,10 @@ def polish(model: pyo.Block, unit: float = 1.0) -> bool:
 def _solve(program: Program, solver: str, warm_start: bool, run: Run) -> Answer:
     if (program.lower > program.upper).any():
         return Answer("infeasible")
+    if (program.lower == program.upper).all():  # nothing to choose, which not every solver takes
+        x = program.lower
+        feasible = program.violation(x) <= run.feasibility
+        return Answer("optimal", x, program.objective(x), 0) if feasible else Answer("infeasible")
     if solver == "clarabel":
         require(not program.discrete, "clarabel takes no integer variables; use --solver scip")
         return Conic(program).relaxation(run)
