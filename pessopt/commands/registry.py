@@ -9,6 +9,7 @@ from pessopt.commands.base import Output
 MODULES: dict[str, str] = {
     "learn": "learn",
     "evaluate": "evaluate",
+    "demo": "demo",
     # REGISTER BELOW
     "diagnose": "diagnose",
     "generate": "generate",
@@ -16,6 +17,15 @@ MODULES: dict[str, str] = {
     "regress": "regress",
     "critic": "critic",
     "act": "act",
+    "compare critic": "compare",
+    "compare regress": "compare",
+    "export critic": "export",
+    "export regress": "export",
+    "export average": "export",
+    "export bonus": "export",
+    "export uniform": "export",
+    "verify critic": "verify",
+    "verify regress": "verify",
 }
 
 

@@ -33,6 +33,14 @@ def formulation_of(relaxation: str) -> str:
     return "sos1" if relaxation == "l1" else relaxation
 
 
+def drop_nonconvex_cuts(model: "ConcreteModel") -> None:
+    """Let an exact critic choose any candidate pattern, even one that the oracle would beat."""
+    for step in (model.component("step") or {}).values():
+        for name in "attains", "rival":
+            if (cuts := step.component(name)) is not None:
+                cuts.deactivate()
+
+
 def relax_model(model: "ConcreteModel", vectors: "Iterable[Block]", clock: Clock) -> Relaxed:
     """Solve the relaxation, and read the weights from the model's sparse `vectors`."""
     from pessopt.solvers.mip.solve import solve_model

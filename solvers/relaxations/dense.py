@@ -125,7 +125,7 @@ def by_splitting(anchored: AnchoredCritic, gap: float, clock: Clock) -> tuple[Ar
 
 
 def inside(anchored: AnchoredCritic, weights: Array) -> Array:
-    """Weights in the ℓ1 balls, drawn towards the plain backward pass until in the ellipsoids too."""
+    """Weights in the ℓ1 balls, drawn towards the plain backward pass to fit the ellipsoids."""
     critic, weights, share = anchored.critic, weights.copy(), 1.0
     for h in reversed(range(critic.horizon)):
         centre = anchored.anchors[h].centre(weights[h + 1] if h + 1 < critic.horizon else None)

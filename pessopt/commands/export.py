@@ -1,0 +1,224 @@
+"""`pessopt export`."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+from pessopt.commands.average import average_problem
+from pessopt.commands.base import Output, forwards, keywords_of, text_table
+from pessopt.commands.critic_problem import critic_problem
+from pessopt.commands.kinds import options_of, run_kind
+from pessopt.commands.regression_problem import regression_problem
+from pessopt.commands.solving import solver_options
+from pessopt.errors import require
+from pessopt.files import FilePath
+
+if TYPE_CHECKING:
+    from pyomo.environ import ConcreteModel
+
+    from pessopt.solvers.export.names import Legend
+
+
+@dataclass(frozen=True)
+class ExportOutput(Output):
+    path: str
+    side_file: str
+    problem: str
+    optimum: str  # what the file's optimum is
+    bound: str | None  # "lower" or "upper", if the file only bounds the problem
+    coupling: str | None
+    formulation: str | None
+    variables: int
+    integers: int
+    constraints: int
+
+    def summary(self) -> str:
+        size = (
+            f"{self.variables} variables ({self.integers} integer), {self.constraints} constraints"
+        )
+        facts = [
+            ("wrote", f"{self.path}, with its names explained in {self.side_file}"),
+            ("problem", self.problem),
+            ("formulation", self.formulation),
+            ("size", size),
+            ("optimum", self.optimum),
+        ]
+        return text_table([fact for fact in facts if fact[1]])
+
+
+@dataclass(frozen=True)
+class _Destination:
+    out: FilePath
+    outer: bool
+
+    def write(
+        self,
+        model: ConcreteModel,
+        legend: Legend,
+        problem: str,
+        optimum: str,
+        facts: Mapping[str, Any],
+    ) -> ExportOutput:
+        from pessopt.solvers.export.subjects import linearised
+        from pessopt.solvers.export.writers import write_model
+        from pessopt.solvers.mip.program import objective_of
+
+        bound = None
+        if self.outer:
+            bound = "lower" if objective_of(model).is_minimizing() else "upper"
+            model, problem = linearised(model), f"a linear outer approximation of {problem}"
+            optimum = f"only {'a' if bound == 'lower' else 'an'} {bound} bound on {optimum}"
+        about = {"problem": problem, "optimum": optimum, "bound": bound, **facts}
+        written = write_model(model, self.out, legend, about)
+        return ExportOutput(
+            path=str(written.files[0]),
+            side_file=str(written.files[1]),
+            problem=problem,
+            optimum=optimum,
+            bound=bound,
+            coupling=facts.get("coupling"),
+            formulation=facts.get("formulation"),
+            variables=written.variables,
+            integers=written.integers,
+            constraints=written.constraints,
+        )
+
+
+def _destination(*, out: FilePath, outer: bool = False) -> _Destination:
+    """Where and how to write.
+
+    Args:
+        out: The file to write: .lp, .mps or .nl. FILE.json explains its names.
+        outer: Write a linear outer approximation for plain MILP solvers. It gives only a bound.
+    """
+    from pessopt.solvers.export.writers import require_model_path
+
+    require_model_path(out)
+    return _Destination(out, outer)
+
+
+def _destination_of(keywords: dict[str, Any]) -> _Destination:
+    return _destination(**keywords_of(_destination, keywords))
+
+
+def export(kind: str, *data: Any, **keywords: Any) -> ExportOutput:
+    """Write a model to an LP, MPS or NL file for another solver.
+
+    Args:
+        kind: critic, regress, average, bonus or uniform. The other arguments are those of
+            `pessopt export KIND`, with `out` among them.
+    """
+    output: ExportOutput = run_kind("export", kind, data, keywords)
+    return output
+
+
+@forwards(_destination, critic_problem, solver_options)
+def export_critic(log: Any, *, coupling: str | None = None, **keywords: Any) -> ExportOutput:
+    """Write the problem that `critic` solves with the same flags.
+
+    Args:
+        coupling: anchored or exact (default: the one that `critic` would solve).
+    """
+    from pessopt.solvers.coupling import chosen_coupling
+    from pessopt.solvers.export.subjects import critic_subject
+
+    destination, options = _destination_of(keywords), options_of(keywords)
+    problem = critic_problem(log, **keywords)
+    coupling = chosen_coupling(problem, options, coupling)
+    subject = critic_subject(problem, options, coupling)
+    title = f"the {coupling} critic"
+    if subject.frozen is not None and not subject.frozen.proved:
+        title += ", on patterns that are not proved (--solver search proves them)"
+    optimum = f"the value of `pessopt critic --coupling {coupling}`"
+    return destination.write(subject.model, subject.legend, title, optimum, subject.facts)
+
+
+@forwards(_destination, regression_problem, solver_options)
+def export_regress(
+    X: Any, y: Any = None, *, method: str = "srle2", **keywords: Any
+) -> ExportOutput:
+    """Write the problem that `regress` solves with the same flags.
+
+    Args:
+        method: srle2; or srle1 or srle3, for the ℓ1-constrained least squares that they descend on.
+    """
+    from pessopt.solvers.export.subjects import regression_subject
+
+    destination = _destination_of(keywords)
+    options = replace(options_of(keywords), oracle=method)
+    subject = regression_subject(regression_problem(X, y, **keywords), options)
+    title, optimum = "SRLE2", "the objective of `pessopt regress`"
+    if method != "srle2":
+        title = f"the ℓ1-constrained least squares (20) that {method} descends on"
+        optimum = "the least cost over all rows and features, with no trimming or sparsity"
+    return destination.write(subject.model, subject.legend, title, optimum, subject.facts)
+
+
+@forwards(_destination, average_problem, solver_options)
+def export_average(table: Any, **keywords: Any) -> ExportOutput:
+    """Write the cone model of the fixed point that `average` finds with the same flags.
+
+    Args:
+        formulation: There is one: cone.
+    """
+    from pessopt.solvers.average.cone import build_for_gain
+    from pessopt.solvers.export.legends import average_legend
+
+    destination, options = _destination_of(keywords), options_of(keywords)
+    require(
+        options.formulation in (None, "cone"), "the one formulation is cone; drop --formulation"
+    )
+    problem, log = average_problem(table, **keywords)
+    model = build_for_gain(problem, log.reward_range[0], log.reward_unit)
+    title, optimum = "the average-reward fixed point", "the pessimistic_gain of `pessopt average`"
+    return destination.write(model, average_legend(log), title, optimum, {"alpha": problem.alpha})
+
+
+@forwards(_destination, critic_problem)
+def export_bonus(
+    log: Any, *, at_step: int = 0, at_episode: int = 0, bonus: str = "sparse", **keywords: Any
+) -> ExportOutput:
+    """Write LSVI's bonus (8), a maximum over supports, for one logged state and action.
+
+    Args:
+        at_step: The step, counted from 0.
+        at_episode: The episode's position in the log, counted from 0.
+        bonus: sparse, as the paper prints it, or tight.
+    """
+    from pessopt.models.bonus import bonus_model
+    from pessopt.problems.bonus import BonusProblem
+    from pessopt.solvers.export.legends import bonus_legend
+
+    destination = _destination_of(keywords)
+    problem = BonusProblem.of(critic_problem(log, **keywords), at_step, at_episode, bonus)
+    title = f"the {bonus} bonus (8) of {problem.labels.row(at_episode)}"
+    facts = {"step": at_step, "position": at_episode, "alpha": float(problem.bonus.alpha)}
+    legend = bonus_legend(problem.labels)
+    return destination.write(bonus_model(problem), legend, title, "the bonus Γ", facts)
+
+
+@forwards(_destination, critic_problem)
+def export_uniform(
+    log: Any, *, oracle: str = "srle1", seed: int = 0, **keywords: Any
+) -> ExportOutput:
+    """Write the uniform-coverage critic (12), a linear program around the oracle's estimates.
+
+    Args:
+        seed: Seed of every random choice.
+    """
+    from pessopt.models.uniform_critic import uniform_critic_model
+    from pessopt.solvers.export.legends import uniform_legend
+    from pessopt.solvers.options import Options
+    from pessopt.solvers.uniform_critic import solve_uniform_critic
+
+    destination = _destination_of(keywords)
+    problem = critic_problem(log, oracle=oracle, **keywords)
+    point = solve_uniform_critic(problem, Options(seed=seed, oracle=oracle)).result.point
+    if point is None:  # with no time limit, only Ctrl-C leaves the oracle without an estimate
+        raise KeyboardInterrupt
+    model = uniform_critic_model(point.centres, [step.l1 for step in problem.steps])
+    title = "the uniform-coverage critic (12)"
+    optimum = "the ℓ1 distance from the estimates to their balls, summed over the steps"
+    return destination.write(model, uniform_legend(problem.labels), title, optimum, {})
