@@ -105,6 +105,7 @@ def average_problem(
     reward: str = "reward",
     next_state: str = "next_state",
     drop_incomplete: bool = False,
+    categories: Sequence[str] = (),
 ) -> tuple[AverageProblem, TransitionLog]:
     """The fixed-point problem of a table, and the labels and units that explain its answer.
 
@@ -119,6 +120,7 @@ def average_problem(
         reward: The reward column.
         next_state: The next-state column.
         drop_incomplete: Leave out rows with a blank or infinite value.
+        categories: Columns in which labels that differ only in case are distinct.
     """
     from pessopt.algorithms.average.alpha import chosen_alpha
     from pessopt.logs.tables import read_table
@@ -127,7 +129,7 @@ def average_problem(
 
     require(1e-100 <= delta < 1, f"--delta is {delta}; give a chance from 1e-100 to below 1")
     columns = state, action, reward, next_state
-    log = read_transitions(read_table(table), columns, reward_range, drop_incomplete)
+    log = read_transitions(read_table(table), columns, reward_range, drop_incomplete, categories)
     return AverageProblem(log.counts, chosen_alpha(alpha, log.counts, delta)), log
 
 

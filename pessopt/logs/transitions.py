@@ -9,6 +9,7 @@ import numpy as np
 from pessopt.arrays import Array
 from pessopt.errors import require
 from pessopt.logs.cells import Label
+from pessopt.logs.features import require_one_spelling
 from pessopt.logs.tables import DROP_INCOMPLETE, Table
 from pessopt.problems.average import Counts, tally
 from pessopt.progress import logger
@@ -34,14 +35,19 @@ class TransitionLog:
 
 def read_transitions(
     table: Table,
-    columns: Sequence[str],
-    reward_range: Sequence[float] | None,
-    drop_incomplete: bool,
+    columns: Sequence[str] = ("state", "action", "reward", "next_state"),
+    reward_range: Sequence[float] | None = None,
+    drop_incomplete: bool = False,
+    categories: Sequence[str] = (),
 ) -> TransitionLog:
     """`columns` names the state, action, reward and next state."""
     names = [table.role(name, flag) for name, flag in zip(columns, _FLAGS, strict=True)]
     require(len(set(names)) == 4, f"{', '.join(_FLAGS)} must name four different columns")
     state, action, reward, next_state = names
+    as_written = table.listed(categories, "--categories")
+    for name in (state, action, next_state):
+        if name not in as_written and table.is_text(name):
+            require_one_spelling(table, name)
     if drop_incomplete:
         table = _complete_rows(table.only(names), reward)
     (source, target), states = table.labels(state, next_state, remedy=DROP_INCOMPLETE)

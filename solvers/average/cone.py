@@ -11,7 +11,7 @@ from pessopt.solvers.average.greedy import Bellman
 from pessopt.solvers.average.strategy import evaluate
 from pessopt.solvers.average.wide import widened
 from pessopt.solvers.certify import Claim
-from pessopt.solvers.mip.solve import solve_model
+from pessopt.solvers.mip.solve import require_solver, solve_model
 from pessopt.solvers.options import Options
 
 MOST_SUCCESSORS = 20_000  # each has a binary
@@ -35,6 +35,7 @@ def build_for_gain(problem: AverageProblem, low: float, unit: float) -> pyo.Conc
 
 
 def solve(problem: AverageProblem, options: Options, clock: Clock) -> Claim[Values]:
+    require_solver(options.solver)
     model = build(problem)
     limit = None if options.time_limit is None else clock.remaining
     outcome = solve_model(model, options.solver, time_limit=limit, threads=options.threads)

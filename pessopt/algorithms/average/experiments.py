@@ -41,7 +41,7 @@ _HABIT = 0.7  # how often a behaviour that is not uniform takes its favourite ac
 
 def score(mdp: TabularMDP, transitions: Transitions, best: Array) -> dict[str, float]:
     """Each learner's loss against the optimal gains `best`, and our true gain and its bound."""
-    log = read_transitions(read_table(transitions.table()), Transitions._fields, None, False)
+    log = read_transitions(read_table(transitions.table()))
     problem = AverageProblem(log.counts, chosen_alpha(None, log.counts, _DELTA))
     learned = learn_average(problem, log, _DELTA, Options())
 
@@ -103,16 +103,16 @@ def _runs(family: Family, sizes: Sequence[int], seed: int) -> Iterator[dict[str,
 
 
 def losses_by_transient_visits(
-    visits: Sequence[int], seeds: Sequence[int], radius: float = 10, size: int = 100
+    visits: Sequence[int], sizes: Sequence[int], seeds: Sequence[int], radius: float = 10
 ) -> pd.DataFrame:
-    """The first lower-bound family, with only the visits to its transient state varied."""
+    """The first lower-bound family, by the visits to its transient and its recurrent pairs."""
     rows: list[dict[str, Any]] = []
-    for count, seed in product(visits, seeds):
-        rng = np.random.default_rng([seed, count])
+    for count, size, seed in product(visits, sizes, seeds):
+        rng = np.random.default_rng([seed, count, size])
         actions = transient_instance(radius, size).mdp.n_actions
         hidden = int(rng.integers(2)), int(rng.integers(actions))
         mdp, allowed, _ = transient_instance(radius, size, *hidden)
         allowed[1] = count
         scores = score(mdp, mdp.sample(allowed, rng), np.ones(2))
-        rows.append({"visits": count, "seed": seed} | scores)
+        rows.append({"visits": count, "size": size, "seed": seed} | scores)
     return pd.DataFrame(rows)
