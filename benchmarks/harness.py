@@ -47,7 +47,7 @@ def _resident_megabytes() -> float:
 
 
 def measure(work: Callable[[], Answer], repeat_under: float = 0.2) -> Run[Answer]:
-    """Wall time and peak memory. Quick work repeats for `repeat_under` seconds; the median counts."""
+    """Wall time and peak memory. Quick work repeats for `repeat_under` seconds, for a median."""
     gc.collect()
     levels, done = [_resident_megabytes()], threading.Event()
 

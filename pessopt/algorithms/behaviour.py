@@ -54,7 +54,7 @@ def _action_counts(data: Regressions, features: TableFeatures, episodes: Mask) -
 
 
 def _table_habits(data: Regressions, features: TableFeatures) -> Habits:
-    """A ridge logit, and counts by state, each as strong as predicts a third of the episodes best."""
+    """A ridge logit and counts by state, weighed by how they predict a third of the episodes."""
     states = TableStates(features.values, data.log.n_actions)
     held = np.cumsum(data.kept) % 3 == 0
     train, test = (_action_counts(data, features, data.kept & part) for part in (~held, held))

@@ -24,6 +24,7 @@ class Study:
     scale: RewardScale
     everything: Regressions  # scaled rewards, on the steps that carry evidence
     screening: Screening
+    residuals: Array  # (N, H): each reward less the one expected, in the user's units
     clean: Regressions  # without the suspects
     settings: CriticSettings  # for `clean`: no trimming, and no pessimism yet
     behaviour: LogLinearPolicy
@@ -73,6 +74,7 @@ def study_log(log: Log, recipe: Recipe, seed: int) -> Study:
         pilot = calibration.pilot_sparsity(data) if sparsity is None else sparsity
         settings = calibration.plain_settings(data, pilot, corruption)
         screening = screen(data, settings, possible, seed)
+        residuals = screening.residuals * scale.unit
         task.update(1)
         if reward_range is None:
             scale = rewards.observed_scale(log, ~screening.suspect)
@@ -96,4 +98,4 @@ def study_log(log: Log, recipe: Recipe, seed: int) -> Study:
         trim,
         scale.limits,
     )
-    return Study(scale, data, screening, clean, settings, behaviour, evaluator)
+    return Study(scale, data, screening, residuals, clean, settings, behaviour, evaluator)

@@ -1,4 +1,4 @@
-"""Flags from a function's signature and docstring, so that keywords and flags cannot drift apart."""
+"""Flags from a function's signature and docstring, so that the two cannot drift apart."""
 
 import inspect
 import re

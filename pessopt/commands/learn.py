@@ -10,7 +10,7 @@ from pessopt.clock import Clock
 from pessopt.commands.base import forwards, keywords_of
 from pessopt.commands.reading import load_log
 from pessopt.commands.solving import solver_options
-from pessopt.files import FilePath, require_writable
+from pessopt.files import FilePath, require_writable, write_text
 from pessopt.progress import logger
 
 if TYPE_CHECKING:
@@ -57,7 +57,7 @@ def learn(
         algorithm: actor-critic or lsvi.
         oracle: The regression at each step: srle2, srle1 or srle3.
         preset: Where values left out come from: calibrated on the data, or paper.
-        screen: Remove suspect episodes once, instead of trimming every regression as the paper does.
+        screen: Remove suspect episodes once; --no-screen trims every regression, as in the paper.
         ridge: The ridge λ (default: from --preset).
         alpha: The critic's radius, or one for each step (default: from --preset).
         l1: B, so that step h of 1…H has ℓ1 radius B·(H+1−h) (default: from --preset).
@@ -68,6 +68,7 @@ def learn(
         relaxation: Use this relaxed critic, as named by `compare`, instead of the ℓ0 one.
         bonus: LSVI's bonus: none, sparse or tight.
     """
+    from pessopt.algorithms.calibration import FOLDS
     from pessopt.algorithms.learners import Learner
     from pessopt.algorithms.learning import learn_policy
     from pessopt.algorithms.recipe import Recipe
@@ -82,7 +83,7 @@ def learn(
     study = study_log(load_log(log, **keywords), recipe, options.seed)
     learner = Learner.of(study, recipe, options)
     if options.time_limit is not None:
-        options = replace(options, time_limit=clock.remaining)
+        options = replace(options, time_limit=clock.remaining / (1 + FOLDS))  # each fold reruns it
     learned = learn_policy(study, learner, options)
     output = describe(study, learner, learned, clock.elapsed)
     for warning in output.warnings:
@@ -90,7 +91,9 @@ def learn(
     if out is not None and output.policy is not None:
         output.policy.save(out)
     if report is not None and output.policy is not None:
-        from pessopt.report.page import write_report
+        from pessopt.algorithms.sensitivity import sensitivity
+        from pessopt.report.page import render
 
-        write_report(report, study, learner, learned, options, output.warnings)
+        variants = sensitivity(study, recipe, output.policy, options)
+        write_text(report, render(study, learned, variants, output.warnings))
     return output

@@ -112,6 +112,10 @@ class ProductMatrix(Matrix):
         return np.arange(len(self.factors)) if self.index is None else self.index
 
     @cached_property
+    def _factors_by_block(self) -> Array:
+        return np.ascontiguousarray(self.factors.T)
+
+    @cached_property
     def _gather(self) -> "csr_array[np.float64]":
         """(U·B, N): adds up the rows that share a state, block by block."""
         from scipy.sparse import csr_array
@@ -123,8 +127,9 @@ class ProductMatrix(Matrix):
 
     def columns(self, index: Index) -> Array:
         block, column = np.divmod(index, self.states.shape[1])
-        products: Array = self.factors[:, block] * self.states[:, column][self._rows]
-        return products
+        products: Array = self.states.T[column].take(self._rows, axis=1)
+        products *= self._factors_by_block[block]
+        return products.T
 
     def correlate(self, v: Array) -> Array:
         distinct, p = self.states.shape
@@ -150,7 +155,9 @@ class MaskedMatrix(Matrix):
         return self.full.shape
 
     def columns(self, index: Index) -> Array:
-        return self.full.columns(index) * self.kept[:, None]
+        columns = self.full.columns(index)
+        columns *= self.kept[:, None]
+        return columns
 
     def correlate(self, v: Array) -> Array:
         return self.full.correlate((v.T * self.kept).T)
