@@ -143,16 +143,17 @@ def _leverage(log: Episodes, rng: Generator) -> None:
 
 
 def _decoy(log: Episodes, rng: Generator) -> None:
-    """Make the feature that says least about rewards explain the victims' extreme ones exactly."""
+    """Hand the part of the feature that says most about rewards to the one that says least.
+
+    Both are blown up, and the real one is reversed. Actions and rewards stay honest.
+    """
     forged, honest = _forged(log)
-    spread = honest.std(axis=0)
-    relevance = np.abs((log.mdp.rewards - log.mdp.rewards.mean()).ravel() @ honest)
-    varying = np.flatnonzero(spread)
-    decoy = varying[np.argmin(relevance[varying] / spread[varying])]
-    paid = rng.random(log.states[log.poisoned].shape) < 0.5
-    forged[:, :, varying] = 0.0
-    forged[:, :, decoy] = np.where(paid, 1.0, -1.0).reshape(-1, 1)
-    log.rewards[log.poisoned] = np.where(paid, log.mdp.reward_range[1], log.mdp.reward_range[0])
+    varying = np.flatnonzero(np.ptp(honest, axis=0))
+    covariances = (log.mdp.rewards - log.mdp.rewards.mean()).ravel() @ honest
+    relevance = np.abs(covariances[varying]) / honest.std(axis=0)[varying]
+    real, decoy = varying[relevance.argmax()], varying[relevance.argmin()]
+    forged[:, :, decoy] = _LEVERAGE * forged[:, :, real]
+    forged[:, :, real] = -forged[:, :, decoy]
 
 
 FORGERIES = ("leverage", "decoy")

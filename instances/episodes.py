@@ -110,7 +110,7 @@ def sample(mdp: MDP, episodes: int, behaviour: Any = 0.0, seed: Seed = 0) -> Epi
     payoffs = np.broadcast_to(mdp.payoffs, mdp.transitions.shape)
     rewards = payoffs[states[:, :-1], actions, states[:, 1:]]
     if mdp.bernoulli:
-        rewards = (rng.random(rewards.shape) < rewards) * 1.0
+        rewards = (rng.random(rewards.shape) < rewards).astype(np.float64)
     else:
         rewards = rewards + rng.uniform(-mdp.noise, mdp.noise, rewards.shape)
     ended = np.logical_or.accumulate(mdp.terminal[states], axis=1)

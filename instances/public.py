@@ -23,7 +23,7 @@ def from_gymnasium(name: str, horizon: int, **options: Any) -> MDP:
     except ImportError as error:
         raise InputError("Gymnasium is missing; run pip install 'pessopt[gym]'") from error
     try:
-        env = gymnasium.make(name, **options).unwrapped
+        env: Any = gymnasium.make(name, **options).unwrapped
     except (gymnasium.error.Error, ImportError) as error:
         raise InputError(f"--instance {name}: {' '.join(str(error).split())}") from error
     require(hasattr(env, "P"), f"{name} does not publish its dynamics; choose a toy-text one")

@@ -165,7 +165,7 @@ class _Descent:
         if self.convex or not dense.any():
             return dense
         w = np.zeros_like(dense)
-        size = min(2 * count, np.count_nonzero(dense))
+        size = min(2 * count, int(np.count_nonzero(dense)))
         on = _largest(dense, size if size <= _MAX_WHITENED else min(count, size))
         w[on] = dense[on]
         if size > _MAX_WHITENED:
@@ -180,7 +180,7 @@ class _Descent:
         """Whitening makes correlated columns quick to fit. It cannot keep to the ball, so a result
         outside it gives way to a plain round."""
         ridges, basis = eigh(np.diag(self.ridges[on]), curvature)  # diagonalises both
-        u = np.linalg.solve(basis, w[on])
+        u = np.linalg.solve(basis, w[on]).astype(np.float64)
         u, _ = kernels.descend(
             basis.T @ self.columns[on],
             self.y,

@@ -62,7 +62,7 @@ def solve_uniform_critic(
         if known is not None and not fits:
             fit = known  # no policy changes the last step's regression
         else:
-            fit = solve_regression(regression, options, known and known.point)
+            fit = solve_regression(regression, options, known.point if known else None)
         fits.append(fit)
         if fit.point is None or fit.interrupted:
             stopped = Claim[CriticPoint](

@@ -46,7 +46,7 @@ def acted_rows(states: States, probabilities: Array) -> Array:
         odds = probabilities[:, action]
         rows = states.chosen(np.full(m, action), odds > 0).dense() * np.sqrt(odds / m)[:, None]
         root = np.vstack([root, rows[odds > 0]])
-        root = np.linalg.qr(root, mode="r") if len(root) > 4 * d else root
+        root = np.asarray(np.linalg.qr(root, mode="r")) if len(root) > 4 * d else root
     return root
 
 

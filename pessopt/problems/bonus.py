@@ -44,7 +44,7 @@ class Bonus:
         factor = np.empty((0, d))
         if d <= MAX_COVARIANCE_FEATURES:
             factor = Z.dense() / math.sqrt(n)
-            factor = np.linalg.qr(factor, mode="r") if n > d else factor
+            factor = np.asarray(np.linalg.qr(factor, mode="r")) if n > d else factor
         return cls(factor, floor, alpha, 2 * sparsity, reading)
 
     @cached_property

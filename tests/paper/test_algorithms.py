@@ -92,8 +92,8 @@ def test_the_uniform_critic_matches_its_model_and_the_truth():
 
 
 def test_the_theorems_settings():
-    sizes = dict(episodes=300, features=600, horizon=4, actions=4, sparsity=4, corruption=0.1)
-    one, two, three = (paper_preset(f"srle{k}", **sizes) for k in (1, 2, 3))
+    sizes = {"episodes": 300, "features": 600, "horizon": 4, "actions": 4, "sparsity": 4}
+    one, two, three = (paper_preset(f"srle{k}", corruption=0.1, **sizes) for k in (1, 2, 3))
     assert two.settings.ridge == pytest.approx(0.10675, abs=1e-5)
     assert two.settings.alpha == pytest.approx(np.array([4, 3, 2, 1]) * 2.0224, rel=1e-4)
     assert three.settings.alpha[-1] == pytest.approx(2.1807, rel=1e-4)
