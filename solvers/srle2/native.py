@@ -16,11 +16,10 @@ from pessopt.solvers.srle2.nodes import choose
 from pessopt.solvers.srle2.prover import SLACK, read_leaf
 from pessopt.solvers.srle2.search import Search, Space
 
-_AUTO_WORK = 6e9
+_AUTO_WORK = 1.6e10  # at most: `auto` stops once its share done is below (work / this)²
 _AUTO_ENTRIES = 20_000_000
 _AUTO_TRIMMED_ROWS = 50_000
 _TRIAL_WORK = 4e8  # after this much, a search starts on a lower bound; `auto` may give up
-_HOPELESS = 1e-3  # as a share done by then
 _RUNGS = (0.1, 0.25, 0.5, 0.75, 0.9)
 _FEW_PATTERNS = 1e6
 _UNPROVED = "no quick proof; this is the best point found (--solver search goes on to a proof)"
@@ -80,7 +79,7 @@ class _Proof:
                 if clock.expired:
                     return "the time limit ended the proof; this is the best point found"
                 long = search.work > _TRIAL_WORK
-                if budgeted and long and (search.work > _AUTO_WORK or search.done < _HOPELESS):
+                if budgeted and long and search.done < (search.work / _AUTO_WORK) ** 2:
                     return _UNPROVED
                 # A search proves nothing until it ends, so an eighth of the work goes to easier
                 # cutoffs. They give the gap that is shown, and the bound after an early stop.

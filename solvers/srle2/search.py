@@ -25,7 +25,7 @@ _MAX_REMEMBERED = 2_000_000
 _FAVOUR = 8  # the likelier plan gets this many times the other's work
 
 
-class _Plan:
+class Plan:
     """The prover, on the whole tree of supports or on those that a screen leaves open."""
 
     def __init__(self, design: Design, screen: Lanes | None, keep: bool) -> None:
@@ -117,7 +117,7 @@ class Search:
     def __init__(self, space: Space, mapper: Mapper, keep: bool = False) -> None:
         self._design, self._mapper, self._keep = space.design, mapper, keep
         first, self._second = space.screens()
-        self._plans = [_Plan(space.design, first, keep)]
+        self._plans = [Plan(space.design, first, keep)]
 
     @property
     def open(self) -> bool:
@@ -145,7 +145,7 @@ class Search:
         plan = first = self._plans[0]
         if self._second is not None and first.work > 0:
             if len(self._plans) == 1:
-                self._plans.append(_Plan(self._design, self._second(), self._keep))
+                self._plans.append(Plan(self._design, self._second(), self._keep))
             second = self._plans[1]
             # The first plan knows its pace. The second is favoured until it has had its chance.
             remaining = first.work * (1 - first.done) / max(first.done, 1e-300)

@@ -1,0 +1,56 @@
+"""The peers that live in R: robustHD and robustbase, through the `Rscript` on the PATH."""
+
+import io
+import os
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+from pessopt.problems.regression import RegressionProblem
+
+_START_UP = 5.0  # seconds allowed for R to load and read the data, which are not timed
+_FITS = {
+    # One penalty, with no tuning: the least that a user of sparseLTS could run.
+    "sparseLTS": """robustHD::sparseLTS(X, y, lambda = 0.05, mode = "fraction", alpha = alpha,
+                                        ncores = cores, use.Gram = d <= 100)$raw.coefficients[-1]""",
+    "ltsReg": "robustbase::ltsReg(X, y, alpha = alpha, mcd = FALSE)$raw.coefficients[-1]",
+}
+
+
+def has_r() -> bool:
+    return shutil.which("Rscript") is not None
+
+
+def _run(script: str, timeout: float | None = None) -> np.ndarray:
+    command = ["Rscript", "-e", " ".join(script.split())]
+    process = subprocess.run(command, capture_output=True, text=True, check=True, timeout=timeout)
+    return np.loadtxt(io.StringIO(process.stdout))
+
+
+def hbk() -> np.ndarray:
+    return _run("write.table(robustbase::hbk, row.names = FALSE, col.names = FALSE)")
+
+
+def fit_in_r(
+    peer: str, problem: RegressionProblem, seed: int, limit: float
+) -> tuple[np.ndarray | None, float]:
+    """The peer's weights and seconds, or None and the limit."""
+    n, d = problem.X.shape
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "table.bin")
+        np.vstack([problem.X.dense().T, problem.y]).tofile(path)
+        script = f"""
+            invisible(loadNamespace("robustHD")); set.seed({seed});
+            d <- {d}; alpha <- {1 - problem.trim / n}; cores <- {os.cpu_count()};
+            table <- matrix(readBin("{path}", "double", {n * (d + 1)}), {n});
+            X <- table[, 1:d]; y <- table[, d + 1];
+            seconds <- system.time(w <- {_FITS[peer]})[["elapsed"]];
+            cat(seconds, w)"""
+        try:
+            output = _run(script, limit + _START_UP)
+        except subprocess.TimeoutExpired:
+            return None, limit
+    return output[1:], float(output[0])
