@@ -152,8 +152,8 @@ def _request(
     Args:
         relaxations: The lower rows (default: all of l1, big-m, tight, perspective, hull, and for
             a regression conic).
-        formulation: The formulations to solve exactly, or all (default: presolved; in a sweep,
-            none).
+        formulation: The formulations to solve exactly, or all (default: presolved; none in a
+            sweep or for the exact critic).
         solver: Their back end: scip (the default), highs, ortools, or any installed Pyomo solver.
             With search there are no such rows.
         time_limit: Seconds for each row (default: 10).
@@ -206,12 +206,14 @@ def compare_critic(log: Any, *, coupling: str | None = None, **keywords: Any) ->
     request, options = _request(**keywords_of(_request, keywords)), options_of(keywords)
     plan = request.plan(options, RELAXATIONS, CRITIC_FORMULATIONS)
     problems = request.problems(critic_problem(log, **keywords))
-    options = replace(options, formulation=(request.formulations or [None])[0])
+    options = replace(options, formulation=next(iter(request.formulations or ()), None))
     # A sweep is of one problem throughout, so it is exact only if `critic` is at every value.
     exact = all(
         chosen_coupling(p, options, coupling) == "exact" for p in reversed([*problems.values()])
     )
     chosen = "exact" if exact else "anchored"
+    if exact and options.native and request.formulations is None:
+        plan = replace(plan, formulations=())  # SCIP would take longer than all other rows together
     return request.run(plan, problems, lambda c, problem: c.of_critic(problem, chosen), chosen)
 
 

@@ -1,4 +1,4 @@
-"""What `compare`, `export` and `verify` share: each takes the flags of the command that it names."""
+"""What `compare`, `export` and `verify` share: each takes the flags of the command it names."""
 
 from __future__ import annotations
 

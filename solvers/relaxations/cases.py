@@ -11,8 +11,9 @@ import numpy as np
 from pessopt.arrays import Array, Index
 from pessopt.clock import Clock
 from pessopt.errors import require
+from pessopt.models.critic_bounds import no_bounds, tight_bounds
 from pessopt.models.formulations import MAX_HULL_VARIABLES
-from pessopt.models.sparsity import choose
+from pessopt.models.sparsity import choose, support_count
 from pessopt.problems.critic import AnchoredCritic, CriticPoint, CriticProblem
 from pessopt.problems.matrix import Matrix
 from pessopt.problems.regression import Fit, RegressionProblem
@@ -37,7 +38,7 @@ from pessopt.solvers.srle2.refit import refit
 
 # Building a model cannot be cut short, so one that would outlast the row's time is not begun.
 _COEFFICIENTS_A_SECOND = 200_000
-_HULL_VARIABLES_A_SECOND = 6_000
+_HULL_VARIABLES_A_SECOND = 10_000
 
 
 class Case(ABC):
@@ -71,7 +72,7 @@ class RegressionCase(Case):
         relaxed = relax_model(model, [model.w], clock)
         # No cost is negative, and what is left of a zero is the solver's rounding.
         nothing = relaxed.bound is not None and relaxed.bound < 1e-8 * model.unit
-        return replace(relaxed, bound=0.0) if nothing else relaxed
+        return replace(relaxed, bound=0.0, vacuous=True) if nothing else relaxed
 
     def rounded(self, weights: Array) -> Result[Fit]:
         problem, kept = self.problem, np.zeros_like(weights[0])
@@ -93,9 +94,14 @@ class AnchoredCase(Case):
         return solve_anchored(self.anchored, options)
 
     def relax(self, relaxation: str, clock: Clock) -> Relaxed:
+        anchored, critic = self.anchored, self.anchored.critic
         if relaxation != "l1":
-            _require_time_for_critic(self.anchored.critic, relaxation, clock)
-        return relax_anchored(self.anchored, relaxation, clock)
+            _require_time_for_critic(critic, relaxation, 0, clock)
+        if relaxation == "hull":  # the bounds may force features in, which leaves fewer supports
+            bounds = tight_bounds(anchored, [step.weights for step in no_bounds(anchored)])
+            supports = sum(support_count(step.weights, critic.sparsity) for step in bounds)
+            _require_time_for_critic(critic, relaxation, supports, clock)
+        return relax_anchored(anchored, relaxation, clock)
 
     def rounded(self, weights: Array) -> Result[CriticPoint]:
         """While the supports hold no point, one more step goes back to its centre's own."""
@@ -128,7 +134,8 @@ class ExactCase(Case):
 
     def relax(self, relaxation: str, clock: Clock) -> Relaxed:
         require(self._charted, "the search did not list the candidate patterns; raise --time-limit")
-        _require_time_for_critic(self.problem, relaxation, clock)
+        supports = self.problem.horizon * _supports(self.problem.shape[1], self.problem.sparsity)
+        _require_time_for_critic(self.problem, relaxation, supports, clock)
         self._model = model = bilevel.build(self.problem, formulation_of(relaxation))
         drop_nonconvex_cuts(model)
         return relax_model(model, [step.w for step in model.step.values()], clock)
@@ -160,9 +167,11 @@ def _supports(d: int, sparsity: int) -> int:
     return sum(math.comb(d, k) for k in range(sparsity + 1))
 
 
-def _require_time_for_critic(problem: CriticProblem, relaxation: str, clock: Clock) -> None:
+def _require_time_for_critic(
+    problem: CriticProblem, relaxation: str, supports: int, clock: Clock
+) -> None:
     d, s, horizon = problem.shape[1], problem.sparsity, problem.horizon
-    _require_time(relaxation, horizon * d * d // 2, horizon * _supports(d, s) * (4 * s + 1), clock)
+    _require_time(relaxation, horizon * d * d // 2, supports * (4 * s + 1), clock)
 
 
 def _require_time(relaxation: str, coefficients: int, hull_variables: int, clock: Clock) -> None:

@@ -117,7 +117,8 @@ class Comparison:
             status="optimal" if found.solved else "feasible",
             value=found.bound,
             bound=found.bound,
-            nonzeros=nonzeros_of(found.weights),
+            nonzeros=None if found.vacuous else nonzeros_of(found.weights),
+            note="the relaxed fit leaves no residual" if found.vacuous else "",
         )
 
 

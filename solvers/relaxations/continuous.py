@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 RELAXATIONS = ("l1", "big-m", "tight", "perspective", "hull")
 REGRESSION_RELAXATIONS = (*RELAXATIONS, "conic")
 
+_ZERO = 1e-6  # of the largest variable: an interior-point method never reaches 0 itself
+_UNITS = (1.0, 10.0, 0.1, 100.0)  # a solve that stalls on one scale of the objective tries the next
 _MOST_FEATURES_FOR_CONES = 60  # with more, ADMM is far quicker than an interior-point method
 
 
@@ -26,6 +28,7 @@ class Relaxed:
     weights: Array | None  # (H, d), possibly dense; a regression has one row
     solved: bool  # the bound is the relaxation's optimum
     interrupted: bool = False
+    vacuous: bool = False  # a regression's bound is 0, which leaves its weights to rounding errors
 
 
 def formulation_of(relaxation: str) -> str:
@@ -45,15 +48,19 @@ def relax_model(model: "ConcreteModel", vectors: "Iterable[Block]", clock: Clock
     """Solve the relaxation, and read the weights from the model's sparse `vectors`."""
     from pessopt.solvers.mip.solve import solve_model
 
-    outcome = solve_model(
-        model, "clarabel", relax=True, unit=model.unit, time_limit=clock.remaining
-    )
+    for unit in model.unit * np.array(_UNITS):
+        outcome = solve_model(model, "clarabel", relax=True, unit=unit, time_limit=clock.remaining)
+        if outcome.status != "unknown" or outcome.interrupted or clock.expired:
+            break
     if outcome.status != "optimal":
         return Relaxed(None, None, False, outcome.interrupted)
-    weights = [
-        v.unit * [v.x[j].value if j in v.J else 0 for j in range(len(v.unit))] for v in vectors
-    ]
-    return Relaxed(outcome.bound, np.array(weights), True, outcome.interrupted)
+    return Relaxed(outcome.bound, np.array([_read(v) for v in vectors]), True, outcome.interrupted)
+
+
+def _read(vector: "Block") -> Array:
+    x = np.array([vector.x[j].value if j in vector.J else 0.0 for j in range(len(vector.unit))])
+    weights: Array = vector.unit * np.where(np.abs(x) > _ZERO * np.abs(x).max(initial=0), x, 0.0)
+    return weights
 
 
 def relax_anchored(

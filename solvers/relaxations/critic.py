@@ -12,6 +12,8 @@ from pessopt.solvers.options import Options
 from pessopt.solvers.relaxations.continuous import RELAXATIONS, Relaxed, relax_anchored
 from pessopt.solvers.relaxations.dense import inside
 
+MAX_WEIGHTS = 1_000  # over all steps, where a cone model is built at every actor step
+
 _DEFAULTS = Options()
 _ACTOR_GAP = 1e-4  # of the value; the actor cannot tell weights apart that are this close
 
@@ -31,6 +33,12 @@ def solve_relaxed_critic(
     require(
         options.oracle == "srle2",
         f"{options.oracle} has no pattern to anchor; drop --relaxation, or use --oracle srle2",
+    )
+    count = problem.horizon * problem.shape[1]
+    require(
+        relaxation == "l1" or count <= MAX_WEIGHTS,
+        f"the {relaxation} relaxation would have {count:,} weights, over the limit of "
+        f"{MAX_WEIGHTS:,}; use --relaxation l1",
     )
     clock, warm = Clock(options.time_limit), None
     if previous is not None and previous.anchored is not None and previous.regressions:

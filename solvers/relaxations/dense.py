@@ -73,14 +73,14 @@ def closed_form(anchored: AnchoredCritic, prices: Array | None = None) -> tuple[
     for h, anchor in enumerate(anchored.anchors):
         if prices is not None and critic.steps[h].l1 < math.inf:
             q = q + prices[h]
-            bound -= critic.steps[h].l1 * np.abs(prices[h]).max()
+            bound -= critic.steps[h].l1 * float(np.abs(prices[h]).max())
         moves.append(Ellipsoid(critic, h).lowest(q))
-        bound += q @ moves[h] + q[anchor.support] @ anchor.offset
+        bound += float(q @ moves[h] + q[anchor.support] @ anchor.offset)
         q = q[anchor.support] @ anchor.slope
     weights = np.zeros((critic.horizon + 1, critic.shape[1]))
     for h in reversed(range(critic.horizon)):
         weights[h] = anchored.anchors[h].centre(weights[h + 1]) + moves[h]
-    return weights[:-1], float(bound)
+    return weights[:-1], bound
 
 
 def by_splitting(anchored: AnchoredCritic, gap: float, clock: Clock) -> tuple[Array, float]:

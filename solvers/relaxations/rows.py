@@ -12,8 +12,6 @@ from pessopt.problems.result import Result, Status
 Kind = Literal["lower", "exact", "upper"]
 KINDS: tuple[Kind, ...] = ("lower", "exact", "upper")
 
-_ZERO = 1e-6  # of the largest weight: an interior-point method never reaches 0 itself
-
 
 @dataclass(frozen=True)
 class Row:
@@ -34,20 +32,18 @@ class Row:
 
 
 def nonzeros_of(weights: Array) -> int:
-    sizes = np.abs(np.atleast_2d(weights))
-    return int((sizes > _ZERO * sizes.max(initial=0.0)).sum(axis=1).max())
+    return int(np.count_nonzero(np.atleast_2d(weights), axis=1).max())
 
 
 def row_of(name: str, result: Result[Any]) -> Row:
     """A checked answer is exact only if it is proved."""
-    weights = None if result.point is None else np.atleast_2d(result.point.weights)
     return Row(
         name,
         "exact" if result.status == "optimal" else "upper",
         result.status,
         result.objective,
         seconds=result.seconds,
-        nonzeros=None if weights is None else int(np.count_nonzero(weights, axis=1).max()),
+        nonzeros=None if result.point is None else nonzeros_of(result.point.weights),
         nodes=result.nodes,
         bound=result.bound,
         solver=result.solver,
