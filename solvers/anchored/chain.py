@@ -52,13 +52,14 @@ class Chain(NamedTuple):
     @staticmethod
     def empty(horizon: int, s: int) -> "Chain":
         supports = np.full((horizon, s), -1)
-        return Chain(supports, np.zeros((horizon, s)), np.zeros((horizon, s)), np.zeros(4))
+        return Chain(supports, np.zeros((horizon, s)), np.zeros((horizon, s)), np.zeros(5))
 
 
 TERMINAL = 0  # the part of the bound that stands for the last v_T·c
 PRICE = 1  # the last step's ‖m‖∞
 VALUE = 2  # q·w at the weights
-WORK = 3  # a running count, roughly in nanoseconds
+BASE = 3  # the bound without the last step's α‖v‖
+WORK = 4  # a running count, roughly in nanoseconds
 
 
 @kernel
@@ -281,7 +282,7 @@ def _dual_bound(
 ) -> float:
     s, last = geometry.offset.shape[1], first + len(shape) - 1
     g = chain.tangents
-    bound = magnitude = 0.0
+    bound = magnitude = stretch = 0.0
     for k in range(len(shape)):
         h, chosen, total, cone, ball = first + k, shape[k, 0], shape[k, 1], shape[k, 2], shape[k, 3]
         L, t = factors[k], geometry.size[h]
@@ -305,7 +306,8 @@ def _dual_bound(
                 g[h, j] = v
                 bound += v * geometry.offset[h, j] if h < last else 0.0
                 magnitude += abs(v) * (abs(geometry.offset[h, j]) + abs(geometry.middle[h, j]))
-        loss = geometry.alpha[h] * math.sqrt(norm) + (price * geometry.l1[h] if ball else 0.0)
+        stretch = geometry.alpha[h] * math.sqrt(norm)
+        loss = stretch + (price * geometry.l1[h] if ball else 0.0)
         bound, magnitude, chain.facts[PRICE] = bound - loss, magnitude + loss, price
     # The cuts bound what they can of the last v_T·c, and the box bounds the remainder.
     terminal = 0.0
@@ -320,4 +322,5 @@ def _dual_bound(
     for i in range(geometry.size[last]):
         terminal += white[i] * geometry.middle[last, i] - abs(white[i]) * geometry.half[last, i]
     chain.facts[TERMINAL] = terminal - 1e-14 * magnitude  # allows for rounding in these sums
+    chain.facts[BASE] = bound + stretch + chain.facts[TERMINAL]
     return float(bound + chain.facts[TERMINAL])

@@ -11,12 +11,13 @@ A diagonal δ with Σ̃_OO ⪰ diag(δ_O) for every O bounds the last term witho
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import solve_triangular
+from scipy.linalg.blas import dtrsm
 
 from pessopt.arrays import Array, Index, Mask
 from pessopt.problems.critic import AnchoredCritic, CriticProblem
 
 _TINY = 1e-150
+_FEW_FEATURES = 64
 
 
 class OutOfReach(Exception):
@@ -43,18 +44,28 @@ class Geometry(NamedTuple):
 
     def outsiders(self, h: int) -> int:
         """The most features outside T that a support can hold."""
-        return int(min(self.spare[h] + self.droppable[h].sum(), self.order.shape[1] - self.size[h]))
+        return int(
+            min(
+                self.spare[h] + np.count_nonzero(self.droppable[h]),
+                self.order.shape[1] - self.size[h],
+            )
+        )
 
     def reach(self, h: int, V: Array) -> Array:
         """For each row v of V, a bound on |v·(w − c)| at step h."""
         t, room = self.size[h], self.outsiders(h)
-        inside = solve_triangular(self.factor[h, :t, :t], V[:, :t].T, "T", check_finite=False)
+        inside = _whiten(self.factor[h, :t, :t], V[:, :t].T)
         total = np.square(inside).sum(axis=0)
         if room:
             gains = np.square(V[:, t:] - inside.T @ self.factor[h, :t, t:]) / self.minorant[h, t:]
             total += np.partition(gains, -room, axis=1)[:, -room:].sum(axis=1)
         bound: Array = self.alpha[h] * np.sqrt(total) * (1 + 1e-9)
         return bound
+
+
+def _whiten(upper: Array, B: Array) -> Array:
+    """Solve upperᵀX = B."""
+    return np.asarray(dtrsm(1.0, upper, B, trans_a=1)) if B.size else B
 
 
 def geometry_of(anchored: AnchoredCritic, max_features: int) -> Geometry:
@@ -121,7 +132,7 @@ def _shape_step(geometry: Geometry, critic: CriticProblem, h: int) -> None:
         return
     rest = order[t:]
     cross = step.Z.correlate(inside / n)[rest].T if t else np.zeros((0, d))
-    factor = solve_triangular(lower, cross, lower=True, check_finite=False)
+    factor = _whiten(lower.T, cross)
     variance = step.Z.squared_norms(np.full(n, 1 / n))[rest] + critic.floor
     diagonal = variance * (1 - rounding) - np.square(factor).sum(axis=0)
     if not diagonal.min() > 0:
@@ -130,7 +141,8 @@ def _shape_step(geometry: Geometry, critic: CriticProblem, h: int) -> None:
     geometry.factor[h, :t, t:], geometry.diagonal[h, t:] = factor, diagonal
     safe = floor if floor.min() > 0 else _TINY
     geometry.minorant[h, t:] = diagonal if geometry.outsiders(h) == 1 else safe
-    _force(geometry, h, clearance)
+    if d > _FEW_FEATURES or geometry.outsiders(h) == 1:  # may spare the step its Σ̃
+        _force(geometry, h, clearance)
     if geometry.outsiders(h) > 1:
         if not geometry.schur.size:
             raise OutOfReach(f"{d} features are too many for the search at this --alpha")
@@ -159,6 +171,8 @@ def _minorant(schur: Array, floor: Array, room: int) -> Array:
     np.fill_diagonal(overlap, 0.0)
     overlap.partition(1 - room, axis=1)
     circles = diagonal * (1 - overlap[:, 1 - room :].sum(axis=1) * scale - 1e-12)
+    if (2 * circles > diagonal).all():
+        return np.asarray(circles)
     shares = np.array([1, 0.75, 0.5, 0.25, 0.1, 0])[:, None]
     mixes = shares * circles + (1 - shares) * floor
     # A diagonal with an entry at or below zero bounds nothing.

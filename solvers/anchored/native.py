@@ -89,5 +89,4 @@ def search(
         return Claim("heuristic", point, interrupted=interrupted, message=message), None
     if point is not None:
         tree.offer(point)
-    bound = min(tree.bound, tree.value)
-    return Claim("search", tree.point, bound, False, tree.nodes, interrupted, message), tree
+    return Claim("search", tree.point, tree.bound, False, tree.nodes, interrupted, message), tree

@@ -31,13 +31,14 @@ class Tangent:
 
 
 class Polytopes:
-    def __init__(self, geometry: Geometry, pause: Callable[[], None]) -> None:
+    def __init__(self, geometry: Geometry, start: Array, pause: Callable[[], None]) -> None:
         if geometry.droppable.sum(axis=1).max() > _MAX_DROPPABLE:
             raise OutOfReach(
                 f"over {_MAX_DROPPABLE} of a centre's features could be dropped; "
                 "lower --sparsity or --alpha"
             )
         self.geometry, self._pause = geometry, pause
+        self.start = np.ascontiguousarray(start[geometry.order[0]], float)
         self.horizon, self.sparsity = geometry.offset.shape
         self._cuts = Cuts.none(self.horizon, self.sparsity)
         self._chain = Chain.empty(self.horizon, self.sparsity)
@@ -48,21 +49,23 @@ class Polytopes:
         """A count that grows with the time taken, and is the same on every run."""
         return float(self._chain.facts[WORK])
 
-    def bound(self, first: int, q: Array, supports: Index, cutoff: float) -> float:
-        """A bound on q·w_first, given the supports of the steps from `first` on."""
-        chain, last = self._chain, first + len(supports) - 1
+    def bound(self, supports: Index, cutoff: float) -> float:
+        """A bound on the value, given the supports of the first steps."""
+        chain, last = self._chain, len(supports) - 1
         self._pause()
-        chain.supports[first : last + 1] = supports
+        chain.supports[: last + 1] = supports
         chain.facts[WORK] += _CALL
         bound = bound_chain(
-            self.geometry, self._cuts, chain, first, last, q, cutoff, 0.0, _STIFFNESS
+            self.geometry, self._cuts, chain, 0, last, self.start, cutoff, 0.0, _STIFFNESS
         )
         if bound == -math.inf:
             raise OutOfReach(collinear(last))
         return bound
 
-    def tangent(self, first: int, q: Array, supports: Index, cutoff: float) -> Tangent:
-        bound, h = self.bound(first, q, supports, cutoff), first + len(supports) - 1
+    def tangent(self, supports: Index, cutoff: float) -> Tangent:
+        if not len(supports):
+            return Tangent(-math.inf, 0.0, np.zeros(0), self.start)
+        bound, h = self.bound(supports, cutoff), len(supports) - 1
         slope = self._chain.tangents[h].copy()
         constant = bound - self._chain.facts[TERMINAL] + slope @ self.geometry.offset[h]
         return Tangent(bound, constant, slope, slope @ self.geometry.slope[h])
@@ -83,22 +86,22 @@ class Polytopes:
             self._cuts.add(h, slope, least + slope @ self.geometry.offset[h])
 
     def best_supports(
-        self, h: int, q: Array, count: int, ceiling: float, slack: float
+        self, prefix: Index, count: int, ceiling: float, slack: float
     ) -> tuple[Array, Index, float]:
-        """Up to `count` bounds on q·w_h under the ceiling, their supports, and a bound on the rest."""
-        scan = self._scan(h, q, count, ceiling, slack)
+        """The best `count` bounds under the ceiling, their next supports, and a bound on the rest."""
+        self._chain.supports[: len(prefix)] = prefix
+        scan = self._scan(0, len(prefix), self.start, count, ceiling, slack)
         found = scan.cursor[FOUND]
         return scan.bounds[:found], np.sort(scan.supports[:found]), scan.levels[CEILING] - slack
 
-    def sweep(self, first: int, q: Array, enough: float, gap: float) -> tuple[float, float, Index]:
+    def sweep(self, first: int, q: Array, enough: float, gap: float) -> tuple[float, Index]:
         """Pass the best support's tangent down the steps, and add a cut for each on the way back.
 
-        Returns bounds on q·w_first before and after, and the supports met. The sweep stops at
-        once if the first bound is `enough`.
+        Returns a bound on q·w_first and the supports met. It stops as soon as the bound is `enough`.
         """
         slack, path = gap / (4 * self.horizon), []
         for h in range(first, self.horizon):
-            scan = self._scan(h, q, 1, math.inf, slack)
+            scan = self._scan(h, h, q, 1, math.inf, slack)
             least = scan.levels[CEILING] - slack
             path.append((h, q, scan, least))
             if h == first and least >= enough:
@@ -108,18 +111,35 @@ class Polytopes:
             slope, assumed = scan.tangent[:-1], scan.tangent[-1]
             if least + slope @ self.geometry.offset[h] > assumed + 2 * slack:
                 self.cut(h, slope, least)
-                old = max(old, self._scan(h, q, 1, math.inf, slack).levels[CEILING] - slack)
+                old = max(old, self._scan(h, h, q, 1, math.inf, slack).levels[CEILING] - slack)
             least = old
-        return path[0][3], least, np.concatenate([scan.supports for _, _, scan, _ in path])
+        return least, np.concatenate([scan.supports for _, _, scan, _ in path])
 
-    def _scan(self, h: int, q: Array, count: int, ceiling: float, slack: float) -> Scan:
+    def cut_along(self, since: int, supports: Index, gap: float) -> None:
+        """Cut each polytope from step `since` on by the tangents of a full chain.
+
+        A bound that rests on a single cut has that cut's normal as its tangent, and so cannot ask
+        for a new one. A chain's tangents touch centres that the later steps do produce.
+        """
+        self.bound(supports, math.inf)
+        slopes, size = self._chain.tangents.copy(), np.abs(self.start).max() or 1.0
+        for h in reversed(range(since, self.horizon - 1)):
+            # An infeasible chain's tangents are huge, which would make the slack too small.
+            slope = slopes[h] * size / max(size, np.abs(slopes[h]).max() / 4)
+            direction, slack = slope @ self.geometry.slope[h], gap / (4 * self.horizon)
+            scan = self._scan(h + 1, h + 1, direction, 1, math.inf, slack)
+            self.cut(h, slope, scan.levels[CEILING] - slack)
+
+    def _scan(self, first: int, h: int, q: Array, count: int, ceiling: float, slack: float) -> Scan:
         scan = Scan.begin(count, self.sparsity, len(q), ceiling, slack)
         self._chain.facts[WORK] += _CALL
         done = False
         while not done:
             self._pause()
             leaders, until = self._leaders[h], self.work + _SLICE
-            done = advance(self.geometry, self._cuts, self._chain, scan, leaders, h, q, until)
+            done = advance(
+                self.geometry, self._cuts, self._chain, scan, leaders, first, h, q, until
+            )
         if scan.levels[CEILING] == -math.inf:
             raise OutOfReach(collinear(h))
         return scan

@@ -7,7 +7,8 @@ v_T = g and of the ℓ1 price μ bounds them all (see `chain` and `geometry`):
 
 with q̃ = q − Σ_{·T} Σ_TT⁻¹ g, shrunk by μ. The choice comes from the family's likeliest member, its
 leader. Only an O whose last term is large can then matter: a best-subset search finds those, and
-each gets a bound of its own.
+each gets a bound of its own. After a prefix of fixed supports, q too comes from the leader: it is
+the prefix's tangent where the leader leaves it.
 """
 
 import math
@@ -16,7 +17,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pessopt.arrays import Array, Index
-from pessopt.solvers.anchored.chain import PRICE, TERMINAL, WORK, Chain, Cuts, bound_chain
+from pessopt.solvers.anchored.chain import BASE, PRICE, TERMINAL, WORK, Chain, Cuts, bound_chain
 from pessopt.solvers.anchored.geometry import Geometry
 from pessopt.solvers.anchored.inner import inner_kernel
 from pessopt.solvers.jit import kernel
@@ -79,11 +80,15 @@ def advance(
     chain: Chain,
     scan: Scan,
     leaders: Index,
+    first: int,
     h: int,
     q: Array,
     until: float,
 ) -> bool:
-    """Go on until the scan is done, which returns True, or the work count reaches `until`."""
+    """Go on until the scan is done, which returns True, or the work count reaches `until`.
+
+    The bounds are on q·w_first, with the supports that `chain` holds for the steps before h.
+    """
     t, support = geometry.size[h], chain.supports[h]
     while scan.cursor[_FAMILY] < len(leaders) and scan.levels[CEILING] > -math.inf:
         if chain.facts[WORK] >= until:
@@ -100,11 +105,11 @@ def advance(
         # A leader's multipliers bound its family, so they are worth finding in full.
         margin = math.inf if leading and room else 0.0
         cutoff = scan.levels[CEILING] - scan.levels[_SLACK]
-        bound = bound_chain(geometry, cuts, chain, h, h, q, cutoff, margin, _STIFFNESS)
+        bound = bound_chain(geometry, cuts, chain, first, h, q, cutoff, margin, _STIFFNESS)
         if leading and not room:
             scan.cursor[_FAMILY] += 1
         elif leading and bound > -math.inf:
-            _bound_family(geometry, chain, scan, h, q, room)
+            _bound_family(geometry, chain, scan, first, h, q, room)
             if scan.cursor[_DEPTH] > -_LEADER_ROUNDS and not _same(outsiders, scan.chosen):
                 for i in range(room):
                     leader[geometry.spare[h] + t - room + i] = scan.chosen[i]
@@ -117,15 +122,19 @@ def advance(
 
 @inner_kernel
 def _bound_family(
-    geometry: Geometry, chain: Chain, scan: Scan, h: int, q: Array, room: int
+    geometry: Geometry, chain: Chain, scan: Scan, first: int, h: int, q: Array, room: int
 ) -> None:
     """Set the path's root from the leader's multipliers, and choose the outsiders they favour."""
     t, d, F, rates = geometry.size[h], len(q), geometry.factor[h], scan.rates[0]
     price = chain.facts[PRICE]
-    scan.levels[_BASE] = chain.facts[TERMINAL] - (price * geometry.l1[h] if price else 0.0)
-    scan.scores[0] = 0.0
+    scan.levels[_BASE], scan.scores[0] = chain.facts[BASE], 0.0
     for j in range(d):
-        rates[j] = chain.tangents[h, j] if j < t else q[j]
+        rates[j] = q[j] if h == first else 0.0
+    for i in range(geometry.size[h - 1] if h > first else 0):
+        for j in range(d):
+            rates[j] += chain.tangents[h - 1, i] * geometry.slope[h - 1, i, j]
+    for j in range(t):
+        rates[j] = chain.tangents[h, j]
     for i in range(t):
         white = rates[i] / F[i, i]
         scan.scores[0] += white**2
