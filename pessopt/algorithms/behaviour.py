@@ -37,7 +37,7 @@ def _loss(states: States, counts: Array, w: Array) -> tuple[float, Array]:
 def _logit(states: States, counts: Array, penalty: Array, start: Array) -> Array:
     def penalised(w: Array) -> tuple[float, Array]:
         loss, gradient = _loss(states, counts, w)
-        return loss + penalty @ w**2 / 2, gradient + penalty * w
+        return loss + float(penalty @ w**2) / 2, gradient + penalty * w
 
     found = minimize(
         penalised, start, jac=True, method="L-BFGS-B", options={"maxiter": _ITERATIONS}

@@ -89,7 +89,7 @@ class Evaluator:
             for h, w in enumerate(q_weights)
             for pi, q, expected in [self._model(policy, h, data.states[h], w)]
         ]
-        first, opening = asked * 1.0, asked * stages[0].v
+        first, opening = asked.astype(np.float64), asked * stages[0].v
         if log.start is not None:
             pi, q, expected = self._model(policy, 0, log.start, q_weights[0])
             basis = np.column_stack([first, stages[0].expected])

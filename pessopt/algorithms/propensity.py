@@ -23,8 +23,8 @@ _LEAST_GROUP = 10
 class Propensities:
     state: Index  # (N, H): equal states share a number
     group: Index  # (N, H)
-    counts: Array  # (groups, A): rows
-    episodes: Array  # (groups, A): distinct episodes behind those rows
+    counts: Index  # (groups, A): rows
+    episodes: Index  # (groups, A): distinct episodes behind those rows
 
 
 def _describe(data: Regressions, habits: Habits) -> tuple[Index, Array]:
@@ -77,4 +77,4 @@ def count_propensities(data: Regressions, habits: Habits) -> Propensities:
     counts, episodes = (
         np.bincount(p, minlength=size).reshape(-1, n_actions) for p in (pairs, once)
     )
-    return Propensities(state, group, counts * 1.0, episodes * 1.0)
+    return Propensities(state, group, counts, episodes)

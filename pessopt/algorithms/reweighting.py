@@ -104,7 +104,7 @@ def _state_weights(incoming: Array, stage: Stage, state: Index, rows: Mask) -> A
     affordable = math.sqrt(_WEIGHT_VARIANCE / max(variance, _WEIGHT_VARIANCE))
     trust = np.maximum(_reliability(raw - smooth, state, sizes)[state], affordable)
     mixed = smooth + trust * (shared - smooth)
-    weights = np.minimum(incoming, mixed.max())  # a suspect keeps its own weight
+    weights: Array = np.minimum(incoming, mixed.max())  # a suspect keeps its own weight
     weights[rows] = mixed * (raw.sum() / mixed.sum())
     return weights
 

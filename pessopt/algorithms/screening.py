@@ -5,6 +5,7 @@ honest surprises fall on different episodes at different steps, and poison on th
 set of K episodes, trimmed from every step, separates the two.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -55,11 +56,10 @@ def _concentrate(
     data: Regressions, settings: CriticSettings, kept: Mask, seed: int
 ) -> _Explanation:
     """Alternate between fitting the rewards of the kept episodes and keeping the best fitted."""
-    fits: list[Fit] = []
+    starts: Sequence[Fit | None] = [None] * data.horizon
     for _ in range(_ROUNDS):
         part = data.restricted(kept)
-        starts = fits or [None] * data.horizon
-        fits = [
+        starts = fits = [
             quick_fit(RegressionProblem(Z, y, settings.sparsity, 0, settings.ridge), seed, start)
             for Z, y, start in zip(part.Z, part.rewards.T.copy(), starts, strict=True)
         ]

@@ -47,8 +47,8 @@ class DemoOutput(Output):
                 f"A log of {_EPISODES} episodes and {_FEATURES} features, with {self.poisoned} "
                 "episodes rewritten to praise the worst actions:",
                 text_table([("", "true value", "scaled regret"), *rows]),
-                f"From the log alone, pessopt caught {self.caught} of them, and promised a value of "
-                f"at least {self.pessimistic_value:.3f}.",
+                f"From the log alone, pessopt caught {self.caught} of them, and promised a value "
+                f"of at least {self.pessimistic_value:.3f}.",
                 "One small critic, proved twice:",
                 text_table([("solver", "status", "value", "seconds"), *proofs]),
             ]

@@ -47,7 +47,8 @@ class Habits:
         reach = _SAME_STATE * np.sqrt(projection.size)
         found = np.asarray(tree.query(states.values @ projection, distance_upper_bound=reach)[1])
         counts = np.vstack([self.counts, np.zeros(states.n_actions)])[states.by_row(found)]
-        return np.log(np.maximum(counts + self.strength * softmax(scores), 1e-300))
+        blend: Array = np.log(np.maximum(counts + self.strength * softmax(scores), 1e-300))
+        return blend
 
     def as_json(self) -> dict[str, Any]:
         return {

@@ -3,15 +3,12 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 
 from pessopt.arrays import Array, Index, Mask
 from pessopt.errors import require
-
-if TYPE_CHECKING:
-    from scipy.sparse import csr_array
 
 MAX_DENSE_ENTRIES = 500_000_000
 
@@ -116,8 +113,8 @@ class ProductMatrix(Matrix):
         return np.ascontiguousarray(self.factors.T)
 
     @cached_property
-    def _gather(self) -> "csr_array[np.float64]":
-        """(U·B, N): adds up the rows that share a state, block by block."""
+    def _gather(self) -> Any:
+        """A sparse (U·B, N) matrix that adds up the rows that share a state, block by block."""
         from scipy.sparse import csr_array
 
         n, blocks = self.factors.shape
@@ -133,12 +130,12 @@ class ProductMatrix(Matrix):
 
     def correlate(self, v: Array) -> Array:
         distinct, p = self.states.shape
-        sums = self.states.T @ (self._gather @ v).reshape(distinct, -1)
+        sums = self.states.T @ np.reshape(self._gather @ v, (distinct, -1))
         by_block: Array = sums.reshape(p, self.factors.shape[1], -1).swapaxes(0, 1)
         return by_block.reshape(self.shape[1], *v.shape[1:])
 
     def squared_norms(self, row_weights: Array) -> Array:
-        mass = (self._gather.power(2) @ row_weights).reshape(len(self.states), -1)
+        mass = np.reshape(self._gather.power(2) @ row_weights, (len(self.states), -1))
         norms: Array = mass.T @ self.states**2
         return norms.ravel()
 

@@ -10,9 +10,10 @@ _STYLE = """
 body { font: 15px/1.5 system-ui, sans-serif; color: #1d2430; background: #fff; max-width: 62rem;
        margin: 2rem auto; padding: 0 1rem; }
 h2 { margin-top: 2.2rem; border-bottom: 1px solid #d7dbe2; font-size: 1.2rem; }
-.scroll { overflow-x: auto; }
+.scroll { overflow: auto; max-height: 32rem; }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums; }
-th, td { padding: .2rem .7rem; text-align: left; border-bottom: 1px solid #eceef2; vertical-align: top; }
+th, td { padding: .2rem .7rem; text-align: left; border-bottom: 1px solid #eceef2;
+         vertical-align: top; }
 th { color: #566074; font-weight: 600; }
 .headline { font-size: 1.5rem; margin: 0; }
 .warning { background: #fff6dd; border-left: 4px solid #e0a100; padding: .5rem .8rem; }

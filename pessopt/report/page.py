@@ -49,8 +49,8 @@ def _headline(study: Study, bound: Bound) -> list[Markup]:
             f"The estimate is {study.value(bound.estimate):.4g}. From it come off "
             f"{bound.coverage_charge * unit:.3g} for actions with too little evidence, "
             f"{bound.poison_charge * unit:.3g} for episodes that may be forged, and "
-            f"{bound.sampling_margin * unit:.3g} for chance. The log has {log.n_episodes} episodes "
-            f"of up to {log.horizon} steps, {log.n_actions} actions and {log.n_features} features. "
+            f"{bound.sampling_margin * unit:.3g} for chance. The log has {log.n_episodes} episodes, "
+            f"horizon {log.horizon}, {log.n_actions} actions and {log.n_features} features. "
             f"Honest rewards are taken to lie in {study.scale.low:.4g} to {study.scale.high:.4g}.",
         ),
     ]
@@ -106,7 +106,7 @@ def _iterations(study: Study, learned: Learned) -> list[Markup]:
         tag("h2", "Value by iteration"),
         tag(
             "p",
-            "The critic trusts its linear model. The pessimistic value checks it on held-out episodes.",
+            "The critic trusts its model. The pessimistic value checks it on held-out episodes.",
         ),
         drawing(figure),
         tag("h2", "Solves"),
@@ -133,8 +133,8 @@ def _suspects(study: Study, steps: range) -> list[Markup]:
         for n in suspects[:_MOST_SUSPECTS]
     ]
     about = (
-        f"{len(suspects)} episodes were left out of learning; the worst {len(rows)} follow. A misfit "
-        "above 1 stands apart. Each step's residual is its reward less the reward expected."
+        f"{len(suspects)} episodes were left out of learning; the worst {len(rows)} follow. "
+        "A misfit above 1 stands apart. Each step's residual is its reward less the reward expected."
     )
     header = ("episode", "misfit", *(f"step {h + 1}" for h in steps))
     return [tag("h2", "Suspect episodes"), tag("p", about), table(header, rows)]
