@@ -1,6 +1,7 @@
 """SRLE1, SRLE2 and SRLE3 behind scikit-learn's interface."""
 
 import math
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -15,6 +16,8 @@ from pessopt.problems.result import Result
 from pessopt.solvers.options import Options
 from pessopt.solvers.regression import solve_regression
 
+_PROOF_SECONDS = 1.0
+
 
 def rows_to_trim(corruption: float, n: int) -> int:
     require(0 <= corruption < 1, f"corruption is {corruption}; give a share, from 0 to below 1")
@@ -27,6 +30,17 @@ def point_of(result: Result[Fit]) -> Fit:
             f"{result.solver} stopped with no fit; raise time_limit. {result.message}"
         )
     return result.point
+
+
+def _solve_briefly(problem: RegressionProblem, options: Options) -> Result[Fit]:
+    """Grid searches fit many times, so by default the proof after the heuristic is kept short."""
+    if (options.solver, options.oracle, options.time_limit) != ("auto", "srle2", None):
+        return solve_regression(problem, options)
+    found = solve_regression(problem, replace(options, solver="heuristic"))
+    if found.interrupted:
+        return found
+    proof = solve_regression(problem, replace(options, time_limit=_PROOF_SECONDS), found.point)
+    return replace(proof, seconds=found.seconds + proof.seconds)
 
 
 class LinearRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
@@ -55,7 +69,7 @@ class LinearRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         return Options(self.solver, time_limit=self.time_limit, seed=seed, oracle=self.method)
 
     def _solve(self, problem: RegressionProblem) -> Self:
-        self.certificate_ = solve_regression(problem, self._options())
+        self.certificate_ = _solve_briefly(problem, self._options())
         fit = point_of(self.certificate_)
         self.coef_, self.intercept_ = fit.weights, float(fit.intercept)
         self.support_ = fit.weights != 0
@@ -83,7 +97,8 @@ class SparseRobustRegressor(LinearRegressor):
         l1: The largest sum of absolute coefficients.
         fit_intercept: Fit an intercept, which is neither penalised nor counted.
         method: "srle2", "srle1" or "srle3".
-        solver: "auto", "search", "heuristic" or a MIP back end.
+        solver: "auto" (the heuristic, then a second for a proof), "search", "heuristic" or a MIP
+            back end.
         time_limit: Seconds before the best fit so far is kept.
         random_state: A whole number. None counts as 0, so fits always repeat.
 

@@ -41,7 +41,7 @@ def test_scikit_learns_own_checks(regressor):
 
 
 def test_the_fit_is_that_of_regress_with_its_certificate(data):
-    fitted = SparseRobustRegressor(2, ridge=1e-3).fit(*data)
+    fitted = SparseRobustRegressor(2, ridge=1e-3, solver="search").fit(*data)
     same = regress(*data, sparsity=2, corruption=0.1, ridge=1e-3)
     np.testing.assert_allclose(fitted.coef_, same.weights)
     assert fitted.feature_names_in_[fitted.support_].tolist() == ["_a", "$b_$"]
