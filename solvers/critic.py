@@ -56,7 +56,7 @@ def solve_critic(
     if options.solver == "auto" and previous is not None and previous.result.status != "optimal":
         options = replace(options, solver="heuristic")
     fell_back = previous is not None and previous.coupling == "anchored"
-    if problem.horizon > 1 and (coupling == "exact" or (coupling is None and not fell_back)):
+    if coupling == "exact" or (coupling is None and not fell_back):
         exact = _exact(problem, options, required=coupling == "exact")
         if exact is not None:
             return CriticSolution(exact, "exact", True if exact.point else None, None)
@@ -105,10 +105,11 @@ def _exact(problem: CriticProblem, options: Options, required: bool) -> Result[C
         return None
     from pessopt.solvers.bilevel.solve import solve_exact, within_reach
 
+    # One step has nothing to couple: the two critics can differ only in which tied centre they take.
+    if not (required and problem.horizon > 1) and not within_reach(problem, options):
+        return None
     if required:
         return solve_exact(problem, options)
-    if not within_reach(problem, options):
-        return None
     half = _EXACT_SECONDS if options.time_limit is None else options.time_limit / 2
     result = solve_exact(problem, replace(options, time_limit=min(half, _EXACT_SECONDS)))
     return result if result.status == "optimal" or result.interrupted else None

@@ -6,8 +6,8 @@ v_T = g and of the ℓ1 price μ bounds them all (see `chain` and `geometry`):
     q·w ≥ min g·c − μ·l1 − α·√(gᵀ Σ_TT⁻¹ g + q̃_Oᵀ Σ̃_OO⁻¹ q̃_O),
 
 with q̃ = q − Σ_{·T} Σ_TT⁻¹ g, shrunk by μ. The choice comes from the family's likeliest member, its
-leader. Only an O whose last term is large can then matter: a best-subset search finds those, and
-each gets a bound of its own. After a prefix of fixed supports, q too comes from the leader: it is
+leader. Only an O whose last term is large can then matter: a best-subset search finds those. Each
+that the other members' multipliers do not rule out gets a bound of its own. After a prefix of fixed supports, q too comes from the leader: it is
 the prefix's tangent where the leader leaves it.
 """
 
@@ -24,7 +24,8 @@ from pessopt.solvers.jit import kernel
 
 _STIFFNESS = 30.0
 _LEADER_ROUNDS = 3
-_FAMILY, _DEPTH, FOUND = 0, 1, 2  # in `cursor`; depth −k is the k-th try at a leader
+_MEMORY = 8
+_FAMILY, _DEPTH, FOUND, _SEEN = 0, 1, 2, 3  # in `cursor`; depth −k is the k-th try at a leader
 CEILING, _SLACK, _BASE = 0, 1, 2  # in `levels`
 
 
@@ -42,6 +43,7 @@ class Scan(NamedTuple):
     variances: Array  # (s + 1, d) the diagonal of Σ̃, likewise
     rows: Array  # (s + 1, d) Cholesky rows of the path
     scores: Array  # (s + 1,) what stands under the root
+    memory: Array  # (_MEMORY, d + 2) the family's latest bounds: q̃, then the other two terms
 
     @staticmethod
     def begin(capacity: int, s: int, d: int, ceiling: float, slack: float) -> "Scan":
@@ -51,7 +53,7 @@ class Scan(NamedTuple):
             np.empty(capacity),
             np.empty((capacity, s), np.int64),
             np.empty(s + 1),
-            np.array([0, -1, 0]),
+            np.array([0, -1, 0, 0]),
             np.array([ceiling, slack, 0.0]),
             np.empty(s, np.int64),
             np.empty(d, np.int64),
@@ -59,6 +61,7 @@ class Scan(NamedTuple):
             variances,
             rows,
             np.empty(s + 1),
+            np.empty((_MEMORY, d + 2)),
         )
 
 
@@ -102,14 +105,19 @@ def advance(
         outsiders = support[geometry.spare[h] + t - room :][:room]
         if not (leading or _step(geometry, chain, scan, h, outsiders)):
             continue
-        # A leader's multipliers bound its family, so they are worth finding in full.
-        margin = math.inf if leading and room else 0.0
-        cutoff = scan.levels[CEILING] - scan.levels[_SLACK]
+        # A member's multipliers bound its whole family, so they are worth finding in full.
+        cutoff, margin = scan.levels[CEILING] - scan.levels[_SLACK], math.inf if room else 0.0
         bound = bound_chain(geometry, cuts, chain, first, h, q, cutoff, margin, _STIFFNESS)
-        if leading and not room:
+        if scan.cursor[_DEPTH] == -1:
+            scan.cursor[_SEEN] = 0
+        if not room:
             scan.cursor[_FAMILY] += 1
-        elif leading and bound > -math.inf:
-            _bound_family(geometry, chain, scan, first, h, q, room)
+        elif bound > -math.inf:
+            latest = scan.memory[scan.cursor[_SEEN] % _MEMORY]
+            scan.cursor[_SEEN] += 1
+            _bound_family(geometry, chain, first, h, q, latest)
+        if leading and room and bound > -math.inf:
+            _take_lead(geometry, scan, h, room)
             if scan.cursor[_DEPTH] > -_LEADER_ROUNDS and not _same(outsiders, scan.chosen):
                 for i in range(room):
                     leader[geometry.spare[h] + t - room + i] = scan.chosen[i]
@@ -122,12 +130,11 @@ def advance(
 
 @inner_kernel
 def _bound_family(
-    geometry: Geometry, chain: Chain, scan: Scan, first: int, h: int, q: Array, room: int
+    geometry: Geometry, chain: Chain, first: int, h: int, q: Array, rates: Array
 ) -> None:
-    """Set the path's root from the leader's multipliers, and choose the outsiders they favour."""
-    t, d, F, rates = geometry.size[h], len(q), geometry.factor[h], scan.rates[0]
-    price = chain.facts[PRICE]
-    scan.levels[_BASE], scan.scores[0] = chain.facts[BASE], 0.0
+    """Write a row of `Scan.memory` from the multipliers of the member just bounded."""
+    t, d, F, price = geometry.size[h], len(q), geometry.factor[h], chain.facts[PRICE]
+    rates[d], rates[d + 1] = chain.facts[BASE], 0.0
     for j in range(d):
         rates[j] = q[j] if h == first else 0.0
     for i in range(geometry.size[h - 1] if h > first else 0):
@@ -137,18 +144,49 @@ def _bound_family(
         rates[j] = chain.tangents[h, j]
     for i in range(t):
         white = rates[i] / F[i, i]
-        scan.scores[0] += white**2
+        rates[d + 1] += white**2
         for j in range(i + 1, d):
             rates[j] -= white * F[i, j]
     for j in range(d):
         rates[j] -= max(-price, min(price, rates[j]))
-        scan.variances[0, j], scan.barred[j] = geometry.diagonal[h, j], 0
+    chain.facts[WORK] += d * (2 + t / 2)
+
+
+@inner_kernel
+def _take_lead(geometry: Geometry, scan: Scan, h: int, room: int) -> None:
+    """Root the path in the latest bound, and choose the outsiders that it favours."""
+    latest, d = scan.memory[scan.cursor[_SEEN] - 1], len(scan.barred)
+    scan.levels[_BASE], scan.scores[0] = latest[d], latest[d + 1]
+    for j in range(d):
+        scan.rates[0, j], scan.variances[0, j], scan.barred[j] = (
+            latest[j],
+            geometry.diagonal[h, j],
+            0,
+        )
     for i in range(room):
-        scan.chosen[i] = _likeliest(rates, scan.variances[0], scan.barred, t)
+        scan.chosen[i] = _likeliest(scan.rates[0], scan.variances[0], scan.barred, geometry.size[h])
         scan.barred[scan.chosen[i]] = 1
     for i in range(room):
         scan.barred[scan.chosen[i]] = 0
-    chain.facts[WORK] += d * (4 + t + room)
+
+
+@inner_kernel
+def _refuted(scan: Scan, alpha: float, room: int) -> bool:
+    """Whether a remembered bound puts the path's outsiders over the ceiling."""
+    d, white = len(scan.barred), scan.rows[room]
+    for k in range(min(scan.cursor[_SEEN], _MEMORY)):
+        score = scan.memory[k, d + 1]
+        for a in range(room):
+            j = scan.chosen[a]
+            rate = scan.memory[k, j]
+            for b in range(a):
+                rate -= scan.rows[b, j] * white[b]
+            white[a] = rate / math.sqrt(scan.variances[a, j])
+            score += white[a] ** 2
+        bound = scan.memory[k, d] - alpha * math.sqrt(score)
+        if bound >= scan.levels[CEILING] - scan.levels[_SLACK]:
+            return True
+    return False
 
 
 @inner_kernel
@@ -168,7 +206,7 @@ def _step(geometry: Geometry, chain: Chain, scan: Scan, h: int, outsiders: Index
         _condition(geometry, scan, h, depth, j)
         scan.cursor[_DEPTH] = depth + 1
         return False
-    if _same(outsiders, scan.chosen):
+    if _same(outsiders, scan.chosen) or _refuted(scan, geometry.alpha[h], len(outsiders)):
         return False
     for i in range(len(outsiders)):
         outsiders[i] = scan.chosen[i]
