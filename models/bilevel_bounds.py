@@ -12,7 +12,7 @@ from pessopt.models.box import Box
 
 @dataclass(frozen=True, eq=False)
 class Cells:
-    """A union of boxes of sparse weights: cell k holds the ŵ = maps[k]·(t, 1) with t in [−1, 1]ˢ."""
+    """A union of boxes of sparse weights: cell k holds ŵ = maps[k]·(t, 1) with t in [−1, 1]ˢ."""
 
     maps: Array  # (cells, d + 1, s + 1)
 

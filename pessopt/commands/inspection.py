@@ -15,8 +15,11 @@ from pessopt.commands.base import (
     named_nonzeros,
     text_table,
 )
+from pessopt.errors import InputError
 
 if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
     from pessopt.arrays import Array
     from pessopt.problems.critic import Anchor, CriticPoint, CriticProblem
     from pessopt.problems.labels import Labels
@@ -119,6 +122,14 @@ class CriticOutput(Output):
             lines.append(f"\nstep {h + 1} of {len(self.stages)}")
             lines += [f"  {line}" for line in stage.describe(self.problem.labels)]
         return "\n".join(lines)
+
+    def plot(self, step: int = 0) -> Figure:
+        """Draw one step's ellipsoid, its sparse slices and the optimum."""
+        from pessopt.report.ellipsoid import plot_ellipsoid
+
+        if self.point is None:
+            raise InputError(f"the critic is {self.status}, so there is no point to draw")
+        return plot_ellipsoid(self.problem, self.point, step)
 
     def _coupling_note(self) -> str:
         if self.anchored_value is not None:

@@ -132,7 +132,9 @@ def _branch(
                 relaxed[j] = basis.x[j]
             if relax(chain, basis, box, best, size, np.bool_(True), scratch)[1] == FEASIBLE:
                 best = _keep(chain.objective, basis.x, best, x)
-            if link == FEASIBLE and bound < best - gap:  # a tie that no margin fits inside
+            if (
+                link == FEASIBLE and bound < best - 8 * gap
+            ):  # a tie that leaves no room for a margin
                 best = _keep(chain.objective, relaxed, best, x)
         if bound >= best - gap or link < 0:
             closed, bounds[k] = min(closed, bound), np.inf

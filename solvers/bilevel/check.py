@@ -16,6 +16,7 @@ from pessopt.solvers.regression import solve_regression
 TIE = 1e-9  # a centre ties with the oracle's if it costs at most this share more,
 ROUNDING = 1e-12  # plus this share of what the zero centre costs
 
+_DUST = 1e-10  # a weight this small beside the largest is what rounding leaves of a zero
 _PROOF = Options("search", threads=1)
 
 
@@ -72,7 +73,8 @@ def point_of(
     for h in reversed(range(problem.horizon)):
         forms, support = pattern_forms(problem, h, patterns[h]), supports[h]
         centres[h, list(patterns[h].support)] = forms.centre @ np.append(weights[h + 1], 1.0)
-        weights[h, support] = values[h]
+        sizes = np.abs(values[h]) * np.sqrt(problem.covariance(h, support).diagonal())
+        weights[h, support] = np.where(sizes > _DUST * sizes.max(), values[h], 0.0)
         weights[h] = _inside(problem, h, weights[h], centres[h], support)
     trimmed = tuple(np.array(pattern.trimmed, np.int64) for pattern in patterns)
     return CriticPoint(weights[:-1], centres, trimmed)

@@ -30,7 +30,7 @@ _START_CHAINS = 500  # the native search's effort towards a start
 
 
 def build(problem: CriticProblem, formulation: str | None = None) -> pyo.ConcreteModel:
-    """The model with all its cuts. It keeps every feasible point, so it may take more constraints."""
+    """The model with all its cuts. It keeps every feasible point, so constraints can be added."""
     stages, claim = _presolve(ExactCritic(problem), formulation, Clock())
     if claim.interrupted:
         raise KeyboardInterrupt

@@ -116,7 +116,7 @@ def list_patterns(
 
 @kernel
 def _gather(Z: Array, Y: Array, supports: Index, t: int, data: Array, after: Array) -> None:
-    """Set `data` to [Z on support t, Y], and `after[i]` to the Gram matrix of its rows from i on."""
+    """Set `data` to [Z on support t, Y], and `after[i]` to the Gram matrix of rows i onward."""
     (n, m), s = data.shape, supports.shape[1]
     for row in range(n - 1, -1, -1):
         for i in range(s):

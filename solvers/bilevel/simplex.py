@@ -43,7 +43,7 @@ def restart(basis: Basis, objective: Array, lower: Array, upper: Array) -> None:
 
 @kernel
 def pivot(basis: Basis) -> bool:
-    """Bring the last row in. If no row can leave, the duals become a ray that shows infeasibility."""
+    """Bring the last row in. If no row can leave, the duals become a ray of infeasibility."""
     rows, inverse, duals, x, work = basis
     n, size = len(inverse), 0.0
     for i in range(n):

@@ -1,7 +1,7 @@
 """The exact critic: problem (14) with every centre answering to the next step's weights."""
 
 from dataclasses import replace
-from math import comb
+from math import comb, inf
 
 import numpy as np
 
@@ -13,19 +13,29 @@ from pessopt.solvers.bilevel.native import limit_exceeded, require_listable, sea
 from pessopt.solvers.certify import Claim, certify
 from pessopt.solvers.options import Options
 
-_QUICK_WORK = 3_000_000
+# Patterns listed, and dimensions of the weights that the patterns depend on.
+_QUICK_SEARCH, _QUICK_MIP = (1_900_000, 4), (50_000, 2)
 _SLICE_WORK = 1_000  # what a slice costs beside its patterns, counted in patterns
 _HEURISTIC_CHAINS = 200
 
 
 def within_reach(problem: CriticProblem, options: Options) -> bool:
-    """Whether the exact critic should take about a second, judged from the problem's size."""
+    """Whether the exact critic should take about a second, judged from the problem's size.
+
+    This assumes radii so large that every support is reachable and no pattern can be skipped.
+    """
     (n, d), s = problem.shape, problem.sparsity
-    if limit_exceeded(problem) or not options.native or s > 3:
+    if limit_exceeded(problem) or not (options.native or options.solver in ("scip", "ortools")):
         return False
+    most_work, most_dimensions = _QUICK_SEARCH if options.native else _QUICK_MIP
     supports = comb(d, s)
-    work = (problem.horizon - 1) * supports * (supports * comb(n, problem.trim) + _SLICE_WORK)
-    if work > _QUICK_WORK or problem.horizon > 4:
+    slices = 1 + (problem.horizon - 1) * supports
+    work = (
+        slices * supports * (comb(n, problem.trim) + n) + problem.horizon * supports * _SLICE_WORK
+    )
+    if any(step.l1 < inf for step in problem.steps):
+        work += slices * supports * 3**s
+    if work > most_work or s * (problem.horizon - 1) > most_dimensions:
         return False
     # Below this ridge a pattern may be singular, and its centre not unique.
     return all(

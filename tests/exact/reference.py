@@ -10,7 +10,7 @@ from pessopt.problems.regression import Fit
 from tests.enumeration import enumerate_regression
 
 
-def random_critic(seed, n=8, d=4, sparsity=2, trim=1, horizon=2, alpha=0.25, l1=np.inf, edit=None):
+def lively_critic(seed, n=8, d=4, sparsity=2, trim=1, horizon=2, alpha=0.25, l1=np.inf, edit=None):
     """Noisy rewards and lively next states, so that patterns compete. `edit` changes the arrays."""
     rng = np.random.default_rng(seed)
     Z, Psi = rng.uniform(-1, 1, (2, horizon, n, d))
@@ -53,8 +53,10 @@ def sampled_optimum(problem, points=2000):
     centres, values = _centres(problem, 0, cloud), []
     for S in _supports(problem):
         downhill = -np.linalg.solve(np.linalg.cholesky(problem.covariance(0, S)), problem.start[S])
-        on_rim = _on_slice(problem, 0, centres, S, downhill / np.linalg.norm(downhill))
-        values.append((on_rim @ problem.start).min(initial=np.inf))
+        others = np.linspace(0, 6.28, 40) if problem.steps[0].l1 < np.inf else []
+        for angle in np.arctan2(downhill[1], downhill[0]), *others:
+            on_rim = _on_slice(problem, 0, centres, S, np.array([np.cos(angle), np.sin(angle)]))
+            values.append((on_rim @ problem.start).min(initial=np.inf))
     return min(values)
 
 
