@@ -25,12 +25,12 @@ def fixed_point_model(problem: AverageProblem) -> pyo.ConcreteModel:
     """
     c, beta, leak = problem.counts, problem.beta, problem.leak
     pair_of, share = c.pair_of_entry, c.count / c.visits[c.pair_of_entry]
-    best_reward = problem.best_reward
+    best_reward, margin = problem.best_reward, problem.margin
     # The best state's backup keeps at most 1 − β of its own h.
     least, most = problem.least_gain, best_reward.max()
     kept = (1 - leak) * np.where(problem.usable, 1 - beta, 0)
     big = float(((c.reward - least) / (1 - kept)).max())
-    idle = big + most + 5 * leak  # frees an unchosen option's row, with its W and b at 0
+    idle = big + most + margin  # frees an unchosen option's row, with its W and b at 0
 
     m = pyo.ConcreteModel("average_reward")
     m.S = pyo.RangeSet(0, c.n_states - 1)
@@ -61,7 +61,7 @@ def fixed_point_model(problem: AverageProblem) -> pyo.ConcreteModel:
         m.pairs,
         rule=lambda m, i: (
             m.gain + m.h[c.state[i]]
-            <= c.reward[i] + (1 - leak) * (m.mean[i] - m.b[i] - 5 * leak) + idle * (1 - m.chosen[i])
+            <= c.reward[i] + (1 - leak) * (m.mean[i] - m.b[i] - margin) + idle * (1 - m.chosen[i])
         ),
     )
     m.mass_of_u = pyo.Constraint(

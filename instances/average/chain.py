@@ -55,7 +55,7 @@ class PolicyChain:
         """Each recurrent class's own stationary law, side by side, and 0 on transient states."""
         law = np.zeros(len(self.rewards))
         for states in self.recurrent_classes:
-            law[states] = splu(self._bordered(states)).solve(np.eye(1, len(states))[0], trans="T")
+            law[states] = splu(self._bordered(states).T.tocsc()).solve(np.eye(1, len(states))[0])
         return law.clip(min=0)
 
     @cached_property

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 from pessopt.commands.base import (
@@ -74,22 +75,23 @@ class AverageOutput(Output):
             ["log", f"{self.transitions:,} transitions among {len(self.policy):,} states"],
             ["seconds", f"{self.seconds:.3g}"],
         ]
-        rules = [["state", "action"], *map(list, self.policy.items())][: _MOST_STATES_SHOWN + 1]
-        hidden = len(self.policy) + 1 - len(rules)
+        rules = [(str(s), str(a)) for s, a in islice(self.policy.items(), _MOST_STATES_SHOWN)]
+        hidden = len(self.policy) - len(rules)
         more = f"\n... and {hidden:,} more, which --json and --out give" if hidden else ""
         assumed = (
             "The bound holds from any start, provided that there are no other states\n"
             f"and no reward is below {self.reward_range[0]:.7g} (--reward-range)."
         )
-        return "\n\n".join([text_table(facts), text_table(rules) + more, assumed, *self._advice()])
+        policy = text_table([("state", "action"), *rules]) + more
+        return "\n\n".join([text_table(facts), policy, assumed, *self._advice()])
 
     def _advice(self) -> list[str]:
         shown, rest = (
             self.limiting_states[:_MOST_LIMITS_SHOWN],
             self.limiting_states[_MOST_LIMITS_SHOWN:],
         )
-        rows = [[s.state, s.action, s.visits, f"{s.share:.0%}"] for s in shown]
-        table = text_table([["state", "action", "visits", "share of the slack"], *rows])
+        rows = [(str(s.state), str(s.action), s.visits, f"{s.share:.0%}") for s in shown]
+        table = text_table([("state", "action", "visits", "share of the slack"), *rows])
         then = f"\nthen {listing([s.state for s in rest])}" if rest else ""
         return [f"To raise it, log more of:\n{table}{then}"] if shown else []
 
@@ -122,15 +124,14 @@ def average_problem(
         drop_incomplete: Leave out rows with a blank or infinite value.
         categories: Columns in which labels that differ only in case are distinct.
     """
-    from pessopt.algorithms.average.alpha import chosen_alpha
+    from pessopt.algorithms.average.alpha import problem_at
     from pessopt.logs.tables import read_table
     from pessopt.logs.transitions import read_transitions
-    from pessopt.problems.average import AverageProblem
 
     require(1e-100 <= delta < 1, f"--delta is {delta}; give a chance from 1e-100 to below 1")
     columns = state, action, reward, next_state
     log = read_transitions(read_table(table), columns, reward_range, drop_incomplete, categories)
-    return AverageProblem(log.counts, chosen_alpha(alpha, log.counts, delta)), log
+    return problem_at(alpha, log.counts, delta), log
 
 
 @forwards(average_problem, solver_options)

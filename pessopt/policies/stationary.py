@@ -37,7 +37,7 @@ class StationaryPolicy(Policy, dict[Label, Label]):
         listed = not isinstance(states, Table | Mapping) and np.ndim(states) == 1
         table = read_table({self.column: states} if listed else states)
         (codes,), labels = table.labels(table.column(self.column))
-        return (self._choices(labels)[codes, None] == np.arange(len(self.actions))).astype(float)
+        return np.equal.outer(self._choices(labels)[codes], range(len(self.actions))).astype(float)
 
     def _choices(self, states: Sequence[Label]) -> Index:
         found = match_labels(states, list(self))

@@ -13,6 +13,8 @@ from scipy import sparse
 from pessopt.arrays import Array, Index, Mask
 from pessopt.errors import require
 
+_FINEST_TOLERANCE = 2e-15  # that a small unit may ask for: the gain is a float
+
 
 @dataclass(frozen=True, eq=False)
 class Counts:
@@ -81,7 +83,10 @@ def tally(
     entries, count = np.unique(pair * n_states + next_state, return_counts=True)
 
     def mean(values: Array) -> Array:
-        return np.bincount(pair, values, len(keys)) / np.maximum(visits, 1)
+        """Measured from one of the values, so that equal rewards give exactly equal means."""
+        base = np.zeros(len(keys))
+        base[pair] = values
+        return base + np.bincount(pair, values - base[pair], len(keys)) / np.maximum(visits, 1)
 
     return Counts(
         n_actions=n_actions,
@@ -116,6 +121,7 @@ class AverageProblem:
 
     counts: Counts
     alpha: float
+    unit: float = 1.0  # the reward in which the margin and the tolerance are measured
 
     def __post_init__(self) -> None:
         require(0 <= self.alpha < math.inf, f"--alpha is {self.alpha}; give 0 or more, or paper")
@@ -125,9 +131,14 @@ class AverageProblem:
         """1 − γ, which γ itself holds too few digits of."""
         return 1 / self.counts.total
 
+    @property
+    def margin(self) -> float:
+        """The constant term of the penalty b."""
+        return 5 * self.unit / self.counts.total
+
     @cached_property
     def beta(self) -> Array:
-        return self.alpha / np.maximum(self.counts.visits - 1.0, 1)
+        return self.alpha / (self.counts.visits - 1.0).clip(min=1)
 
     @cached_property
     def usable(self) -> Mask:
@@ -144,7 +155,8 @@ class AverageProblem:
     @cached_property
     def best_reward(self) -> Array:
         """maxₐ r(s, a) in each state."""
-        return np.maximum.reduceat(self.counts.reward, self.counts.first_pair[:-1])
+        best: Array = np.maximum.reduceat(self.counts.reward, self.counts.first_pair[:-1])
+        return best
 
     @cached_property
     def least_gain(self) -> float:
@@ -158,4 +170,5 @@ class AverageProblem:
         return None if np.isfinite(point.relative).all() else "a value is not finite"
 
     def tolerance(self, objective: float = 0.0) -> float:
-        return self.leak**2 / 2
+        papers = self.leak**2 / 2
+        return max(self.unit * papers, min(papers, _FINEST_TOLERANCE))

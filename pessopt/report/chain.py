@@ -18,7 +18,7 @@ def draw_chain(axes: Axes, chain: PolicyChain) -> None:
     """States by stationary mass, grey if transient, with their actions. Arrows widen with chance."""
     size = len(chain.rewards)
     require(
-        size <= MOST_STATES_DRAWN, f"{size} states are too many; draw up to {MOST_STATES_DRAWN}"
+        size <= MOST_STATES_DRAWN, f"the chain is too big; draw up to {MOST_STATES_DRAWN} states"
     )
     graph = graph_of(chain.matrix)
     graph.remove_edges_from(list(nx.selfloop_edges(graph)))

@@ -7,16 +7,23 @@ Kernels take h = V − min V, in either precision of `wide`. Then min V is 0 and
 """
 
 import math
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
+import numba
 import numpy as np
 
 from pessopt.arrays import Array, Index
 from pessopt.problems.average import AverageProblem
 from pessopt.solvers.average.wide import at
-from pessopt.solvers.jit import kernel
+from pessopt.solvers.jit import Function
 
 FLOOR = -1  # in place of the state whose value is t: the pair backs up min V
+
+
+def _inlined(function: Function) -> Function:
+    """A kernel that its callers absorb, which spares a reference count on each array of `Pairs`."""
+    compile_ = numba.njit(cache=True, nogil=True, error_model="numpy", forceinline=True)
+    return cast(Function, compile_(function))
 
 
 class Pairs(NamedTuple):
@@ -31,13 +38,14 @@ class Pairs(NamedTuple):
     beta: Array
     reward: Array
     total: float
+    margin: float
 
 
 def pairs_of(problem: AverageProblem) -> Pairs:
     c = problem.counts
     return Pairs(
         c.first_pair, c.first_entry, c.successor, c.count, c.visits,
-        problem.clipped_count, problem.beta, c.reward, float(c.total),
+        problem.clipped_count, problem.beta, c.reward, float(c.total), problem.margin,
     )  # fmt: skip
 
 
@@ -51,7 +59,7 @@ def apply_operator(problem: AverageProblem, q: Array) -> Array:
     return backed_up
 
 
-@kernel
+@_inlined
 def quantile_state(pairs: Pairs, pair: int, h: Array) -> int:
     """A successor whose value is t, found by walking down from the best one."""
     start, stop = pairs.first_entry[pair], pairs.first_entry[pair + 1]
@@ -72,7 +80,7 @@ def quantile_state(pairs: Pairs, pair: int, h: Array) -> int:
     return cap
 
 
-@kernel
+@_inlined
 def advantage(
     pairs: Pairs, state: int, pair: int, h: Array, cap: int
 ) -> tuple[float, bool, float, float]:
@@ -96,11 +104,11 @@ def advantage(
         variance = variance + deviation * deviation * pairs.samples[entry]
     by_variance, by_span = math.sqrt(variance * beta / n), t * beta
     tilt = beta / float(by_variance) if by_variance > by_span else 0.0
-    future = mean - (by_variance if by_variance > by_span else by_span) - 5 / pairs.total
+    future = mean - (by_variance if by_variance > by_span else by_span) - pairs.margin
     return float(future - future / pairs.total - stay), future < zero, float(mean), tilt
 
 
-@kernel
+@_inlined
 def backup(pairs: Pairs, state: int, pair: int, h: Array) -> tuple[float, int]:
     """T(h) − h(state) for one pair, and the state at which it clips, or FLOOR."""
     cap = quantile_state(pairs, pair, h)

@@ -15,4 +15,4 @@ def optimal_gain(mdp: TabularMDP, solver: str = "highs") -> Array:
     model = optimal_gain_model(mdp.transitions, (mdp.rewards - low) / unit)
     status = solve_model(model, solver).status
     require(status == "optimal", f"{solver} ended as {status} on this MDP; try another solver")
-    return low + unit * np.array([gain.value for gain in model.g.values()])
+    return low + unit * np.array([gain.value for gain in model.g.values()], np.float64)

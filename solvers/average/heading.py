@@ -14,7 +14,7 @@ from pessopt.solvers.average.greedy import Bellman, Strategy
 def heading(bellman: Bellman, values: Array) -> Strategy:
     """Each state takes the usable pair whose successors are fewest hops from the best state."""
     counts = bellman.problem.counts
-    hops = dijkstra(counts.links().T, indices=int(values.argmax()), unweighted=True)
+    hops = dijkstra(counts.links().T, indices=[int(values.argmax())], unweighted=True)[0]
     hops = np.minimum(hops, counts.n_states)
     distance = np.where(bellman.problem.usable, counts.expected(hops), np.inf)
     choice = np.lexsort((distance, counts.state))[counts.first_pair[:-1]]

@@ -91,6 +91,12 @@ def test_an_action_is_not_chosen_where_it_was_never_logged():
     assert result.policy == {0: "b", 1: "a"}
 
 
+@pytest.mark.parametrize("penalty", [-1e3, -1e6, -1e12])
+def test_a_huge_penalty_does_not_hide_the_other_rewards(cycle, penalty):
+    result = pessopt.average(pd.concat([cycle, table_of(("home", "crash", penalty, "home"))]))
+    assert (result.status, result.policy["home"]) == ("optimal", "go")
+
+
 def test_a_reward_that_never_varied_is_not_taken_as_certain():
     assert 0.5 < pessopt.average(table_of((0, 0, 1, 0), times=20)).gain_bound < 0.9
 

@@ -6,9 +6,10 @@ import numpy as np
 from scipy.sparse.csgraph import connected_components
 
 from pessopt.errors import require
-from pessopt.problems.average import Counts
+from pessopt.problems.average import AverageProblem, Counts
 
 CALIBRATED = 0.3
+_SQUEEZED = 0.004
 
 
 def paper_alpha(states: int, actions: int, total: int, delta: float) -> float:
@@ -25,11 +26,20 @@ def has_trap(counts: Counts) -> bool:
     return len(np.unique(component[counts.state[exits == 0]])) > 1
 
 
-def chosen_alpha(alpha: float | str | None, counts: Counts, delta: float) -> float:
+def reward_unit(counts: Counts) -> float:
+    """1, unless a few extreme rewards squeeze the others' differences under the margin 5/N."""
+    rewards = np.unique(counts.reward)
+    typical = float(np.median(abs(rewards - np.median(rewards))))
+    return typical if 0 < typical < _SQUEEZED else 1.0
+
+
+def problem_at(alpha: float | str | None, counts: Counts, delta: float) -> AverageProblem:
+    """A given α means the paper's operator exactly."""
     if alpha is None:
         # A trap lies about N below the other states, which multiplies every penalty by N.
-        return min(CALIBRATED, 1 / counts.total) if has_trap(counts) else CALIBRATED
+        alpha = min(CALIBRATED, 1 / counts.total) if has_trap(counts) else CALIBRATED
+        return AverageProblem(counts, alpha, reward_unit(counts))
     if isinstance(alpha, str):
         require(alpha == "paper", f"--alpha is {alpha!r}; give a number, or paper")
-        return paper_alpha(counts.n_states, counts.n_actions, counts.total, delta)
-    return float(alpha)
+        alpha = paper_alpha(counts.n_states, counts.n_actions, counts.total, delta)
+    return AverageProblem(counts, float(alpha))

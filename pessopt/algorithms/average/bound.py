@@ -12,7 +12,7 @@ from pessopt.solvers.average.linear import occupancy
 from pessopt.solvers.average.robust import worst_gain
 
 _THIN_RADIUS = 1.0  # a wider ball lets the logged successors keep under 1/e of their chance
-_NOTABLE_SHARE = 0.05
+_NOTABLE_SHARE = 0.05  # of the largest share
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +37,6 @@ def bound_gain(counts: Counts, choice: Index, delta: float, clock: Clock) -> Gai
     charges *= occupancy(worst.chain, leak)
     shares = charges / (charges.sum() or 1.0)
 
-    order = np.lexsort((-shares, np.isfinite(balls.radius)))
+    order = np.lexsort((-shares, np.isfinite(balls.radius), counts.visits[choice] > 0))
     notable = (shares >= _NOTABLE_SHARE * shares.max()) | (balls.radius > _THIN_RADIUS)
     return GainBound(worst.gain, shares, order[notable[order]])

@@ -41,7 +41,7 @@ def successor_balls(counts: Counts, pairs: Index, delta: float) -> tuple[Balls, 
     p = seen / n[row]
 
     def total(values: Array) -> Array:
-        return np.bincount(row, values, len(pairs))
+        return np.bincount(row, values, len(pairs)).astype(np.float64)
 
     budget = np.log(len(URN_SIZES)) - np.log(delta)
     centre, radius = np.zeros(len(row)), np.full(len(pairs), np.inf)

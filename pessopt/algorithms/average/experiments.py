@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from pessopt.algorithms.average import baselines
-from pessopt.algorithms.average.alpha import chosen_alpha
+from pessopt.algorithms.average.alpha import problem_at
 from pessopt.algorithms.average.learning import learn_average
 from pessopt.arrays import Array, Index
 from pessopt.instances.average import families
@@ -17,7 +17,6 @@ from pessopt.instances.average.lower_bounds import transient_instance
 from pessopt.instances.average.mdp import TabularMDP, Transitions
 from pessopt.logs.tables import read_table
 from pessopt.logs.transitions import read_transitions
-from pessopt.problems.average import AverageProblem
 from pessopt.progress import progress
 from pessopt.solvers.options import Options
 
@@ -42,7 +41,7 @@ _HABIT = 0.7  # how often a behaviour that is not uniform takes its favourite ac
 def score(mdp: TabularMDP, transitions: Transitions, best: Array) -> dict[str, float]:
     """Each learner's loss against the optimal gains `best`, and our true gain and its bound."""
     log = read_transitions(read_table(transitions.table()))
-    problem = AverageProblem(log.counts, chosen_alpha(None, log.counts, _DELTA))
+    problem = problem_at(None, log.counts, _DELTA)
     learned = learn_average(problem, log, _DELTA, Options())
 
     def gain_of(actions: Index) -> Array:
