@@ -15,7 +15,7 @@ _START_UP = 5.0  # seconds allowed for R to load and read the data, which are no
 _FITS = {
     # One penalty, with no tuning: the least that a user of sparseLTS could run.
     "sparseLTS": """robustHD::sparseLTS(X, y, lambda = 0.05, mode = "fraction", alpha = alpha,
-                                        ncores = cores, use.Gram = d <= 100)$raw.coefficients[-1]""",
+        ncores = cores, use.Gram = d <= 100)$raw.coefficients[-1]""",
     "ltsReg": "robustbase::ltsReg(X, y, alpha = alpha, mcd = FALSE)$raw.coefficients[-1]",
 }
 

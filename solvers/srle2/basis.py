@@ -3,6 +3,7 @@
 import numpy as np
 
 from pessopt.arrays import Array, Index
+from pessopt.solvers.srle2.design import OUTLYING, Design
 from pessopt.solvers.srle2.inner import inner_kernel
 from pessopt.solvers.srle2.nodes import COUNT, FREE, HEADER, KEPT, TRIMMED
 
@@ -29,12 +30,13 @@ def list_rows(node: Array, n: int, trim: int, order: Index) -> tuple[int, int, i
 
 
 @inner_kernel
-def gather(
-    columns: Array, ridge: Array, node: Array, order: Index, rows: int, basis: Array, size: Array
-) -> int:
+def gather(design: Design, node: Array, order: Index, rows: int, basis: Array, size: Array) -> int:
     """Fill `basis`, and `size` with each row's largest feature. Counts the rows, ridge included."""
+    columns, ridge = design.columns, design.ridge
     p, at = int(node[COUNT]), HEADER + columns.shape[1]
     length = rows + p if ridge[0] > 0 else rows
+    if design.outlying:
+        _put_outliers_first(columns, node[at:], p, order, rows, size)
     for i in range(length):
         size[i] = 0.0
     for k in range(p + 1):
@@ -46,6 +48,22 @@ def gather(
         for i in range(length if k < p else 0):
             size[i] = max(size[i], abs(basis[k, i]))
     return length
+
+
+@inner_kernel
+def _put_outliers_first(
+    columns: Array, chosen: Array, p: int, order: Index, rows: int, peak: Array
+) -> None:
+    """Projecting an ordinary column out of one with an outlier would round away its other rows."""
+    for k in range(p):
+        j, largest = chosen[k], OUTLYING
+        for i in range(rows):
+            largest = max(largest, abs(columns[int(j), order[i]]))
+        at = k
+        while at > 0 and peak[at - 1] < largest:
+            chosen[at], peak[at] = chosen[at - 1], peak[at - 1]
+            at -= 1
+        chosen[at], peak[at] = j, largest
 
 
 @inner_kernel

@@ -60,7 +60,7 @@ def search_boxes(
     m, at, base = p + 1, HEADER + total + p + 1, top
     free, rows, trim = list_rows(node, total, design.trim, order)
     size, weight = by_row[SPARE], by_row[CORNER]
-    n = gather(design.columns, design.ridge, node, order, rows, basis, size)
+    n = gather(design, node, order, rows, basis, size)
     for i in range(n):
         outlying = (max(size[i], abs(basis[p, i])) / 6) ** 2
         weight[i] = design.trust[order[i]] / (1 + outlying) if i < free else 1.0

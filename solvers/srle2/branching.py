@@ -31,7 +31,7 @@ from pessopt.solvers.srle2.nodes import (
     push,
 )
 from pessopt.solvers.srle2.quadratic import follow_lasso_path
-from pessopt.solvers.srle2.rows import select
+from pessopt.solvers.srle2.rows import dot, select
 
 CLOSED, LEAF, BY_ROWS, BY_BOXES, TRY_ROWS = range(5)
 MAX_CHILDREN = 16
@@ -48,7 +48,7 @@ def bound_rows(design: Design, tally: Array, work: Scratch) -> tuple[int, float]
     total, p = design.columns.shape[1], int(node[COUNT])
     at = HEADER + total + p + 1
     free, rows, trim = list_rows(node, total, design.trim, order)
-    n = gather(design.columns, design.ridge, node, order, rows, basis, by_row[_SIZE])
+    n = gather(design, node, order, rows, basis, by_row[_SIZE])
     for i in range(n):
         by_row[_ONES, i] = 1.0
     cost = bound = orthonormalise(basis, p, n, by_row[_ONES], by_row[_SIZE], factor)
@@ -77,7 +77,7 @@ def bound_rows(design: Design, tally: Array, work: Scratch) -> tuple[int, float]
         tally[FLOOR] = min(tally[FLOOR], bound)
         return LEAF, cost
     room -= 1e-9 * cost
-    gap = max(room, 0.0)
+    gap = max(room, 0.0) * (1 + 1e-9)  # a leverage that rounds to 1 can hide any gain
     for i in range(free):
         by_row[_SCORE, i] = basis[p, i] ** 2
     for k in range(p):
@@ -119,40 +119,45 @@ def _move_into_ball(
     cost gives a quadratic with the same leverages, so the bound holds however inexact g is.
     `move` receives the change of the residual at that quadratic's minimum, in the basis.
     """
-    first = 1 if price[int(tail[0])] == 0 else 0  # the intercept is free
-    size = p - first
-    scaled, gram, w = np.empty((size + 1, p)), np.empty((size + 1, size + 1)), np.empty(size + 1)
-    for a in range(size + 1):
-        unit = price[int(tail[first + a])] if a < size else 1.0
-        for k in range(p):
-            scaled[a, k] = factor[k, first + a] / unit
-        for b in range(a + 1):
-            product = 0.0
-            for k in range(first, p):
-                product += scaled[a, k] * scaled[b, k]
-            gram[a, b] = gram[b, a] = product
-    mu = follow_lasso_path(gram, scaled[:, first:].copy(), 1.0, w)
-    rise = 0.0
+    free = -1  # the intercept's place
     for k in range(p):
-        move[k] = scaled[size, k]
-        for a in range(size):
-            move[k] -= scaled[a, k] * w[a]
-        if k < first:
-            tail[p + 1], move[k] = move[k] / factor[0, 0], 0.0
+        free = k if price[int(tail[k])] == 0 else free
+    vectors, gram, w = np.zeros((p + 1, p)), np.empty((p + 1, p + 1)), np.empty(p + 1)
+    shift = np.empty(p + 1)  # of the intercept, for each column
+    for a in range(p + 1):
+        unit, along, norm = price[int(tail[a])] if a < p else 1.0, 0.0, 1e-300
+        for k in range(free + 1):
+            along, norm = along + factor[k, a] * factor[k, free], norm + factor[k, free] ** 2
+        for k in range(p if a != free else 0):
+            vectors[a, k] = (factor[k, a] - along / norm * factor[k, free]) / unit
+        for b in range(a + 1):
+            gram[a, b] = gram[b, a] = dot(vectors[a], vectors[b])
+        shift[a] = along / norm
+    mu = follow_lasso_path(gram, vectors, 1.0, w)
+    rise, intercept, steepest = 0.0, shift[p], 0.0
+    for k in range(p):
+        move[k] = vectors[p, k]
+        for a in range(p):
+            move[k] -= vectors[a, k] * w[a]
         rise += move[k] ** 2
-    steepest = 0.0
-    for a in range(size):
-        k, pull = first + a, 0.0
-        tail[p + 1 + k] = w[a] / price[int(tail[k])]
+    for k in range(p):
+        unit, pull = price[int(tail[k])], 0.0
         for j in range(k + 1):
-            pull += scaled[a, j] * move[j]
-        wanted = max(-mu, min(mu, pull)) if w[a] == 0 else mu if w[a] > 0 else -mu
-        if scaled[a, k] != 0:  # rounding would otherwise cost the bound a first-order error
-            move[k] += (wanted - pull) / scaled[a, k]
-        steepest = max(steepest, abs(wanted if scaled[a, k] != 0 else pull))
+            pull += factor[j, k] * move[j]
+        limit = mu * unit
+        wanted = max(-limit, min(limit, pull)) if w[k] == 0 else limit if w[k] > 0 else -limit
+        if factor[k, k] != 0:  # rounding would otherwise cost the bound a first-order error
+            move[k] += (wanted - pull) / factor[k, k]
+            pull = wanted
+        if k != free:
+            tail[p + 1 + k] = w[k] / unit
+            intercept -= shift[k] * w[k] / unit
+            steepest = max(steepest, abs(pull) / unit)
+    if free >= 0:
+        tail[p + 1 + free] = intercept
     bound = -2 * steepest
     for k in range(p):
-        bound += move[k] * (2 * scaled[size, k] - move[k])
+        bound += move[k] * (2 * factor[k, p] - move[k])
     return rise, bound
 
 

@@ -10,6 +10,7 @@ from pessopt.problems.regression import Fit, RegressionProblem
 from pessopt.solvers.jit import vector_kernel
 from pessopt.solvers.srle2.rows import keep_smallest, middles, typical_size
 
+OUTLYING = 1e4  # in units of a column's typical size
 _TRIMMED_WEIGHT = 1e-4
 
 
@@ -23,6 +24,7 @@ class Design(NamedTuple):
     sparsity: int
     trim: int
     intercept: bool
+    outlying: bool  # some feature has an entry that large
     unit: float  # a cost near the optimum's
 
 
@@ -63,8 +65,8 @@ def scaled(problem: RegressionProblem, incumbent: Fit) -> Scaled:
     features = np.arange(d)
     if problem.ridge == 0:  # under a ridge, equal columns gain by sharing a weight
         features = np.array(list({columns[j].tobytes(): j for j in features[::-1]}.values()), int)
-    scale = np.empty(d + 2)
-    _normalise(columns, kept, scale)
+    scale, outliers = np.empty(d + 2), np.zeros(d + 2)
+    _normalise(columns, kept, scale, outliers)
     features = np.sort(features[scale[features] > 0])
     scale[scale == 0] = 1
     use = np.abs(incumbent.weights) * scale[:d]
@@ -82,13 +84,14 @@ def scaled(problem: RegressionProblem, incumbent: Fit) -> Scaled:
         min(problem.sparsity, len(features)) if problem.l1 > 0 else 0,
         int(problem.trim),
         bool(problem.intercept),
+        bool(outliers[features].any()),
         float((cost + n * problem.ridge * incumbent.weights @ incumbent.weights) / scale[-1] ** 2),
     )
     return Scaled(problem, design, features, origin, scale)
 
 
 @vector_kernel
-def _normalise(columns: Array, kept: Array, scale: Array) -> None:
+def _normalise(columns: Array, kept: Array, scale: Array, outliers: Array) -> None:
     """Divide each column by its root mean square, with outliers clipped; zeros have scale 0."""
     n = len(kept)
     sample = np.empty(n)
@@ -101,6 +104,9 @@ def _normalise(columns: Array, kept: Array, scale: Array) -> None:
                 trust = max(kept[i], _TRIMMED_WEIGHT)
                 total += trust * min(abs(columns[j, i]) / typical, 5.0) ** 2
                 weight += trust
+            large = 0.0
             size = scale[j] = typical * np.sqrt(total / weight)
             for i in range(n):
                 columns[j, i] /= size
+                large += abs(columns[j, i]) > OUTLYING
+            outliers[j] = large
