@@ -13,8 +13,9 @@ from pessopt.solvers.export.names import Legend, entries_of
 
 _NUMBER = r"[-+]?(?:\d+\.?\d*(?:e[-+]?\d+)?|\.\d+(?:e[-+]?\d+)?|inf(?:inity)?|nan)"
 _OBJECTIVE = re.compile(rf"^(?:# )?objective(?: value)?[:= ]+({_NUMBER})\s*$", re.I | re.M)
-# Every name that we write has an underscore, and no heading of these files has.
-_VALUE = re.compile(rf"^[ \t]*(\w*_\w*)[ \t]+({_NUMBER})(?!\S)", re.I | re.M)
+_VALUE = re.compile(
+    rf"^(?!objective |ONE_VAR_CONSTANT )([a-z]\w*)[ \t]+({_NUMBER})(?!\S)", re.I | re.M
+)
 WEIGHT = re.compile(r"(step_\d+_)?weight_\d")
 
 

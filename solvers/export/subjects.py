@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any, Generic
 
 import pyomo.environ as pyo
+from pyomo.gdp import Disjunct
 
 from pessopt.errors import require
 from pessopt.models.formulations import DEFAULT
@@ -98,9 +99,9 @@ def critic_subject(problem: CriticProblem, options: Options, coupling: str) -> S
 def linearised(model: pyo.ConcreteModel) -> pyo.ConcreteModel:
     """A plain MILP whose optimum bounds the model's. It may deactivate parts of `model`."""
     require(
-        not active(model, pyo.SOSConstraint),
-        "this model needs SOS1 constraints, which plain MILP solvers do not read; give --l1 or "
-        "--ridge so that the weights are bounded, and --formulation tight",
+        not active(model, (pyo.SOSConstraint, Disjunct)),
+        "this model has SOS1 or indicator constraints, which plain MILP solvers do not read; use "
+        "--formulation tight, with --l1 or --ridge if nothing else bounds the weights",
     )
     drop_nonconvex_cuts(model)
     linear: Any = outer_approximation(model, getattr(model, "unit", 1.0))
