@@ -19,6 +19,8 @@ _BLOCK_ENTRIES = 1 << 19
 _RESTARTS = 200
 _RESTART_WORK = 3_000_000
 _FINALISTS = 4
+_SPLITS = 12
+_SPLIT_WORK = 8_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,14 +110,14 @@ class Heuristic:
             residual -= self._problem.X.columns(first.support) @ first.weights
             keep_smallest(residual, len(kept) - int(self._problem.trim), first.kept)
             self._improve(columns.descend(first.kept, first))
+        self._split()
         self._restart(np.random.default_rng(seed))
 
     def _starts(self) -> Iterator[tuple[Array, Array]]:
         """Rows to fit first, and the target to fit on them."""
         problem = self._problem
         n, d = problem.X.shape
-        reach = np.abs(problem.y - self._centre)[self._central > 0].max()
-        clipped = np.clip(problem.y, self._centre - reach, self._centre + reach)
+        clipped = self._clipped()
         yield np.ones(n), clipped  # large targets may be all that a rare feature explains
         score, ordinary = np.zeros(n), np.empty(n)
         width = max(1, _BLOCK_ENTRIES // n)
@@ -128,6 +130,37 @@ class Heuristic:
         yield ordinary, clipped
         if ordinary @ self._central > problem.sparsity:
             yield ordinary * self._central, problem.y
+
+    def _split(self) -> None:
+        """Start from single features, with either sign.
+
+        Poison that reverses the signal hides it from correlations, but a live feature is still
+        large where the target is.
+        """
+        problem, n = self._problem, len(self._problem.y)
+        count = min(_SPLITS, _SPLIT_WORK // (n * self._size**2))
+        energy = (self._clipped() - self._centre) ** 2
+        if count == 0 or not energy.any() or self._clock.expired:
+            return
+        norms = problem.X.squared_norms(np.ones(n)) + 1e-300
+        likely = np.argsort(-problem.X.squared_norms(energy) / norms)[: self._size]
+        columns = self._whole or _WorkingSet(problem, np.union1d(likely, self._best.support))
+        trials, kept = [], np.empty(n)
+        for j in likely[:count]:
+            x = columns.data[np.searchsorted(columns.columns, j)]
+            for sign in (-1, 1):
+                fitted = sign * np.sqrt(energy.sum() / (4 * x @ x + 1e-300)) * x
+                keep_smallest(columns.data[-1] - fitted, n - int(problem.trim), kept)
+                trials.append(columns.descend(kept, None, 4))
+        for trial in sorted(trials, key=lambda point: point.cost)[:_FINALISTS]:
+            if not np.array_equal(trial.support, self._best.support):
+                self._improve(trial)
+            self._offer(trial)
+
+    def _clipped(self) -> Array:
+        y = self._problem.y
+        reach = np.abs(y - self._centre)[self._central > 0].max()
+        return np.clip(y, self._centre - reach, self._centre + reach)
 
     def _restart(self, rng: np.random.Generator) -> None:
         """Exact fits through random rows on the best support; the most promising go further."""

@@ -16,12 +16,13 @@ from pessopt.solvers.srle2.nodes import choose
 from pessopt.solvers.srle2.prover import SLACK, read_leaf
 from pessopt.solvers.srle2.search import Search, Space
 
-_AUTO_WORK = 1.6e10  # at most: `auto` stops once its share done is below (work / this)²
+_AUTO_WORK = 1e10  # at most: `auto` stops once its share done is below (work / this)²
 _AUTO_ENTRIES = 20_000_000
 _AUTO_TRIMMED_ROWS = 50_000
 _TRIAL_WORK = 4e8  # after this much, a search starts on a lower bound; `auto` may give up
 _RUNGS = (0.1, 0.25, 0.5, 0.75, 0.9)
 _FEW_PATTERNS = 1e6
+_OUT_OF_TIME = "the time limit ended the proof; this is the best point found"
 _UNPROVED = "no quick proof; this is the best point found (--solver search goes on to a proof)"
 
 
@@ -68,6 +69,8 @@ class _Proof:
         """Search until the proof is complete, or say why it stopped."""
         if self._objective <= self._problem.tolerance(self._objective):
             return ""
+        if clock.expired:
+            return _OUT_OF_TIME
         self._scaled = scaled(self._problem, self._fit)
         space, units = Space(self._scaled, self._fit), self._scaled.cost_per_objective
         budgeted = options.solver == "auto" and options.time_limit is None
@@ -77,7 +80,7 @@ class _Proof:
             rung, climbed = None, 0.0
             while search.open and self._cutoff > 0:
                 if clock.expired:
-                    return "the time limit ended the proof; this is the best point found"
+                    return _OUT_OF_TIME
                 long = search.work > _TRIAL_WORK
                 if budgeted and long and search.done < (search.work / _AUTO_WORK) ** 2:
                     return _UNPROVED
