@@ -138,7 +138,8 @@ class AverageProblem:
 
     @cached_property
     def beta(self) -> Array:
-        return self.alpha / (self.counts.visits - 1.0).clip(min=1)
+        beta: Array = self.alpha / np.maximum(self.counts.visits - 1, 1)
+        return beta
 
     @cached_property
     def usable(self) -> Mask:

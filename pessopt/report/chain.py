@@ -15,7 +15,7 @@ _LEAST_LOSS_SHOWN = 1e-5  # the axis is linear below this, so that 0 has a place
 
 
 def draw_chain(axes: Axes, chain: PolicyChain) -> None:
-    """States by stationary mass, grey if transient, with their actions. Arrows widen with chance."""
+    """States by stationary mass, grey if transient, with their actions. Wide arrows are likely."""
     size = len(chain.rewards)
     require(
         size <= MOST_STATES_DRAWN, f"the chain is too big; draw up to {MOST_STATES_DRAWN} states"
