@@ -14,11 +14,14 @@ from pessopt.commands.regression_problem import regression_problem
 from pessopt.commands.solving import solver_options
 from pessopt.errors import require
 from pessopt.files import FilePath
+from pessopt.progress import logger
 
 if TYPE_CHECKING:
     from pyomo.environ import ConcreteModel
 
     from pessopt.solvers.export.names import Legend
+
+_LEAST_OPTIMUM = 1e-6
 
 
 @dataclass(frozen=True)
@@ -150,6 +153,12 @@ def export_regress(
     options = replace(options_of(keywords), oracle=method)
     subject = regression_subject(regression_problem(X, y, **keywords), options)
     title, optimum = "SRLE2", "the objective of `pessopt regress`"
+    if method == "srle2" and subject.model.unit < _LEAST_OPTIMUM:
+        logger.warning(
+            "the optimum is below %g, where solvers' absolute tolerances stop them early; "
+            "scale the target up, or check their answer with `pessopt verify`",
+            _LEAST_OPTIMUM,
+        )
     if method != "srle2":
         title = f"the ℓ1-constrained least squares (20) that {method} descends on"
         optimum = "the least cost over all rows and features, with no trimming or sparsity"

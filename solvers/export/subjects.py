@@ -30,6 +30,7 @@ from pessopt.solvers.relaxations.continuous import drop_nonconvex_cuts
 from pessopt.solvers.srle2.refit import refit as refit_regression
 
 _COST_SIZE = 100.0  # the quadratic cost's row is scaled to this, far above solvers' tolerances
+_LEAST_COEFFICIENT = 1e-6  # solvers take a smaller term of the objective for zero
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,7 +112,7 @@ def linearised(model: pyo.ConcreteModel) -> pyo.ConcreteModel:
 
 def _move_cost_to_a_row(model: pyo.ConcreteModel) -> None:
     """A reader holds a quadratic objective to an absolute 1e-6, which a small cost cannot spare."""
-    objective, unit = objective_of(model), model.unit / _COST_SIZE
+    objective, unit = objective_of(model), max(model.unit / _COST_SIZE, _LEAST_COEFFICIENT)
     if objective.polynomial_degree() == 2:
         model.scaled_cost = pyo.Var(domain=pyo.NonNegativeReals)
         model.cost_is = pyo.Constraint(expr=objective.expr / unit <= model.scaled_cost)

@@ -9,6 +9,7 @@ from typing import Any
 
 import pyomo.environ as pyo
 from pyomo.common.collections import ComponentMap
+from pyomo.common.log import LoggingIntercept
 from pyomo.gdp import Disjunct
 from pyomo.opt import WriterFactory
 from pyomo.repn.plugins.nl_writer import NLWriter
@@ -57,10 +58,12 @@ def write_model(
     if is_nl:
         files += [target.with_suffix(".col"), target.with_suffix(".row")]
     with ExitStack() as stack:
+        stack.enter_context(LoggingIntercept(module="pyomo"))  # its remarks go to standard output
         scratch, side, *lists = [stack.enter_context(replacing(file)) for file in files]
         variables = (
             _nl(model, entries, scratch, *lists) if is_nl else _text(model, entries, scratch)
         )
+        require(variables, "the model has no variables; give --sparsity and --l1 above 0")
         document = {
             "format": "pessopt-export",
             "version": SIDE_FILE_VERSION,
