@@ -9,8 +9,8 @@ from pessopt.problems.critic import AnchoredCritic, CriticPoint, CriticProblem
 from pessopt.problems.regression import Fit
 from pessopt.problems.result import Result
 from pessopt.solvers.anchored import iteration, native
-from pessopt.solvers.anchored.freeze import Frozen, freeze, is_consistent, within
-from pessopt.solvers.anchored.refit import refit
+from pessopt.solvers.anchored.freeze import Frozen, freeze, is_consistent, unproving, within
+from pessopt.solvers.anchored.refit import refit, without_dust
 from pessopt.solvers.certify import certify
 from pessopt.solvers.options import Options
 
@@ -54,7 +54,7 @@ def solve_critic(
         result = certify(problem, iteration.solve(problem, options), clock)
         return CriticSolution(result, "exact", True if result.point else None, None)
     if options.solver == "auto" and previous is not None and previous.result.status != "optimal":
-        options = replace(options, solver="heuristic")
+        options = unproving(options)
     fell_back = previous is not None and previous.coupling == "anchored"
     if coupling == "exact" or (coupling is None and not fell_back):
         exact = _exact(problem, options, required=coupling == "exact")
@@ -65,7 +65,7 @@ def solve_critic(
     result = _with_patterns(frozen, within(options, clock))
     consistent = None
     if check_consistency and result.point is not None and not result.interrupted:
-        rerun = options if frozen.proved else replace(options, solver="heuristic", formulation=None)
+        rerun = options if frozen.proved else unproving(options)
         consistent = is_consistent(problem, result.point, within(rerun, clock))
     result = replace(result, seconds=clock.elapsed)
     return CriticSolution(
@@ -78,7 +78,8 @@ def solve_anchored(anchored: AnchoredCritic, options: Options = _DEFAULTS) -> Re
     options = _resolved(options)
     clock = Clock(options.time_limit)
     if options.native:  # its points are already the best on their supports
-        return certify(anchored, native.solve(anchored, options), clock)
+        claim = native.solve(anchored, options)
+        return certify(anchored, claim, clock, partial(without_dust, anchored))
     from pessopt.solvers.mip import critic
 
     return certify(anchored, critic.solve(anchored, options, None), clock, partial(refit, anchored))
@@ -105,7 +106,7 @@ def _exact(problem: CriticProblem, options: Options, required: bool) -> Result[C
         return None
     from pessopt.solvers.bilevel.solve import solve_exact, within_reach
 
-    # One step has nothing to couple: the two critics can differ only in which tied centre they take.
+    # One step has nothing to couple: the critics can differ only in which tied centre they take.
     if not (required and problem.horizon > 1) and not within_reach(problem, options):
         return None
     if required:
@@ -119,7 +120,7 @@ def _with_patterns(frozen: Frozen, options: Options) -> Result[CriticPoint]:
     """An unproved pattern may be the wrong one, and then no bound on its critic means anything."""
     if frozen.proved:
         return solve_anchored(frozen.anchored, options)
-    result = solve_anchored(frozen.anchored, replace(options, solver="heuristic", formulation=None))
+    result = solve_anchored(frozen.anchored, unproving(options))
     if options.solver == "heuristic":
         return replace(result, interrupted=result.interrupted or frozen.interrupted)
     step = max(h for h, r in enumerate(frozen.regressions) if r.status != "optimal")

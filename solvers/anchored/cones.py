@@ -18,7 +18,7 @@ _ACCURACY = 1e-9
 
 @inner_kernel
 def cholesky(M: Array, n: int, least: float) -> bool:
-    """Overwrite the lower triangle with its factor. False if a pivot had to be raised to `least`."""
+    """Factor the lower triangle in place. False if a pivot fell to `least` of its entry."""
     definite = True
     for i in range(n):
         for j in range(i + 1):

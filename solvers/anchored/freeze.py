@@ -51,7 +51,7 @@ def freeze(
             start = None if previous is None else previous.regressions[h].point
             result = solve_regression(regression, within(options, clock), start)
         if result.status != "optimal":
-            options = replace(options, solver="heuristic", formulation=None)
+            options = unproving(options)
         # A back end stopped before its first point still leaves a pattern to freeze.
         fit = result.point or solve_regression(regression, options).point
         assert fit is not None
@@ -103,22 +103,28 @@ def is_consistent(problem: CriticProblem, point: CriticPoint, options: Options) 
     None if the oracle was stopped before it could say.
     """
     clock = Clock(options.time_limit)
-    following = [*point.weights[1:], None]
-    for h in reversed(range(problem.horizon)):
-        regression, centre = problem.regression(h, following[h]), Fit(point.centres[h])
-        if regression.violation(centre) is not None:
-            return False
-        if following[h] is None:
-            continue  # the last regression is the one that was frozen
-        result = solve_regression(regression, within(options, clock), centre)
-        best = result.objective
-        if best is not None and regression.objective(centre) > best + regression.tolerance(best):
-            return False
-        if result.status != "optimal":
-            if result.interrupted or clock.expired:
+    # The last regression is the one that was frozen.
+    regressions = [problem.regression(h, w) for h, w in enumerate(point.weights[1:])]
+    centres = [Fit(centre) for centre in point.centres]
+    if any(r.violation(c) for r, c in zip(regressions, centres, strict=False)):
+        return False
+    # A descent from the centre refutes most inconsistent points, at no cost of a proof.
+    for oracle in dict.fromkeys([unproving(options), options]):
+        for regression, centre in zip(regressions, centres, strict=False):
+            result = solve_regression(regression, within(oracle, clock), centre)
+            cost = regression.objective(centre)
+            if (
+                result.objective is not None
+                and cost - regression.tolerance(cost) > result.objective
+            ):
+                return False
+            if result.status != "optimal" and (result.interrupted or clock.expired):
                 return None
-            options = replace(options, solver="heuristic", formulation=None)
     return True
+
+
+def unproving(options: Options) -> Options:
+    return replace(options, solver="heuristic", formulation=None)
 
 
 def within(options: Options, clock: Clock) -> Options:

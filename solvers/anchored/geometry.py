@@ -16,8 +16,8 @@ from scipy.linalg.blas import dtrsm
 from pessopt.arrays import Array, Index, Mask
 from pessopt.problems.critic import AnchoredCritic, CriticProblem
 
-_TINY = 1e-150
 _FEW_FEATURES = 64
+_MAX_WEIGHTS = 400  # over all steps: the search's cone programs are dense
 
 
 class OutOfReach(Exception):
@@ -44,12 +44,8 @@ class Geometry(NamedTuple):
 
     def outsiders(self, h: int) -> int:
         """The most features outside T that a support can hold."""
-        return int(
-            min(
-                self.spare[h] + np.count_nonzero(self.droppable[h]),
-                self.order.shape[1] - self.size[h],
-            )
-        )
+        room = self.spare[h] + np.count_nonzero(self.droppable[h])
+        return int(min(room, self.order.shape[1] - self.size[h]))
 
     def reach(self, h: int, V: Array) -> Array:
         """For each row v of V, a bound on |v·(w − c)| at step h."""
@@ -72,6 +68,8 @@ def geometry_of(anchored: AnchoredCritic, max_features: int) -> Geometry:
     """From the last step back. A step that needs Σ̃ may have at most `max_features` features."""
     critic = anchored.critic
     horizon, s, d = critic.horizon, critic.sparsity, critic.shape[1]
+    if horizon * s > _MAX_WEIGHTS:
+        raise OutOfReach(f"the search takes at most {_MAX_WEIGHTS} for --sparsity times --horizon")
     side = d if d <= max_features else 0
     geometry = Geometry(
         order=np.zeros((horizon, d), np.int64),
@@ -112,7 +110,7 @@ def _box_centre(geometry: Geometry, h: int) -> None:
 
 
 def _shape_step(geometry: Geometry, critic: CriticProblem, h: int) -> None:
-    step, (n, d), s = critic.steps[h], critic.shape, critic.sparsity
+    step, n, s = critic.steps[h], critic.shape[0], critic.sparsity
     t, order = geometry.size[h], geometry.order[h]
     clearance = (np.abs(geometry.middle[h]) - geometry.half[h])[:t]
     if step.alpha > 0 and step.l1 > 0:
@@ -128,43 +126,55 @@ def _shape_step(geometry: Geometry, critic: CriticProblem, h: int) -> None:
     except np.linalg.LinAlgError:
         raise OutOfReach(collinear(h)) from None
     geometry.factor[h, :t, :t] = lower.T
-    if not geometry.outsiders(h):
-        return
-    rest = order[t:]
-    cross = step.Z.correlate(inside / n)[rest].T if t else np.zeros((0, d))
-    factor = _whiten(lower.T, cross)
-    variance = step.Z.squared_norms(np.full(n, 1 / n))[rest] + critic.floor
+    if geometry.outsiders(h):
+        _shape_outside(geometry, critic, h, inside, clearance, rounding)
+
+
+def _shape_outside(
+    geometry: Geometry,
+    critic: CriticProblem,
+    h: int,
+    inside: Array,
+    clearance: Array,
+    rounding: float,
+) -> None:
+    Z, (n, d), t = critic.steps[h].Z, critic.shape, geometry.size[h]
+    rest = geometry.order[h, t:]
+    cross = Z.correlate(inside / n)[rest].T if t else np.zeros((0, d))
+    factor = _whiten(geometry.factor[h, :t, :t], cross)
+    variance = Z.squared_norms(np.full(n, 1 / n))[rest] + critic.floor
     diagonal = variance * (1 - rounding) - np.square(factor).sum(axis=0)
     if not diagonal.min() > 0:
         raise OutOfReach(collinear(h))
-    floor = critic.floor - 2 * rounding * variance
     geometry.factor[h, :t, t:], geometry.diagonal[h, t:] = factor, diagonal
-    safe = floor if floor.min() > 0 else _TINY
-    geometry.minorant[h, t:] = diagonal if geometry.outsiders(h) == 1 else safe
-    if d > _FEW_FEATURES or geometry.outsiders(h) == 1:  # may spare the step its Σ̃
-        _force(geometry, h, clearance)
+    floor = critic.floor - 2 * rounding * variance
+    if d > _FEW_FEATURES and floor.min() > 0:  # may spare the step its Σ̃
+        _force(geometry, h, clearance, floor)
     if geometry.outsiders(h) > 1:
         if not geometry.schur.size:
             raise OutOfReach(f"{d} features are too many for the search at this --alpha")
-        columns = step.Z.columns(rest)
+        columns = Z.columns(rest)
         schur = geometry.schur[h, t:, t:]
         schur[:] = columns.T @ columns / n
         schur -= factor.T @ factor
         np.fill_diagonal(schur, diagonal)
-        geometry.minorant[h, t:] = _minorant(schur, floor, geometry.outsiders(h))
-        _force(geometry, h, clearance)
+        minorant = _minorant(schur, floor, geometry.outsiders(h))
+        if minorant is None:
+            raise OutOfReach(collinear(h))
+        _force(geometry, h, clearance, minorant)
     if geometry.outsiders(h) == 1:
-        geometry.minorant[h, t:] = diagonal
+        _force(geometry, h, clearance, diagonal)
 
 
-def _force(geometry: Geometry, h: int, clearance: Array) -> None:
-    """A feature stays if no move can take its weight to zero."""
+def _force(geometry: Geometry, h: int, clearance: Array, minorant: Array) -> None:
+    """Adopt δ. A feature stays if no move can then take its weight to zero."""
     t = len(clearance)
+    geometry.minorant[h, t:] = minorant
     geometry.droppable[h, :t] &= clearance <= geometry.reach(h, np.eye(t, geometry.order.shape[1]))
 
 
-def _minorant(schur: Array, floor: Array, room: int) -> Array:
-    """Gershgorin's diagonal for `room` features at a time, mixed with the floor to stay positive."""
+def _minorant(schur: Array, floor: Array, room: int) -> Array | None:
+    """Gershgorin's δ for `room` features at a time, mixed with the floor to make it positive."""
     diagonal = np.diag(schur)
     scale = 1 / np.sqrt(diagonal)
     overlap = np.abs(schur) * scale
@@ -175,10 +185,8 @@ def _minorant(schur: Array, floor: Array, room: int) -> Array:
         return np.asarray(circles)
     shares = np.array([1, 0.75, 0.5, 0.25, 0.1, 0])[:, None]
     mixes = shares * circles + (1 - shares) * floor
-    # A diagonal with an entry at or below zero bounds nothing.
-    mixes[mixes.min(axis=1) <= 0] = _TINY
-    best: Array = mixes[np.argmin((diagonal / mixes).sum(axis=1))]
-    return best
+    mixes = mixes[mixes.min(axis=1) > 0]
+    return mixes[np.argmin((diagonal / mixes).sum(axis=1))] if len(mixes) else None
 
 
 def collinear(h: int) -> str:

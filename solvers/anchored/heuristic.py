@@ -79,7 +79,7 @@ def _propose(
         excess = rates[h] - at.pull[h] * (products[:, -1] + critic.floor * move)
         q = rates[h] - np.clip(excess, -at.price[h], at.price[h])
         b = products[:, -2] + critic.floor * centre
-        stage = _Stage(q, b, diagonals[h], step.alpha**2 - b @ centre)
+        stage = _Stage(q, b, diagonals[h], float(step.alpha**2 - b @ centre))
         found = _improve(critic, h, stage, support, products[:, :-2])
         if found is not None:
             supports[h], w, gains[h] = found

@@ -12,7 +12,7 @@ from pessopt.problems.matrix import Matrix
 from pessopt.problems.regression import Fit, RegressionProblem
 from pessopt.solvers.anchored.freeze import anchor, within
 from pessopt.solvers.anchored.heuristic import directions, local_search
-from pessopt.solvers.anchored.refit import Refit, solve_supports
+from pessopt.solvers.anchored.refit import Refit, solve_supports, without_dust
 from pessopt.solvers.certify import Claim
 from pessopt.solvers.options import Options
 from pessopt.solvers.regression import solve_regression
@@ -80,13 +80,12 @@ def _backward(
         )
         start = solve_supports(alone, [_largest(fit, problem.sparsity)])
         if start is None:
-            nearest = _nearest(problem, h, fit.weights, within(options, clock))
-            start = solve_supports(alone, [nearest[0].support])
+            nearest, proved = _nearest(problem, h, fit.weights, within(options, clock))
+            start = solve_supports(alone, [nearest.support])
             if start is None:
-                return _Shortfall(
-                    h, problem.distance(h, nearest[0].weights, fit.weights), nearest[1]
-                )
-        stages.insert(0, local_search(alone, start, clock))
+                return _Shortfall(h, problem.distance(h, nearest.weights, fit.weights), proved)
+        stage = local_search(alone, start, clock)
+        stages.insert(0, replace(stage, point=without_dust(alone, stage.point) or stage.point))
         w_next = stages[0].point.weights[0]
     point = CriticPoint(
         np.concatenate([stage.point.weights for stage in stages]),
@@ -147,7 +146,7 @@ class _Root(Matrix):
 
 
 def _nearest(problem: CriticProblem, h: int, centre: Array, options: Options) -> tuple[Fit, bool]:
-    """The allowed weights nearest to the centre, a best-subset problem, and whether it is proved."""
+    """The allowed weights nearest to the centre, and whether they are proved to be too far."""
     step, (n, d) = problem.steps[h], problem.shape
     root = _Root(step.Z, math.sqrt((n + d) / n), math.sqrt((n + d) * problem.floor))
     regression = RegressionProblem(root, root.times(centre), problem.sparsity, l1=step.l1)

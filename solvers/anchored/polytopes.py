@@ -10,8 +10,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from pessopt.arrays import Array, Index
-from pessopt.solvers.anchored.chain import TERMINAL, VALUE, WORK, Chain, Cuts, bound_chain
+from pessopt.solvers.anchored.chain import TERMINAL, VALUE, WORK, Chain, bound_chain
 from pessopt.solvers.anchored.geometry import Geometry, OutOfReach, collinear
+from pessopt.solvers.anchored.program import Cuts
 from pessopt.solvers.anchored.scan import CEILING, FOUND, Scan, advance, families
 
 _MAX_DROPPABLE = 16  # a step has two to this power of families
@@ -88,7 +89,7 @@ class Polytopes:
     def best_supports(
         self, prefix: Index, count: int, ceiling: float, slack: float
     ) -> tuple[Array, Index, float]:
-        """The best `count` bounds under the ceiling, their next supports, and a bound on the rest."""
+        """The least `count` bounds under the ceiling, their supports, and a bound on the rest."""
         self._chain.supports[: len(prefix)] = prefix
         scan = self._scan(0, len(prefix), self.start, count, ceiling, slack)
         found = scan.cursor[FOUND]
@@ -97,7 +98,7 @@ class Polytopes:
     def sweep(self, first: int, q: Array, enough: float, gap: float) -> tuple[float, Index]:
         """Pass the best support's tangent down the steps, and add a cut for each on the way back.
 
-        Returns a bound on q·w_first and the supports met. It stops as soon as the bound is `enough`.
+        Returns a bound on q·w_first and the supports met. It stops early if the bound is `enough`.
         """
         slack, path = gap / (4 * self.horizon), []
         for h in range(first, self.horizon):

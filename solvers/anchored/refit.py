@@ -11,6 +11,7 @@ from pessopt.arrays import Array, Index, Mask
 from pessopt.problems.critic import AnchoredCritic, CriticPoint
 
 _MARGINS = (2e-9, 1e-7, 1e-5)  # shares of each radius given up, in turn, to absorb solver error
+_DUST = 1e-6  # of the ℓ1 radius: interior-point methods stop short of a vertex
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +38,22 @@ class _Slice:
 def refit(anchored: AnchoredCritic, point: CriticPoint) -> CriticPoint | None:
     """The best point on the given point's supports, or None if they hold none."""
     found = solve_supports(anchored, [np.flatnonzero(w) for w in point.weights])
-    return None if found is None else found.point
+    return None if found is None else without_dust(anchored, found.point) or found.point
+
+
+def without_dust(anchored: AnchoredCritic, point: CriticPoint) -> CriticPoint | None:
+    """A point as good without the weights that a tight ℓ1 ball has all but zeroed, if any."""
+    sizes = np.abs(point.weights)
+    radii = np.array([[step.l1] for step in anchored.critic.steps])
+    tight = sizes.sum(axis=1, keepdims=True) > radii * (1 - _DUST)
+    dust = tight & (sizes > 0) & (sizes < _DUST * radii)
+    if not dust.any():
+        return None
+    found = solve_supports(anchored, [np.flatnonzero(row) for row in sizes * ~dust])
+    value = anchored.objective(point)
+    if found is None or found.value > value + anchored.tolerance(value) / 10:
+        return None
+    return found.point
 
 
 def solve_supports(anchored: AnchoredCritic, supports: Sequence[Index]) -> Refit | None:
@@ -81,9 +97,9 @@ def _slice(anchored: AnchoredCritic, h: int, support: Index, following: Index) -
     stacked[:n] /= np.sqrt(n)
     stacked[n : n + s, :s] = np.sqrt(critic.floor) * np.eye(s)
     stacked[n + s :, s:] = np.sqrt(critic.floor) * dropped
-    factor = np.linalg.qr(stacked, mode="r")
+    factor = np.asarray(np.linalg.qr(stacked, mode="r"))
     spread = np.linalg.inv(factor[:s, :s])
-    miss = factor[s : s + len(dropped) + (0 if kept.all() else centre.shape[1]), s:]
+    miss = factor[s : s if kept.all() else None, s:]
     return _Slice(nearest + spread @ factor[:s, s:], spread, miss)
 
 
@@ -96,7 +112,7 @@ def _weights(
     for h in reversed(range(critic.horizon)):
         alpha, piece = critic.steps[h].alpha, slices[h]
         move, miss = alpha * moves[h], piece.miss @ x
-        room, length = np.sqrt(max(0.0, alpha**2 - miss @ miss)), np.linalg.norm(move)
+        room, length = np.sqrt(max(0.0, float(alpha**2 - miss @ miss))), np.linalg.norm(move)
         w = piece.nearest @ x + piece.spread @ move * (room / length if length > room else 1.0)
         weights[h, supports[h]] = w if critic.steps[h].l1 > 0 else 0.0
         x = np.concatenate([[1.0], weights[h, supports[h]]])

@@ -7,8 +7,8 @@ v_T = g and of the ℓ1 price μ bounds them all (see `chain` and `geometry`):
 
 with q̃ = q − Σ_{·T} Σ_TT⁻¹ g, shrunk by μ. The choice comes from the family's likeliest member, its
 leader. Only an O whose last term is large can then matter: a best-subset search finds those. Each
-that the other members' multipliers do not rule out gets a bound of its own. After a prefix of fixed supports, q too comes from the leader: it is
-the prefix's tangent where the leader leaves it.
+that the other members' multipliers do not rule out gets a bound of its own. After a prefix of fixed
+supports, q too comes from the leader: it is the prefix's tangent where the leader leaves it.
 """
 
 import math
@@ -17,9 +17,10 @@ from typing import NamedTuple
 import numpy as np
 
 from pessopt.arrays import Array, Index
-from pessopt.solvers.anchored.chain import BASE, PRICE, TERMINAL, WORK, Chain, Cuts, bound_chain
+from pessopt.solvers.anchored.chain import BASE, PRICE, TERMINAL, WORK, Chain, bound_chain
 from pessopt.solvers.anchored.geometry import Geometry
 from pessopt.solvers.anchored.inner import inner_kernel
+from pessopt.solvers.anchored.program import Cuts
 from pessopt.solvers.jit import kernel
 
 _STIFFNESS = 30.0
@@ -191,7 +192,7 @@ def _refuted(scan: Scan, alpha: float, room: int) -> bool:
 
 @inner_kernel
 def _step(geometry: Geometry, chain: Chain, scan: Scan, h: int, outsiders: Index) -> bool:
-    """One move of the depth-first search. True if it has put a rival in the leader's `outsiders`."""
+    """One move of the depth-first search. True if it has put a rival into `outsiders`."""
     depth, d = scan.cursor[_DEPTH], len(scan.barred)
     chain.facts[WORK] += 50 + d * (2 + depth)
     j = _next_outsider(geometry, scan, h, depth, len(outsiders) - depth)
@@ -227,7 +228,7 @@ def _likeliest(rates: Array, variances: Array, barred: Index, t: int) -> int:
 
 @inner_kernel
 def _next_outsider(geometry: Geometry, scan: Scan, h: int, depth: int, left: int) -> int:
-    """The outsider to try next, or −1 if no `left` free ones can bring a bound under the ceiling."""
+    """The outsider to try next, or −1 if no `left` free ones can get under the ceiling."""
     t, rates = geometry.size[h], scan.rates[depth]
     j = _likeliest(rates, scan.variances[depth], scan.barred, t)
     if j < 0 or not scan.variances[depth, j] > 0:

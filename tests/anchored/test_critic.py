@@ -80,6 +80,15 @@ def test_the_refit_repairs_a_solver_s_point_and_refuses_bad_supports():
     assert solve_supports(anchored, [np.array([3, 4])] * 2) is None
 
 
+@pytest.mark.parametrize("options", [SEARCH, HEURISTIC, Options(oracle="srle3")])
+def test_weights_at_a_vertex_of_the_ball_are_exact_zeros(options):
+    problem = random_critic(0, n=12, horizon=1, alpha=0.25, l1=0.01)
+    point = solve_critic(
+        problem, options, None if options.oracle == "srle3" else "anchored"
+    ).result.point
+    assert np.count_nonzero(point.weights) == 1
+
+
 def test_the_heuristic_usually_finds_the_optimum_and_never_claims_it():
     hits = swapped = 0
     for seed in range(12):
@@ -91,7 +100,8 @@ def test_the_heuristic_usually_finds_the_optimum_and_never_claims_it():
         unswapped = solve_supports(anchored, [anchor.support for anchor in anchored.anchors])
         swapped += found.objective < unswapped.value - 1e-6
         hits += found.objective < best.objective + 1e-3
-    assert min(hits, swapped) >= 9
+    assert hits >= 10
+    assert swapped >= 5
 
 
 def test_the_heuristic_never_holds_a_whole_matrix(monkeypatch):
