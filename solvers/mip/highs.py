@@ -201,7 +201,7 @@ def _explore(
 def _children(
     master: Master, point: Array, lower: Array, upper: Array
 ) -> list[tuple[Array, Array]]:
-    """Split on the largest broken SOS1 set, or else on a fractional integer. The last goes first."""
+    """Split on the largest broken SOS1 set, or else a fractional integer. The last goes first."""
     program, size, tolerance = master.program, np.abs(point), master.run.feasibility
 
     def within(columns: Index, low: float, high: float) -> tuple[Array, Array]:

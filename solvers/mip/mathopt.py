@@ -11,14 +11,15 @@ from pessopt.arrays import Array
 from pessopt.progress import logger
 from pessopt.solvers.mip.program import Program
 from pessopt.solvers.mip.run import Answer, Run, ending
-from pessopt.solvers.mip.scip import ctrl_c_notice_on_stderr, parameters
+from pessopt.solvers.mip.scip import ctrl_c_notice_on_stderr, for_scip, parameters
 
 _Reason = mathopt.TerminationReason
 
 
 def solve(program: Program, start: Array | None, run: Run) -> Answer:
-    model, x = _load(program.epigraph())
-    limit = run.clock.remaining
+    flat = for_scip(program)
+    model, x = _load(flat)
+    limit = 0.0 if run.over else run.clock.remaining
     params = mathopt.SolveParameters(time_limit=timedelta(seconds=limit) if limit < 1e9 else None)
     gscip = params.gscip
     kinds = {bool: gscip.bool_params, int: gscip.int_params, float: gscip.real_params}
@@ -26,7 +27,7 @@ def solve(program: Program, start: Array | None, run: Run) -> Answer:
         kinds[type(value)][name] = value
     hints = []
     if start is not None:
-        values = zip(x, program.lifted(start).tolist(), strict=True)
+        values = zip(x, flat.lifted(start).tolist(), strict=True)
         hints = [mathopt.SolutionHint({v: value for v, value in values if not math.isnan(value)})]
 
     try:

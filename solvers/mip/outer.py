@@ -60,7 +60,7 @@ class Outer:
             return []
         ratios = np.zeros(self.terms)
         if answer.x is not None:  # the objective's own terms come last, and have no multipliers
-            ratios = self.cones.ratios(self.program.lifted(answer.x))
+            ratios = self.cones.ratios(self.flat.lifted(answer.x))
         ratios[: len(answer.ratios)] = answer.ratios
         return [self.cuts(ratios)]
 
@@ -73,9 +73,9 @@ class Outer:
 
     def lifted(self, x: Array) -> Array:
         """The point of the polyhedron that a feasible x stands for."""
-        whole = np.concatenate([self.program.lifted(x), np.zeros(self.terms), [1.0]])
+        whole = np.concatenate([self.flat.lifted(x), np.zeros(self.terms), [1.0]])
         pieces = (self._U @ whole) ** 2 / np.maximum(self._Q @ whole, 1e-12)
-        return np.append(self.program.lifted(x), pieces)
+        return np.append(self.flat.lifted(x), pieces)
 
 
 def outer_approximation(model: pyo.Block, unit: float = 1.0) -> pyo.ConcreteModel:
@@ -106,5 +106,5 @@ def outer_approximation(model: pyo.Block, unit: float = 1.0) -> pyo.ConcreteMode
     for quadratic in program.quadratics:
         quadratic.source.deactivate()
     if b.level:
-        objective_of(copy).expr = b.level[0] / program.factor
+        objective_of(copy).expr = outer.flat.objective(columns) / program.factor
     return copy

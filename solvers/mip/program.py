@@ -80,27 +80,37 @@ class Program:
     def relaxed(self) -> "Program":
         return replace(self, integer=np.zeros_like(self.integer), sos1=[], indicators=[])
 
-    def epigraph(self) -> "Program":
-        """The same program with a linear objective: a last column bounds the quadratic part."""
-        if not self.objective.products:
-            return self
-        t, objective = len(self.lower), self.objective
+    def epigraph(self, *, by_square: bool = False) -> "Program":
+        """The same program with a linear objective, where new columns bound the quadratic part.
+
+        `by_square` gives each term of a sum of squares a column of its own.
+        """
+        n, objective = len(self.lower), self.objective
+        squares = all(i == j and a > 0 for (i, j), a in objective.products.items())
+        parts = [objective.products] if objective.products else []
+        if by_square and squares:
+            parts = [{pair: a} for pair, a in objective.products.items()]
+        new = range(n, n + len(parts))
+        bounds = [
+            Quadratic(part, {t: -1.0}, 0.0, objective.source) for t, part in enumerate(parts, n)
+        ]
         return replace(
             self,
-            lower=np.append(self.lower, -math.inf),
-            upper=np.append(self.upper, math.inf),
-            integer=np.append(self.integer, False),
-            A=sparse.csr_array(sparse.hstack([self.A, sparse.csr_array((self.A.shape[0], 1))])),
-            quadratics=[
-                *self.quadratics,
-                replace(objective, linear={**objective.linear, t: -1.0}),
-            ],
-            objective=Quadratic({}, {t: 1.0}),
+            lower=np.pad(self.lower, (0, len(new)), constant_values=0 if squares else -math.inf),
+            upper=np.pad(self.upper, (0, len(new)), constant_values=math.inf),
+            integer=np.pad(self.integer, (0, len(new))),
+            A=sparse.csr_array(
+                (self.A.data, self.A.indices, self.A.indptr), shape=(self.A.shape[0], new.stop)
+            ),
+            quadratics=self.quadratics + bounds,
+            objective=Quadratic({}, objective.linear | dict.fromkeys(new, 1.0), objective.constant),
         )
 
     def lifted(self, x: Array) -> Array:
-        """The point of `epigraph()` that x stands for."""
-        return np.append(x, self.objective(x)) if self.objective.products else x
+        """In an epigraph, the point that stands for the x of the program that it came from."""
+        added = len(self.lower) - len(x)
+        padded = np.pad(x, (0, added))
+        return np.append(x, [q(padded) for q in self.quadratics[len(self.quadratics) - added :]])
 
     def violation(self, x: Array) -> float:
         """The largest violation, each row's relative to its terms if those exceed one."""

@@ -35,17 +35,23 @@ def parameters(feasibility: float) -> dict[str, Any]:
     }
 
 
+def for_scip(program: Program) -> Program:
+    """In one long sum the squares' tolerances add up, and SCIP then branches on them for ever."""
+    return program.epigraph(by_square=True)
+
+
 def ctrl_c_notice_on_stderr() -> Any:
     """SCIP announces Ctrl-C on standard output, where it would spoil a command's JSON."""
     return redirect_fd(1, output=2, synchronize=False)
 
 
 def solve(program: Program, start: Array | None, run: Run) -> Answer:
-    scip, x = _load(program.epigraph())
+    flat = for_scip(program)
+    scip, x = _load(flat)
     scip.setParams(parameters(run.feasibility))
     scip.setParam("limits/time", min(run.clock.remaining, LONGEST))
     if start is not None:
-        values = program.lifted(start)
+        values = flat.lifted(start)
         whole = not np.isnan(values).any()
         solution = scip.createOrigSol() if whole else scip.createPartialSol()
         for variable, value in zip(x, values.tolist(), strict=True):
