@@ -1,12 +1,14 @@
 """Sparse robust least-squares value iteration: Algorithm 1 of the first paper."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pessopt.arrays import Mask
+from pessopt.arrays import Array, Mask
 from pessopt.clock import Clock
 from pessopt.errors import require_choice
+from pessopt.logs.states import States
 from pessopt.logs.steps import CriticSettings, Regressions
 from pessopt.policies.greedy import GreedyPolicy, lower_q
 from pessopt.problems.bonus import READINGS, Bonus
@@ -17,6 +19,7 @@ from pessopt.solvers.options import Options
 from pessopt.solvers.regression import solve_regression
 
 BONUSES = ("none", *READINGS)
+QFunction = Callable[[States], Array]  # to (m, A), with −∞ for the actions that are not allowed
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,50 +49,63 @@ def lsvi(
     """
     require_choice("--bonus", bonus, BONUSES)
     log, horizon, clock = regressions.log, regressions.horizon, Clock(options.time_limit)
-    allowed = _logged_actions(regressions) if allowed is None else allowed[:horizon]
-    low, high = reward_range
+    permitted = logged_actions(regressions) if allowed is None else allowed[:horizon]
     weights = np.zeros((horizon, log.n_features))
     bonuses: list[Bonus | None] = [None] * horizon
     problems, fits = [], []
+
+    def fit_step(h: int, targets: Array) -> QFunction:
+        nonlocal options, clock
+        Z = regressions.Z[h]
+        problem = RegressionProblem(
+            Z,
+            targets,
+            settings.sparsity,
+            settings.trim,
+            settings.ridge,
+            settings.l1[h],
+            labels=regressions.labels,
+        )
+        if options.time_limit is not None:
+            options = replace(options, time_limit=clock.remaining / (h + 1))
+        fit = solve_regression(problem, options)
+        if fit.interrupted:
+            options, clock = replace(options, time_limit=0.0), Clock(0.0)
+        problems.append(problem)
+        fits.append(fit)
+        if fit.point is not None:
+            weights[h] = fit.point.weights
+        if bonus != "none":
+            bonuses[h] = Bonus.of(Z, settings.floor, settings.alpha[h], settings.sparsity, bonus)
+        return lambda states: lower_q(states, weights[h], bonuses[h], permitted[h])
+
+    value = iterate_values(regressions, fit_step, reward_range)
+    policy = GreedyPolicy(log.encoder, weights, tuple(bonuses), permitted)
+    return LsviResult(policy, value, tuple(problems[::-1]), tuple(fits[::-1]))
+
+
+def iterate_values(
+    regressions: Regressions,
+    fit_step: Callable[[int, Array], QFunction],
+    reward_range: tuple[float, float],
+) -> float:
+    """Fit each step to its reward plus the next state's best Q. Returns the value at the start."""
+    log, horizon = regressions.log, regressions.horizon
+    low, high = reward_range
     future = np.zeros(log.n_episodes)
     with progress("LSVI", horizon) as task:
         for h in reversed(range(horizon)):
-            Z, steps_left = regressions.Z[h], horizon - h
-            problem = RegressionProblem(
-                Z,
-                regressions.rewards[:, h] + future,
-                settings.sparsity,
-                settings.trim,
-                settings.ridge,
-                settings.l1[h],
-                labels=regressions.labels,
-            )
-            if options.time_limit is not None:
-                options = replace(options, time_limit=clock.remaining / (h + 1))
-            fit = solve_regression(problem, options)
-            if fit.interrupted:
-                options, clock = replace(options, time_limit=0.0), Clock(0.0)
-            problems.append(problem)
-            fits.append(fit)
-            if fit.point is not None:
-                weights[h] = fit.point.weights
-            if bonus != "none":
-                bonuses[h] = Bonus.of(
-                    Z, settings.floor, settings.alpha[h], settings.sparsity, bonus
-                )
-            states = regressions.states[h] if h or log.start is None else log.start
-            values = lower_q(states, weights[h], bonuses[h], allowed[h]).max(axis=1)
+            q, steps_left = fit_step(h, regressions.rewards[:, h] + future), horizon - h
+            values = q(regressions.states[h] if h or log.start is None else log.start).max(axis=1)
             # An episode may end after one step, or last for all that are left.
             values = values.clip(min(low, low * steps_left), max(high, high * steps_left))
             if h:
                 future = values * regressions.continues[:, h - 1]
             task.update(steps_left)
-    value = np.mean(values[regressions.kept] if log.start is None else values)
-    policy = GreedyPolicy(log.encoder, weights, tuple(bonuses), allowed)
-    return LsviResult(policy, float(value), tuple(problems[::-1]), tuple(fits[::-1]))
+    return float(np.mean(values[regressions.kept] if log.start is None else values))
 
 
-def _logged_actions(regressions: Regressions) -> Mask:
+def logged_actions(regressions: Regressions) -> Mask:
     """Every action, at a step that no episode reaches."""
     taken = np.zeros((regressions.horizon, regressions.log.n_actions), bool)
     episode, step = np.nonzero(regressions.present)
