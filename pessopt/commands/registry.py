@@ -13,6 +13,7 @@ MODULES: dict[str, str] = {
     # REGISTER BELOW
     "diagnose": "diagnose",
     "generate": "generate",
+    "sweep": "sweep",
     "average": "average",
     "regress": "regress",
     "critic": "critic",

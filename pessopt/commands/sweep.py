@@ -1,0 +1,229 @@
+"""`pessopt sweep`: learners against instances and attacks, scored exactly."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import partial
+from numbers import Integral, Real
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from pessopt.commands.base import PYTHON_ONLY, Output, text_table
+from pessopt.errors import InputError, require, require_choice
+from pessopt.files import FilePath
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+    from pessopt.commands.sweep_runs import Named, OwnLearner
+
+MAX_RUNS = 100_000
+_COUNTS = ("episodes", "features", "horizon", "sparsity")
+
+
+@dataclass(frozen=True, eq=False)
+class SweepOutput(Output):
+    planned: int
+    finished: int
+    resumed: int  # of the finished runs, those found in the folder
+    refused: dict[str, int]  # runs, by the reason given
+    interrupted: bool
+    groups: list[dict[str, Any]]  # each setting and learner, summarised over its seeds
+    table_file: str | None
+    plot_files: list[str]
+    table: DataFrame = field(metadata=PYTHON_ONLY, repr=False)
+
+    @property
+    def answered(self) -> bool:
+        return not self.interrupted
+
+    def summary(self) -> str:
+        rows = [[_short(value) for value in group.values()] for group in self.groups]
+        lines = [text_table([list(self.groups[0]), *rows]), ""] if rows else []
+        lines.append(f"{self.finished} of {self.planned} runs finished, {self.resumed} earlier")
+        lines += [f"{count} refused: {reason}" for reason, count in self.refused.items()]
+        if self.table_file is not None:
+            lines.append(f"wrote {', '.join([self.table_file, *self.plot_files])}")
+        if self.interrupted:
+            lines.append("interrupted; the same command resumes")
+        return "\n".join(lines)
+
+
+def _short(value: object) -> object:
+    return (None if math.isnan(value) else round(value, 3)) if isinstance(value, float) else value
+
+
+def sweep(
+    *,
+    out: FilePath,
+    instance: Sequence[str] = ("sparse",),
+    attack: Sequence[str] = ("gross", "lure"),
+    learner: Sequence[str] | Sequence[Any] = ("default", "cloning", "dense-lsvi", "lasso-fqi"),
+    episodes: int | Sequence[int] = 300,
+    features: int | Sequence[int] | None = None,
+    horizon: int | Sequence[int] | None = None,
+    sparsity: int | Sequence[int] | None = None,
+    corruption: float | Sequence[float] = 0.1,
+    expertise: float | Sequence[float] | None = None,
+    seeds: int = 5,
+    seed: int = 0,
+    trials: int = 10,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+) -> SweepOutput:
+    """Run learners on a grid of instances and attacks, and tabulate and plot their regret.
+
+    Every combination runs, on the log that `generate` gives for it. Each finished run is kept in
+    --out, so the same command resumes, and a wider grid runs only what is new.
+
+    Args:
+        out: A folder for the runs, the table sweep.csv and the plots.
+        instance: Instances, as named by `generate`.
+        attack: Attacks, as named by `generate`, or adaptive, which searches against each learner.
+        learner: default, paper, unscreened, srle1, srle3, lsvi, lsvi-sparse, lsvi-tight,
+            non-robust, cloning, dense-lsvi or lasso-fqi. Add keywords of `learn` as
+            default:alpha=0.1:sparsity=4. In Python, also functions of (log, corruption, seed).
+        episodes: Sizes of the log.
+        features: Numbers of features (default: the instance's).
+        horizon: Steps in an episode (default: the instance's).
+        sparsity: How many features matter (default: 4). The learners are not told.
+        corruption: Shares of poisoned episodes. The learners are given it as their bound.
+        expertise: Shares of logged actions that are optimal (default: as in `generate`).
+        seeds: Runs of each combination.
+        seed: The first seed.
+        trials: Steps of the adaptive attack's search, after it has tried the fixed attacks.
+        jobs: Runs at a time; -1 for one on each core (default: 1, or the whole Dask cluster).
+        scheduler: Run on the Dask cluster at this address.
+    """
+    from pessopt.algorithms.sweeping import run_cases
+    from pessopt.commands.sweep_runs import measure
+    from pessopt.logs.writing import write_table
+    from pessopt.report.sweep import save_plots, summarise, tidy
+
+    learners = _learners(_listed("learner", learner))
+    axes = {
+        "instance": _listed("instance", instance),
+        "attack": _listed("attack", attack),
+        "episodes": _numbers("episodes", episodes),
+        "features": _numbers("features", features),
+        "horizon": _numbers("horizon", horizon),
+        "sparsity": _numbers("sparsity", sparsity),
+        "corruption": _numbers("corruption", corruption),
+        "expertise": _numbers("expertise", expertise),
+        "learner": list(learners),
+    }
+    for flag, count, least in (("seeds", seeds, 1), ("seed", seed, 0), ("trials", trials, 0)):
+        valid = isinstance(count, Integral) and count >= least
+        require(valid, f"--{flag} is {count}; give a whole number, {least} or more")
+    require(jobs != 0, "--jobs is 0; give 1 or more, or -1 for one on each core")
+    cases = _grid(axes, range(seed, seed + seeds), int(trials))
+    with _cluster(scheduler):
+        runs = run_cases(partial(measure, learners), cases, Path(out, "runs"), jobs)
+    table = tidy(runs.rows)
+    finished = table[table["error"].isna()]
+    if finished.empty and not runs.interrupted:
+        raise InputError(table["error"].iloc[0])
+    table_file, plot_files = None, []
+    if not finished.empty:
+        table_file = str(Path(out, "sweep.csv"))
+        write_table(table, table_file)
+        plot_files = save_plots(finished, out)
+    return SweepOutput(
+        planned=len(cases),
+        finished=len(finished),
+        resumed=runs.resumed,
+        refused={str(reason): n for reason, n in table["error"].value_counts().items()},
+        interrupted=runs.interrupted,
+        groups=[
+            {str(key): value for key, value in group.items()}
+            for group in summarise(finished).to_dict("records")
+        ],
+        table_file=table_file,
+        plot_files=plot_files,
+        table=table,
+    )
+
+
+def _listed(name: str, given: Any) -> list[Any]:
+    """One value or several, each once."""
+    several = isinstance(given, Iterable) and not isinstance(given, str)
+    values = list(dict.fromkeys(given)) if several else [given]
+    require(values, f"--{name} is empty; give at least one value")
+    return values
+
+
+def _numbers(name: str, given: Any) -> list[Any]:
+    """As plain ints or floats, so that 0 and 0.0 name the same run."""
+    if given is None:
+        return [None]
+    values = _listed(name, given)
+    for value in values:
+        if name in _COUNTS:
+            valid, wanted = isinstance(value, Integral) and int(value) >= 1, "counts of 1 or more"
+        elif name == "corruption":
+            valid, wanted = isinstance(value, Real) and 0 <= float(value) < 0.5, "shares below 0.5"
+        else:
+            valid, wanted = isinstance(value, Real) and 0 <= float(value) <= 1, "shares from 0 to 1"
+        require(valid, f"--{name} has {value}; give {wanted}")
+    return list(map(int if name in _COUNTS else float, values))
+
+
+def _learners(given: Sequence[Any]) -> dict[str, Named | OwnLearner]:
+    from pessopt.commands.sweep_runs import LEARNERS, Named
+
+    learners: dict[str, Named | OwnLearner] = {}
+    for learner in given:
+        if not callable(learner):
+            learners[str(learner)] = Named.parse(str(learner))
+            continue
+        name = getattr(learner, "__name__", "")
+        require(
+            name.isidentifier() and name not in (*learners, *LEARNERS),
+            f"runs are kept under the learner's name, and {name!r} will not do; "
+            "define it with def, under a name of its own",
+        )
+        learners[name] = learner
+    return learners
+
+
+def _grid(axes: dict[str, list[Any]], seeds: range, trials: int) -> list[dict[str, Any]]:
+    """Seeds vary slowest, so that an interrupted sweep has some of everything."""
+    from pessopt.instances.attacks import ATTACKS
+    from pessopt.instances.sparse import GENERATORS
+
+    for name in axes["attack"]:
+        require_choice("--attack", name, ("none", *ATTACKS, "adaptive"))
+    for name in axes["instance"]:
+        if not str(name)[:1].isupper():  # as Gymnasium's names are
+            require_choice("--instance", name, (*GENERATORS, "icu-sepsis"))
+    count = len(seeds) * math.prod(map(len, axes.values()))
+    require(count <= MAX_RUNS, f"{count:,} runs is over the limit of {MAX_RUNS:,}; split the grid")
+    return [
+        case | {"trials": trials if case["attack"] == "adaptive" else None, "seed": seed}
+        for seed in seeds
+        for values in itertools.product(*axes.values())
+        for case in [dict(zip(axes, values, strict=True))]
+    ]
+
+
+@contextmanager
+def _cluster(scheduler: str | None) -> Iterator[None]:
+    if scheduler is None:
+        yield
+        return
+    from joblib import parallel_config
+
+    try:
+        from distributed import Client
+
+        client = Client(scheduler)
+    except ImportError as error:
+        raise InputError("Dask is missing; run pip install 'pessopt[dask]'") from error
+    except (OSError, ValueError) as error:
+        raise InputError(f"--scheduler {scheduler}: {error}; give a Dask address") from error
+    with client, parallel_config(backend="dask"):
+        yield
