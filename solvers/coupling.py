@@ -24,6 +24,11 @@ def chosen_coupling(problem: CriticProblem, options: Options, coupling: str | No
     return solve_critic(problem, options, check_consistency=False).coupling
 
 
+def is_bilevel(problem: CriticProblem, coupling: str) -> bool:
+    """One step has nothing to couple, and only a small one has its tied centres listed."""
+    return coupling == "exact" and (problem.horizon > 1 or within_reach(problem, Options()))
+
+
 def oracle_options(options: Options) -> Options:
     """The options on a native back end, which finds the patterns whatever solves the model."""
     return replace(options, solver=options.solver if options.native else "auto", formulation=None)

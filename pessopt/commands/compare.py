@@ -71,6 +71,8 @@ class CompareOutput(Output):
             counts = r.nonzeros, r.nodes
             table.append((r.at, r.name, r.kind, r.status, r.value, gap, seconds, *counts, r.note))
         title = self.problem + (", stopped by Ctrl-C" if self.interrupted else "")
+        if self.coupling == "exact":
+            title += "\nIts lower rows also relax the oracle; --coupling anchored relaxes ℓ0 alone."
         return f"{title}\n\n{text_table([line[self.sweep is None :] for line in table])}"
 
 

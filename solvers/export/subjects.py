@@ -19,7 +19,7 @@ from pessopt.solvers.anchored.freeze import Frozen, freeze
 from pessopt.solvers.anchored.refit import refit as refit_critic
 from pessopt.solvers.bilevel import mip as bilevel
 from pessopt.solvers.bilevel.check import ExactCritic
-from pessopt.solvers.coupling import oracle_options
+from pessopt.solvers.coupling import is_bilevel, oracle_options
 from pessopt.solvers.export.legends import critic_legend, pattern_facts, regression_legend
 from pessopt.solvers.export.names import Facts, Legend
 from pessopt.solvers.mip import critic, regression
@@ -75,7 +75,7 @@ def critic_subject(problem: CriticProblem, options: Options, coupling: str) -> S
         "coupling": coupling,
         "alpha": [float(step.alpha) for step in problem.steps],
     }
-    if coupling == "exact" and problem.horizon > 1:  # with one step the two are the same
+    if is_bilevel(problem, coupling):
         exact = bilevel.build(problem, options.formulation)
         return Subject(
             exact,

@@ -12,6 +12,7 @@ from pessopt.problems.critic import CriticProblem
 from pessopt.problems.regression import RegressionProblem
 from pessopt.problems.result import Result
 from pessopt.solvers.anchored.freeze import freeze
+from pessopt.solvers.coupling import is_bilevel
 from pessopt.solvers.critic import solve_critic
 from pessopt.solvers.options import Options
 from pessopt.solvers.relaxations.cases import AnchoredCase, Case, ExactCase, RegressionCase
@@ -51,7 +52,7 @@ class Comparison:
 
     def of_critic(self, problem: CriticProblem, coupling: str) -> list[Row]:
         search = self._plan.native("search")
-        if coupling == "exact" and problem.horizon > 1:
+        if is_bilevel(problem, coupling):
             return self._gather(
                 ExactCase(problem), {"anchored": partial(_anchored, problem, search)}
             )
