@@ -50,18 +50,29 @@ class ExactCritic:
 
 
 def backward_pass(problem: CriticProblem) -> CriticPoint | None:
-    """Every step's weights at its centre: a feasible point, if the oracle proves each quickly."""
-    weights, trimmed = np.zeros((problem.horizon + 1, problem.shape[1])), []
+    """A feasible point, if the oracle proves each centre quickly.
+
+    Each step leaves its centre, on the same support, to lower the mean target of the step before.
+    """
+    n, d = problem.shape
+    weights, centres = np.zeros((problem.horizon + 1, d)), np.zeros((problem.horizon, d))
+    trimmed = []
     for h in reversed(range(problem.horizon)):
-        regression = problem.regression(h, weights[h + 1])
+        step, regression = problem.steps[h], problem.regression(h, weights[h + 1])
         oracle = solve_regression(regression, Options("auto", threads=1))
         if oracle.interrupted:
             raise KeyboardInterrupt
         if oracle.status != "optimal" or oracle.point is None:
             return None
-        weights[h] = oracle.point.weights
+        weights[h] = centres[h] = oracle.point.weights
         trimmed.append(regression.trimmed(oracle.point))
-    return CriticPoint(weights[:-1], weights[:-1].copy(), tuple(reversed(trimmed)))
+        support, earlier = oracle.point.support, problem.steps[h - 1].Psi if h else None
+        slope = (problem.start if earlier is None else earlier.correlate(np.ones(n)))[support]
+        uphill = np.linalg.solve(problem.covariance(h, support), slope)
+        moved = centres[h, support] - step.alpha * uphill / (math.sqrt(slope @ uphill) or 1.0)
+        if np.abs(moved).sum() <= step.l1:
+            weights[h, support] = moved
+    return CriticPoint(weights[:-1], centres, tuple(reversed(trimmed)))
 
 
 def point_of(

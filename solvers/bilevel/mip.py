@@ -26,6 +26,7 @@ from pessopt.solvers.mip.proof import prove
 from pessopt.solvers.mip.solve import require_solver
 from pessopt.solvers.options import Options
 
+MOST_PATTERNS = 2_000
 _START_CHAINS = 500  # the native search's effort towards a start
 
 
@@ -39,8 +40,8 @@ def build(problem: CriticProblem, formulation: str | None = None) -> pyo.Concret
 
 def read_point(problem: CriticProblem, model: pyo.ConcreteModel) -> Result[CriticPoint]:
     """Check the values loaded in a built model, after refitting them on their supports."""
-    exact = ExactCritic(problem)
-    return certify(exact, Claim("file", _refit(exact, model)), Clock())
+    exact, clock = ExactCritic(problem), Clock()
+    return certify(exact, Claim("file", _refit(exact, model, clock)), clock)
 
 
 def solve(exact: ExactCritic, options: Options, clock: Clock) -> Claim[CriticPoint]:
@@ -53,9 +54,11 @@ def solve(exact: ExactCritic, options: Options, clock: Clock) -> Claim[CriticPoi
     if start.interrupted or clock.expired:
         return start
     model = _model(exact.critic, stages, options.formulation, start.point)
+    if clock.expired:
+        return replace(start, message="the time ran out while building the model")
 
     def read(solved: pyo.ConcreteModel) -> CriticPoint:
-        point = _refit(exact, solved) or start.point
+        point = _refit(exact, solved, clock) or start.point
         assert point is not None
         return point
 
@@ -78,6 +81,12 @@ def _model(
     problem: CriticProblem, stages: list[Stage], formulation: str | None, start: CriticPoint | None
 ) -> pyo.ConcreteModel:
     steps = [_candidates(stage) for stage in stages]
+    patterns = sum(len(step.patterns) for step in steps)
+    require(
+        patterns <= MOST_PATTERNS,
+        f"the exact model would hold {patterns:,} patterns, over the limit of {MOST_PATTERNS:,}; "
+        "use --solver search, a smaller --alpha or --coupling anchored",
+    )
     require_buildable(sum(len(s.patterns) * int(s.following.together.sum()) for s in steps))
     model = exact_critic(problem, steps, *blocks(formulation))
     model.stages = stages
@@ -104,9 +113,10 @@ def _cell(slice_: Slice, d: int, lower: Array, upper: Array) -> Array:
     return slice_.embedding(d) @ unit_box
 
 
-def _refit(exact: ExactCritic, model: pyo.ConcreteModel) -> CriticPoint | None:
+def _refit(exact: ExactCritic, model: pyo.ConcreteModel, clock: Clock) -> CriticPoint | None:
     supports = [set(np.flatnonzero(w).tolist()) for w in critic_model.read_weights(model)]
     tree = Search(exact, model.stages, None, supports)
     for _ in tree.steps():
-        pass
+        if clock.expired and (tree.point is not None or tree.nodes > _START_CHAINS):
+            break
     return tree.point

@@ -17,6 +17,7 @@ from pessopt.solvers.options import Options
 _QUICK_SEARCH, _QUICK_MIP = (1_900_000, 4), (50_000, 2)
 _SLICE_WORK = 1_000  # what a slice costs beside its patterns, counted in patterns
 _HEURISTIC_CHAINS = 200
+_AUTO_SECONDS = 60.0
 
 
 def within_reach(problem: CriticProblem, options: Options) -> bool:
@@ -35,7 +36,7 @@ def within_reach(problem: CriticProblem, options: Options) -> bool:
     )
     if any(step.l1 < inf for step in problem.steps):
         work += slices * supports * 3**s
-    if work > most_work or s * (problem.horizon - 1) > most_dimensions:
+    if work > most_work or s * (problem.horizon - 1) > most_dimensions or (s > 2 and slices > 1):
         return False
     # Below this ridge a pattern may be singular, and its centre not unique.
     return all(
@@ -44,7 +45,7 @@ def within_reach(problem: CriticProblem, options: Options) -> bool:
 
 
 def solve_exact(problem: CriticProblem, options: Options) -> Result[CriticPoint]:
-    """A checked answer. The plain backward pass is feasible, so there is always one."""
+    """A checked answer. The problem is never infeasible, since each centre is in its ellipsoid."""
     clock, exact = Clock(options.time_limit), ExactCritic(problem)
     if problem.sparsity == 0 or problem.steps[0].l1 == 0:
         return certify(exact, Claim("search", backward_pass(problem), 0.0), clock)
@@ -52,6 +53,12 @@ def solve_exact(problem: CriticProblem, options: Options) -> Result[CriticPoint]
     if options.solver == "heuristic":
         claim = search(exact, [], clock, _HEURISTIC_CHAINS)
         return certify(exact, replace(claim, solver="heuristic", bound=None), clock)
+    if options.solver == "auto" and options.time_limit is None:
+        clock.limit = _AUTO_SECONDS
+        claim = search(exact, [], clock)
+        if clock.expired:
+            claim = replace(claim, message="best point found; --solver search keeps going")
+        return certify(exact, claim, clock)
     if options.native:
         return certify(exact, search(exact, [], clock), clock)
     from pessopt.solvers.bilevel import mip

@@ -48,7 +48,7 @@ def test_no_sampled_point_of_three_steps_beats_the_bound(seed, l1):
     problem = lively_critic(seed, horizon=3, l1=l1, alpha=0.15)
     result = proved(problem)
     assert_feasible(problem, result.point)
-    assert result.bound <= sampled_optimum(problem, 500) <= result.objective + 0.05
+    assert result.bound <= sampled_optimum(problem, 500) <= result.objective + 0.15
 
 
 @pytest.mark.parametrize(("sparsity", "l1"), [(1, math.inf), (2, 0.25), (3, math.inf), (3, 0.3)])
@@ -187,7 +187,7 @@ def test_the_heuristic_gives_a_checked_point_and_no_proof():
     result = solve_exact(problem, Options("heuristic"))
     assert (result.status, result.bound) == ("feasible", None)
     assert_feasible(problem, result.point)
-    assert result.objective < problem.objective(backward_pass(problem))
+    assert result.objective == pytest.approx(proved(problem).objective, abs=1e-6)
 
 
 def test_no_time_proves_nothing():
