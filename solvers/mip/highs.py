@@ -18,7 +18,7 @@ from pessopt.solvers.mip.program import Program
 from pessopt.solvers.mip.run import GAP, OBJECTIVE_SIZE, Answer, Run, allowed_gap, ending
 
 _Status = highspy.HighsModelStatus
-FIRST_RATIOS = np.array([0.1, 0.25, 0.5, 1.0])
+FIRST_RATIOS = np.array([0.1, 0.3, 0.7, 1.5, 4.0])
 ROUNDS_PER_NODE = 3
 
 

@@ -1,6 +1,5 @@
 """OR-Tools: the one bridge from a model to MathOpt, whose GSCIP takes quadratics."""
 
-import math
 from datetime import timedelta
 from typing import Any
 
@@ -11,25 +10,21 @@ from pessopt.arrays import Array
 from pessopt.progress import logger
 from pessopt.solvers.mip.program import Program
 from pessopt.solvers.mip.run import Answer, Run, ending
-from pessopt.solvers.mip.scip import ctrl_c_notice_on_stderr, for_scip, parameters
+from pessopt.solvers.mip.scip import ctrl_c_notice_on_stderr, prepare
 
 _Reason = mathopt.TerminationReason
 
 
 def solve(program: Program, start: Array | None, run: Run) -> Answer:
-    flat = for_scip(program)
+    flat, known, settings = prepare(program, start, run)
     model, x = _load(flat)
     limit = 0.0 if run.over else run.clock.remaining
     params = mathopt.SolveParameters(time_limit=timedelta(seconds=limit) if limit < 1e9 else None)
     gscip = params.gscip
     kinds = {bool: gscip.bool_params, int: gscip.int_params, float: gscip.real_params}
-    for name, value in parameters(run.feasibility).items():
+    for name, value in settings.items():
         kinds[type(value)][name] = value
-    hints = []
-    if start is not None:
-        values = zip(x, flat.lifted(start).tolist(), strict=True)
-        hints = [mathopt.SolutionHint({v: value for v, value in values if not math.isnan(value)})]
-
+    hints = [mathopt.SolutionHint({x[j]: value for j, value in known.items()})] if known else []
     try:
         with ctrl_c_notice_on_stderr():
             result = mathopt.solve(

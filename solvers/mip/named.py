@@ -89,9 +89,10 @@ def _current(
     found = results.solution_status.name in ("optimal", "feasible")
     if found:
         results.solution_loader.load_vars()
-    nodes = results.extra_info.get("NodeCount", results.extra_info.get("NNodes", None))
+    facts = results.extra_info.value()
+    nodes = facts.get("NodeCount", facts.get("NNodes"))
     status = _PROVED.get(condition, "feasible" if found else "unknown")
-    return status, results.objective_bound, None if nodes is None else int(nodes.value())
+    return status, results.objective_bound, None if nodes is None else int(nodes)
 
 
 def _legacy(

@@ -14,7 +14,7 @@ from pessopt.solvers.mip.program import Program, compile_model, objective_of
 from pessopt.solvers.mip.run import OBJECTIVE_SIZE
 
 LEAST_RATIO, MOST_RATIO = 1e-5, 1e4  # beyond these a cut's coefficients are too far apart
-EXPORTED_RATIOS = 0.02 * 1.5 ** np.arange(13)
+EXPORTED_RATIOS = 0.02 * 1.5 ** np.arange(16)
 
 
 class Outer:
@@ -60,7 +60,7 @@ class Outer:
             return []
         ratios = np.zeros(self.terms)
         if answer.x is not None:  # the objective's own terms come last, and have no multipliers
-            ratios = self.cones.ratios(self.flat.lifted(answer.x))
+            ratios = self.cones.ratios(self.program.lifted(answer.x))
         ratios[: len(answer.ratios)] = answer.ratios
         return [self.cuts(ratios)]
 
@@ -73,9 +73,9 @@ class Outer:
 
     def lifted(self, x: Array) -> Array:
         """The point of the polyhedron that a feasible x stands for."""
-        whole = np.concatenate([self.flat.lifted(x), np.zeros(self.terms), [1.0]])
+        whole = np.concatenate([self.program.lifted(x), np.zeros(self.terms), [1.0]])
         pieces = (self._U @ whole) ** 2 / np.maximum(self._Q @ whole, 1e-12)
-        return np.append(self.flat.lifted(x), pieces)
+        return np.append(self.program.lifted(x), pieces)
 
 
 def outer_approximation(model: pyo.Block, unit: float = 1.0) -> pyo.ConcreteModel:

@@ -80,37 +80,55 @@ class Program:
     def relaxed(self) -> "Program":
         return replace(self, integer=np.zeros_like(self.integer), sos1=[], indicators=[])
 
-    def epigraph(self, *, by_square: bool = False) -> "Program":
-        """The same program with a linear objective, where new columns bound the quadratic part.
-
-        `by_square` gives each term of a sum of squares a column of its own.
-        """
-        n, objective = len(self.lower), self.objective
-        squares = all(i == j and a > 0 for (i, j), a in objective.products.items())
-        parts = [objective.products] if objective.products else []
-        if by_square and squares:
-            parts = [{pair: a} for pair, a in objective.products.items()]
-        new = range(n, n + len(parts))
-        bounds = [
-            Quadratic(part, {t: -1.0}, 0.0, objective.source) for t, part in enumerate(parts, n)
-        ]
-        return replace(
-            self,
-            lower=np.pad(self.lower, (0, len(new)), constant_values=0 if squares else -math.inf),
-            upper=np.pad(self.upper, (0, len(new)), constant_values=math.inf),
-            integer=np.pad(self.integer, (0, len(new))),
-            A=sparse.csr_array(
-                (self.A.data, self.A.indices, self.A.indptr), shape=(self.A.shape[0], new.stop)
-            ),
-            quadratics=self.quadratics + bounds,
-            objective=Quadratic({}, objective.linear | dict.fromkeys(new, 1.0), objective.constant),
-        )
+    def epigraph(self) -> "Program":
+        """The same program with a linear objective: a last column bounds the quadratic part."""
+        if not self.objective.products:
+            return self
+        t, objective = len(self.lower), self.objective
+        bound = Quadratic(objective.products, {t: -1.0}, 0.0, objective.source)
+        linear = Quadratic({}, objective.linear | {t: 1.0}, objective.constant)
+        return replace(self._widened(1), quadratics=[*self.quadratics, bound], objective=linear)
 
     def lifted(self, x: Array) -> Array:
-        """In an epigraph, the point that stands for the x of the program that it came from."""
-        added = len(self.lower) - len(x)
-        padded = np.pad(x, (0, added))
-        return np.append(x, [q(padded) for q in self.quadratics[len(self.quadratics) - added :]])
+        """The point of `epigraph()` that x stands for."""
+        products = self.objective.products
+        return np.append(x, Quadratic(products, {})(x)) if products else x
+
+    def by_square(self, x: Array) -> tuple["Program", Array]:
+        """An epigraph in which each a·x² of the objective is v = √a·x and v² ≤ t; and x in it."""
+        n, objective = len(self.lower), self.objective
+        squares = {i: a for (i, j), a in objective.products.items() if i == j and a > 0}
+        if not squares or len(squares) < len(objective.products):
+            return self.epigraph(), self.lifted(x)
+        k, wide = len(squares), self._widened(2 * len(squares))
+        roots = (
+            sparse.eye_array(n, format="csr")[list(squares)] * np.sqrt([*squares.values()])[:, None]
+        )
+        links = sparse.hstack([roots, -sparse.eye_array(k, 2 * k)])
+        flat = replace(
+            wide,
+            A=sparse.csr_array(sparse.vstack([wide.A, links])),
+            row_lower=np.pad(self.row_lower, (0, k)),
+            row_upper=np.pad(self.row_upper, (0, k)),
+            quadratics=self.quadratics
+            + [Quadratic({(v, v): 1.0}, {v + k: -1.0}) for v in range(n, n + k)],
+            objective=Quadratic(
+                {},
+                objective.linear | dict.fromkeys(range(n + k, n + 2 * k), 1.0),
+                objective.constant,
+            ),
+        )
+        return flat, np.concatenate([x, roots @ x, (roots @ x) ** 2])
+
+    def _widened(self, extra: int) -> "Program":
+        m, n = self.A.shape
+        return replace(
+            self,
+            lower=np.pad(self.lower, (0, extra), constant_values=-math.inf),
+            upper=np.pad(self.upper, (0, extra), constant_values=math.inf),
+            integer=np.pad(self.integer, (0, extra)),
+            A=sparse.csr_array((self.A.data, self.A.indices, self.A.indptr), shape=(m, n + extra)),
+        )
 
     def violation(self, x: Array) -> float:
         """The largest violation, each row's relative to its terms if those exceed one."""

@@ -14,7 +14,7 @@ from pessopt.progress import Task, progress
 
 Ending = Literal["optimal", "feasible", "infeasible", "unbounded", "unknown"]
 
-OBJECTIVE_SIZE = 10.0  # solvers' absolute tolerances suit an objective of about this size
+OBJECTIVE_SIZE = 100.0  # at this size the gap is wider than the sum of the absolute tolerances
 GAP = 2e-7  # relative to the objective, or to its typical size; a fifth of what a proof allows
 FEASIBILITY = 1e-7
 

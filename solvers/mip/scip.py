@@ -13,6 +13,7 @@ from pyomo.common.tee import redirect_fd
 
 from pessopt.arrays import Array
 from pessopt.progress import logger
+from pessopt.solvers.mip.cones import is_convex
 from pessopt.solvers.mip.program import Program
 from pessopt.solvers.mip.run import FEASIBILITY, GAP, OBJECTIVE_SIZE, Answer, Run, ending
 
@@ -35,9 +36,17 @@ def parameters(feasibility: float) -> dict[str, Any]:
     }
 
 
-def for_scip(program: Program) -> Program:
-    """In one long sum the squares' tolerances add up, and SCIP then branches on them for ever."""
-    return program.epigraph(by_square=True)
+def prepare(
+    program: Program, start: Array | None, run: Run
+) -> tuple[Program, dict[int, float], dict[str, Any]]:
+    """The program as SCIP likes it, the start's known columns, and the parameters."""
+    # In one long sum the squares' tolerances add up, and SCIP then branches on them for ever.
+    flat, values = program.by_square(
+        np.full(len(program.lower), math.nan) if start is None else start
+    )
+    known = {j: value for j, value in enumerate(values.tolist()) if not math.isnan(value)}
+    # Local solves finish a convex model's points, but cost a nonconvex one most of its time.
+    return flat, known, parameters(run.feasibility) | {"nlp/disable": not is_convex(program)}
 
 
 def ctrl_c_notice_on_stderr() -> Any:
@@ -46,17 +55,13 @@ def ctrl_c_notice_on_stderr() -> Any:
 
 
 def solve(program: Program, start: Array | None, run: Run) -> Answer:
-    flat = for_scip(program)
+    flat, known, settings = prepare(program, start, run)
     scip, x = _load(flat)
-    scip.setParams(parameters(run.feasibility))
-    scip.setParam("limits/time", min(run.clock.remaining, LONGEST))
-    if start is not None:
-        values = flat.lifted(start)
-        whole = not np.isnan(values).any()
-        solution = scip.createOrigSol() if whole else scip.createPartialSol()
-        for variable, value in zip(x, values.tolist(), strict=True):
-            if not math.isnan(value):
-                scip.setSolVal(solution, variable, value)
+    scip.setParams(settings | {"limits/time": min(run.clock.remaining, LONGEST)})
+    if known:
+        solution = scip.createOrigSol() if len(known) == len(x) else scip.createPartialSol()
+        for j, value in known.items():
+            scip.setSolVal(solution, x[j], value)
         scip.setParam("heuristics/completesol/maxunknownrate", 1.0)
         scip.addSol(solution)
 

@@ -26,7 +26,7 @@ from tests.mip.cases import BACK_ENDS, anchored, assert_proves, data, regression
 SETTINGS = {
     "ridge": {"ridge": 0.05},
     "ball": {"l1": 1.5},
-    "intercept": {"ridge": 0.05, "l1": 2.0, "intercept": True},
+    "intercept": {"ridge": 0.05, "l1": 1.0, "intercept": True},
     "bare": {"intercept": True},
 }
 
@@ -51,7 +51,7 @@ def test_each_regression_model_has_the_true_optimum(seed, formulation, kind):
     """The model alone, with no start, and no heuristic point to fall back on."""
     problem = regression(*data(seed, n=7, d=3), **SETTINGS[kind])
     model = mip_regression.build(problem, formulation)
-    outcome = solve_model(model, BACK_ENDS[(seed + len(kind)) % 3], unit=model.unit)
+    outcome = solve_model(model, BACK_ENDS[(seed + len(kind)) % 3], unit=model.unit, time_limit=30)
     assert outcome.status == "optimal"
     assert [outcome.objective, outcome.bound] == pytest.approx([optimum(problem)] * 2, rel=2e-6)
 

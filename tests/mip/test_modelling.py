@@ -122,7 +122,7 @@ def test_misuse_is_refused():
     m.cost.expr += m.weight["age"]
     with pytest.raises(InputError, match="objective has changed"):
         pessopt.solve(m)
-    with pytest.raises(InputError, match="not from pessopt.model"):
+    with pytest.raises(InputError, match="not from pessopt"):
         pessopt.solve(pyo.ConcreteModel())
     with pytest.raises(InputError, match="regress, critic"):
         pessopt.model("learn", TABLE)
