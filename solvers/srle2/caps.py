@@ -48,7 +48,8 @@ from pessopt.solvers.srle2.rows import select
 
 _BOX_PER_REACH = 0.3  # a box wider than this share of the caps' reach is split first
 _STEP = 0.62  # caps fall by at most this factor at a time
-_SMALLEST = 1e-4  # caps and boxes below this are not divided again
+# Caps and boxes are not divided below this size, or below this share of the residual's.
+_SMALLEST, _FINEST = 1e-4, 0.03
 
 
 def roots(design: Design) -> Array:
@@ -112,8 +113,11 @@ def screen(
                 continue
         elif slack > 0:
             continue
-        coarse = radius > (_BOX_PER_REACH * reach if reach > 0 else np.sqrt(cost / n))
-        if coarse and radius > _SMALLEST:
+        noise = np.sqrt(cost / n)
+        smallest = max(_SMALLEST, _FINEST * noise)
+        if cost < (level * (low[0] + high[0]) / 2) ** 2:  # no division can close this point
+            smallest = np.inf
+        if radius > max(smallest, _BOX_PER_REACH * reach if reach > 0 else noise):
             middle, bottom = (low[side] + high[side]) / 2, low[side]
             node[SHARE], low[side] = node[SHARE] / 2, middle
             top = push(stack, top, node, at + 2 * d)
@@ -124,7 +128,7 @@ def screen(
             tally[FOUND] += 1
         else:
             # A child holds a narrow range, or else the other caps would dwarf what it names.
-            step = _STEP * tallest if tallest > _SMALLEST else 0.0
+            step = _STEP * tallest if tallest > smallest else 0.0
             unfinished = False
             for j in range(2 * d):
                 needed = lowered[j] if slack > 0 else 0.0

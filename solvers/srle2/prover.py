@@ -48,7 +48,7 @@ from pessopt.solvers.srle2.nodes import (
 
 SLACK = 4e-7  # a better point must win by this share, which is under half the tolerance
 _MAX_SUPERSET = 64
-_MAX_TRIAL_WORK = 1e8
+_MAX_TRIAL_WORK = 3e8
 
 
 class Leaf(NamedTuple):
@@ -69,7 +69,9 @@ def read_leaf(design: Design, node: Array) -> Leaf:
 def widest(design: Design) -> int:
     """The most columns that a node can have."""
     d, n = len(design.columns) - 2, design.columns.shape[1]
-    return max(design.sparsity, min(d, n - design.trim - 2, _MAX_SUPERSET)) + design.intercept
+    regularised = design.ridge[0] > 0 or design.price[0] > 0  # or else N − K columns fit exactly
+    superset = min(d, _MAX_SUPERSET, d if regularised else n - design.trim - 2)
+    return max(design.sparsity, superset) + design.intercept
 
 
 def headroom(work: Scratch) -> int:

@@ -26,7 +26,7 @@ def refit(problem: RegressionProblem, fit: Fit) -> Fit:
     scale[scale == 0] = np.inf
     w = np.linalg.lstsq(data[:, :p] / scale, data[:, p], rcond=1e-14)[0] / scale
     if np.abs(w).sum() > problem.l1:
-        vectors = np.ascontiguousarray(np.linalg.qr(data, mode="r").T)
+        vectors = np.ascontiguousarray(np.transpose(np.linalg.qr(data, mode="r")))
         follow_lasso_path(vectors @ vectors.T, vectors, float(problem.l1), w)
     weights = np.zeros(len(fit.weights))
     weights[support] = w

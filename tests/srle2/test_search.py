@@ -1,5 +1,7 @@
 """The exact search against enumeration, and its methods against each other."""
 
+from itertools import combinations
+
 import numpy as np
 import pytest
 
@@ -19,10 +21,15 @@ from tests.srle2.cases import KINDS, awkward, planted, regression
 SEARCH = Options("search")
 
 
+def plan_for(units, method, keep):
+    subsets, caps = search.Space(units, Fit(np.zeros(units.problem.X.shape[1]))).screens()
+    screen = caps() if method == "caps" else subsets if method == "subsets" else None
+    return search.Plan(units.design, screen, keep)
+
+
 def best_leaf(problem, optimum, method):
     """What one method alone finds, knowing no point and with a cutoff just above the optimum."""
-    nothing = Fit(np.zeros(problem.X.shape[1]))
-    units = scaled(problem, nothing)
+    units = scaled(problem, Fit(np.zeros(problem.X.shape[1])))
     design, cutoff = units.design, optimum * (1 + 1e-5) * units.cost_per_objective
     if method in (ROWS, BOXES):
         nodes = nodes_for(design, np.arange(design.sparsity)[None])
@@ -30,9 +37,7 @@ def best_leaf(problem, optimum, method):
         lanes = Lanes(prove, design, False, nodes, (8, nodes.shape[1]))
         plan, advance = lanes, lambda: lanes.advance(cutoff, 1e7, map)
     else:
-        subsets, caps = search.Space(units, nothing).screens()
-        screen = {"tree": lambda: None, "subsets": lambda: subsets, "caps": caps}[method]()
-        plan = search.Plan(design, screen, keep=False)
+        plan = plan_for(units, method, keep=False)
         advance = lambda: plan.advance(cutoff, map)  # noqa: E731
     while plan.open:
         for node in advance():
@@ -92,6 +97,29 @@ def test_caps_keep_the_optimum_among_many_supports(seed):
     optimum = solve_regression(problem, SEARCH).objective
     for method in ("tree", "caps"):
         assert best_leaf(problem, optimum, method) == pytest.approx(optimum, rel=2e-5)
+
+
+@pytest.mark.parametrize("trim", [0, 1, 2])
+@pytest.mark.parametrize("ridge", [0, 0.05])
+def test_each_plan_lists_exactly_the_patterns_below_a_high_cutoff(trim, ridge):
+    n, d = 20, 10
+    X, y, _ = planted(trim, n, d, 3, noise=0.5, correlation=0.4)
+    supports, trimmed = list(combinations(range(d), 3)), list(combinations(range(n), trim))
+    kept = np.array([np.isin(range(n), rows, invert=True) for rows in trimmed], float)
+    tables = np.array([np.c_[X[:, support], y] for support in supports])
+    grams = np.einsum("ti,sij,sik->stjk", kept, tables, tables) / n + ridge * np.diag([1, 1, 1, 0])
+    costs = 1 / np.linalg.inv(grams)[..., -1, -1]
+    cutoff = np.sort(costs.min(axis=1))[29:31].mean()
+    expected = {(supports[s], trimmed[t]) for s, t in np.argwhere(costs < cutoff)}
+    units = scaled(regression(X, y, 3, trim, ridge), Fit(np.zeros(d)))
+    for method in ["tree", "caps"] + ["subsets"] * (trim == 0):
+        plan, listed = plan_for(units, method, keep=True), set()
+        while plan.open:
+            for node in plan.advance(cutoff * units.cost_per_objective, map):
+                leaf = read_leaf(units.design, node)
+                support = tuple(sorted(units.features[leaf.columns]))
+                listed.add((support, tuple(np.flatnonzero(~leaf.kept))))
+        assert listed == expected
 
 
 def test_the_thread_count_changes_nothing():
