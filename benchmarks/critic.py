@@ -117,7 +117,8 @@ def _command(case: Case, seed: int) -> Comparison:
 
 
 def suite(quick: bool, seed: int) -> Iterator[Comparison]:
-    _ours(AGAINST_PEERS[0].problem(seed))  # loads the kernels
+    list(_against_peers(Case(20, 5, 2, 2, 0.1), seed, 3.0))  # loads everyone's code
+    _ours(AGAINST_PEERS[0].problem(seed))
     for k, case in enumerate(AGAINST_PEERS[:2] if quick else AGAINST_PEERS):
         yield from _against_peers(case, seed + k, 3.0 if quick else 30.0)
     yield _command(AGAINST_PEERS[0], seed)
