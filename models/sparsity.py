@@ -81,7 +81,7 @@ def sparse_vector(
         return b
     b.budget = pyo.Constraint(expr=sum(b.on.values()) <= nonzeros)
     link(b)
-    if l1 < math.inf:
+    if l1 < box.reach.sum():
         b.size = pyo.Var(b.J, domain=pyo.NonNegativeReals)
         b.above = pyo.Constraint(b.J, rule=lambda b, j: b.size[j] >= b.x[j])
         b.below = pyo.Constraint(b.J, rule=lambda b, j: b.size[j] >= -b.x[j])

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import clarabel
 import numpy as np
@@ -12,8 +13,8 @@ from pessopt.solvers.mip.cones import Cones, cones_of, require_convex
 from pessopt.solvers.mip.program import Program
 from pessopt.solvers.mip.run import Answer, Ending, Run
 
-TOLERANCE = 1e-10
-LOOSE_TOLERANCE = 1e-7  # accepted when rounding stalls the last iterations
+LOOSE_TOLERANCE = 1e-7
+TOLERANCES = 1e-10, 1e-8, LOOSE_TOLERANCE
 _ENDINGS: dict[str, Ending] = {
     "Solved": "optimal",
     "AlmostSolved": "optimal",
@@ -77,24 +78,23 @@ class Conic:
         equal = used & (low == high)
         above, below = (used & ~equal & np.isfinite(side) for side in (low, high))
         G, order, sizes = _standard_cones(cones, x, free)
-        blocks = [A[equal], -A[above], A[below], -G[:, :-1][:, free]]
-        sides = np.concatenate([low[equal], -low[above], high[below], G @ np.append(x, 1.0)])
-        solver = clarabel.DefaultSolver(
+        room = np.concatenate([-low[above], high[below]])
+        shrink = 1 / np.maximum(1, np.abs(room))  # a far bound would set the scale of every error
+        inequalities = sparse.vstack([-A[above], A[below]]) * shrink[:, None]
+        blocks = [A[equal], inequalities, -G[:, :-1][:, free]]
+        sides = np.concatenate([low[equal], room * shrink, G @ np.append(x, 1.0)])
+        status, solution = _clarabel(
+            run,
             sparse.triu(self.hessian[free][:, free], format="csc"),
             (self.gradient + self.hessian @ x)[free],
             sparse.vstack(blocks, format="csc"),
             sides,
             [
                 clarabel.ZeroConeT(int(equal.sum())),
-                clarabel.NonnegativeConeT(int(above.sum() + below.sum())),
+                clarabel.NonnegativeConeT(len(room)),
                 *map(clarabel.SecondOrderConeT, sizes),
             ],
-            _settings(),
         )
-        if run is not None:
-            solver.set_termination_callback(lambda _: run.over)
-        solution = solver.solve()
-        status = _ENDINGS.get(str(solution.status), "unknown")
         k = cones.P.shape[0]
         dual = np.zeros(2 * k + len(cones.owner))
         dual[order] = solution.z[len(sides) - len(order) :]
@@ -149,10 +149,18 @@ def _propagate(program: Program, lower: Array, upper: Array) -> tuple[Array, Arr
             return lower, upper
 
 
-def _settings() -> clarabel.DefaultSettings:
+def _clarabel(run: Run | None, *data: Any) -> tuple[Ending, Any]:
+    """Ask for less precision whenever rounding derails the last iterations."""
     settings = clarabel.DefaultSettings()
     settings.verbose, settings.max_threads = False, 1
-    settings.tol_gap_abs = settings.tol_gap_rel = settings.tol_feas = TOLERANCE
     settings.reduced_tol_gap_abs = settings.reduced_tol_gap_rel = LOOSE_TOLERANCE
     settings.reduced_tol_feas = LOOSE_TOLERANCE
-    return settings
+    for tolerance in TOLERANCES:
+        settings.tol_gap_abs = settings.tol_gap_rel = settings.tol_feas = tolerance
+        solver = clarabel.DefaultSolver(*data, settings)
+        if run is not None:
+            solver.set_termination_callback(lambda _: run.over)
+        solution = solver.solve()
+        if str(solution.status) in _ENDINGS:
+            return _ENDINGS[str(solution.status)], solution
+    return "unknown", solution

@@ -20,6 +20,7 @@ from pessopt.solvers.mip.run import GAP, OBJECTIVE_SIZE, Answer, Run, allowed_ga
 _Status = highspy.HighsModelStatus
 FIRST_RATIOS = np.array([0.1, 0.3, 0.7, 1.5, 4.0])
 ROUNDS_PER_NODE = 3
+MOST_IDLE_ROUNDS = 50  # of cuts that lead to no new choices
 
 
 class Master:
@@ -30,6 +31,7 @@ class Master:
         self.best: Array | None = None
         self.value = math.inf
         self._tried: set[bytes] = set()
+        self._idle_rounds = 0
         outer, flat = self.outer, self.outer.flat
         self.highs = highs = highspy.Highs()
         highs.silent()
@@ -65,6 +67,15 @@ class Master:
     def separate(self, point: Array) -> int:
         return self.cut([self.outer.separating(point, self.run.feasibility / 5)])
 
+    def refine(self, point: Array, others: Sequence[Array] = ()) -> bool:
+        """Learn from a point whose choices are whole. False when only rounding is left."""
+        finished = sum(self.try_choices(x) for x in [point, *others])
+        self._idle_rounds += 1
+        x = point[: len(self.program.lower)]
+        if not finished and self.program.violation(x) <= self.run.feasibility:
+            self.offer(x)
+        return self.separate(point) + finished > 0 and self._idle_rounds < MOST_IDLE_ROUNDS
+
     def try_choices(self, point: Array) -> int:
         """Finish the point's discrete choices, if they are new. Gives the number of new cuts."""
         program = self.program
@@ -74,6 +85,7 @@ class Master:
         if key in self._tried:
             return 0
         self._tried.add(key)
+        self._idle_rounds = 0
         answer = self.outer.conic.complete(x, self.run)
         if answer.x is not None:
             self.offer(answer.x)
@@ -142,10 +154,7 @@ def _rounds(master: Master) -> Answer:
             master.offer(point)
             break
         found = [np.array(saved.col_value) for saved in highs.getSavedMipSolutions()]
-        cuts = master.separate(point)
-        if not cuts:
-            master.offer(point[: len(program.lower)])
-        if not cuts + sum(master.try_choices(x) for x in [point, *found[::-1]]):
+        if not master.refine(point, found[::-1]):
             break
     return master.answer(bound, nodes)
 
@@ -189,11 +198,10 @@ def _explore(
         if master.closes(bound):
             break
         children = _children(master, point, lower, upper)
-        cuts, rounds = master.separate(point), rounds + 1
-        if children and (not cuts or rounds >= ROUNDS_PER_NODE):
+        rounds += 1
+        if children and (not master.separate(point) or rounds >= ROUNDS_PER_NODE):
             return bound, children
-        if not children and not cuts + master.try_choices(point):
-            master.offer(point[: len(master.program.lower)])
+        if not children and not master.refine(point):
             break
     return bound, []
 

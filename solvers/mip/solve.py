@@ -83,11 +83,12 @@ def solve_model(
         require_solver(solver, "indicator" if active(model, Disjunct) else None)
     with running(solver, clock, feasibility) as run:
         if program is None:
-            status, bound, nodes = named.solve(model, solver, scale, warm_start, threads, run)
+            warm = warm_start and (polish(model, unit) or _integers_given(model))
+            status, bound, nodes = named.solve(model, solver, scale, warm, threads, run)
             bound = None if bound is None else bound / scale
         else:
             answer = _solve(program.relaxed() if relax else program, solver, warm_start, run)
-            status, bound, nodes = answer.status, answer.bound / program.factor, answer.nodes
+            status, bound, nodes = answer.status, float(answer.bound / program.factor), answer.nodes
             if answer.x is not None:
                 program.load(answer.x)
     objective = None
@@ -105,6 +106,10 @@ def polish(model: pyo.Block, unit: float = 1.0) -> bool:
             program.load(x)
             return True
     return False
+
+
+def _integers_given(model: pyo.Block) -> bool:
+    return all(v.value is not None for v in active(model, pyo.Var) if v.is_integer())
 
 
 def _solve(program: Program, solver: str, warm_start: bool, run: Run) -> Answer:
