@@ -44,7 +44,7 @@ def gram_of(design: Design, incumbent: Array) -> Gram:
 
 def worth_forming(design: Design) -> bool:
     d, n = len(design.columns) - 2, design.columns.shape[1]
-    return design.trim == 0 and d <= _MAX_FEATURES and n * d * d <= _MAX_PRODUCTS
+    return d <= _MAX_FEATURES and n * d * d <= _MAX_PRODUCTS
 
 
 @kernel

@@ -12,7 +12,6 @@ from pessopt.solvers.options import Options
 from pessopt.solvers.srle2.design import scaled
 from pessopt.solvers.srle2.heuristic import Heuristic
 from pessopt.solvers.srle2.lanes import LANES
-from pessopt.solvers.srle2.nodes import choose
 from pessopt.solvers.srle2.prover import SLACK, read_leaf
 from pessopt.solvers.srle2.search import Search, Space
 
@@ -20,8 +19,8 @@ _AUTO_WORK = 1e10  # at most: `auto` stops once its share done is below (work / 
 _AUTO_ENTRIES = 20_000_000
 _AUTO_TRIMMED_ROWS = 50_000
 _TRIAL_WORK = 4e8  # after this much, a search starts on a lower bound; `auto` may give up
+_EXPLORING_WORK = 4e6  # a shorter proof is quicker than the heuristic's other starts
 _RUNGS = (0.1, 0.25, 0.5, 0.75, 0.9)
-_FEW_PATTERNS = 1e6
 _OUT_OF_TIME = "the time limit ended the proof; this is the best point found"
 _UNPROVED = "no quick proof; this is the best point found (--solver search goes on to a proof)"
 
@@ -31,18 +30,16 @@ def solve(problem: RegressionProblem, options: Options, start: Fit | None) -> Cl
     n, d = problem.X.shape
     small = n * d <= _AUTO_ENTRIES and (problem.trim == 0 or n <= _AUTO_TRIMMED_ROWS)
     proving = options.solver == "search" or (options.solver == "auto" and small)
-    patterns = choose(float(n), float(problem.trim)) * choose(float(d), float(problem.sparsity))
     heuristic, proof = Heuristic(problem, clock), None
     try:
         heuristic.resume(start)
-        cold = start is None or not start.weights.any()
-        if (patterns > _FEW_PATTERNS) if proving else cold:
-            heuristic.explore(options.seed)
         if not proving:
+            if start is None or not start.weights.any():
+                heuristic.explore(options.seed)
             unproved = "" if options.solver == "heuristic" else _UNPROVED
             return Claim("heuristic", heuristic.fit, message=unproved)
         proof = _Proof(problem, heuristic.fit)
-        return proof.claim(proof.run(options, clock))
+        return proof.claim(proof.run(options, clock, heuristic))
     except KeyboardInterrupt:
         message = "interrupted; this is the best point found"
         if proof is None:
@@ -65,14 +62,14 @@ class _Proof:
     def _cutoff(self) -> float:
         return self._promised - SLACK / 1e-6 * self._problem.tolerance(self._promised)
 
-    def run(self, options: Options, clock: Clock) -> str:
+    def run(self, options: Options, clock: Clock, heuristic: Heuristic) -> str:
         """Search until the proof is complete, or say why it stopped."""
         if self._objective <= self._problem.tolerance(self._objective):
             return ""
         if clock.expired:
             return _OUT_OF_TIME
-        self._scaled = scaled(self._problem, self._fit)
-        space, units = Space(self._scaled, self._fit), self._scaled.cost_per_objective
+        space, units = self._prepare()
+        first, explored = self._objective, False
         budgeted = options.solver == "auto" and options.time_limit is None
         threads = min(LANES, options.threads or os.cpu_count() or 1)
         with ThreadPoolExecutor(threads) as pool, progress("Proving", 1.0) as task:
@@ -81,6 +78,14 @@ class _Proof:
             while search.open and self._cutoff > 0:
                 if clock.expired:
                     return _OUT_OF_TIME
+                if not explored and search.work > _EXPLORING_WORK:
+                    explored = True
+                    heuristic.explore(options.seed)
+                    self._adopt(heuristic.fit)
+                    if 0 < self._cutoff < 0.9 * first:  # the point orders and scales the search
+                        space, units = self._prepare()
+                        search = Search(space, pool.map)
+                    continue
                 long = search.work > _TRIAL_WORK
                 if budgeted and long and search.done < (search.work / _AUTO_WORK) ** 2:
                     return _UNPROVED
@@ -100,6 +105,10 @@ class _Proof:
             return "the columns are too nearly dependent to close the gap in double precision"
         return ""
 
+    def _prepare(self) -> tuple[Space, float]:
+        self._scaled = scaled(self._problem, self._fit)
+        return Space(self._scaled, self._fit), self._scaled.cost_per_objective
+
     def _advance(self, search: Search, cutoff: float) -> float:
         work, nodes = search.work, search.nodes
         for leaf in search.advance(cutoff):
@@ -109,8 +118,11 @@ class _Proof:
 
     def _offer(self, node: Array) -> None:
         leaf = read_leaf(self._scaled.design, node)
-        fit = self._scaled.fit(leaf.columns, leaf.weights)
+        self._adopt(self._scaled.fit(leaf.columns, leaf.weights))
+        self._promised = min(self._promised, leaf.cost / self._scaled.cost_per_objective)
+
+    def _adopt(self, fit: Fit) -> None:
         objective = self._problem.objective(fit)
         if objective < self._objective:
             self._fit, self._objective = fit, objective
-        self._promised = min(self._promised, objective, leaf.cost / self._scaled.cost_per_objective)
+        self._promised = min(self._promised, objective)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -13,11 +13,14 @@ from pessopt.solvers.srle2.charges import Features, features_of
 from pessopt.solvers.srle2.design import Design, Scaled
 from pessopt.solvers.srle2.gram import Gram, gram_of, worth_forming
 from pessopt.solvers.srle2.lanes import Lanes, Mapper
-from pessopt.solvers.srle2.nodes import MAX_BOX_COLUMNS, SHARE
+from pessopt.solvers.srle2.nodes import LAST, MAX_BOX_COLUMNS, SHARE
+from pessopt.solvers.srle2.patterns import Patterns
 from pessopt.solvers.srle2.prover import nodes_for, prove
 
 _FIRST_SLICE, _LONGEST_SLICE = 2e6, 1e7
 _FEW_SUPPORTS = 100
+_MAX_PATTERNS = 100_000
+_LATE = 1e8  # work before any plan but the first two is started
 _REPORTS = 512
 _LEAVES = 32
 _BATCH_ENTRIES = 2_000_000
@@ -28,12 +31,16 @@ _FAVOUR = 8  # the likelier plan gets this many times the other's work
 class Plan:
     """The prover, on the whole tree of supports or on those that a screen leaves open."""
 
-    def __init__(self, design: Design, screen: Lanes | None, keep: bool) -> None:
+    def __init__(
+        self, design: Design, screen: Lanes | Patterns | None, keep: bool, listed: int = 0
+    ) -> None:
         self._design, self._screen = design, screen
-        nodes = nodes_for(design, np.zeros((0 if screen else 1, 0)))
+        nodes = nodes_for(design, np.zeros((0 if screen and not listed else 1, 0)))
         nodes[:, SHARE] = 1
+        if listed:
+            nodes[:, LAST] = listed
         self._prover = Lanes(prove, design, keep, nodes, (_LEAVES, nodes.shape[1]))
-        self._parts = [self._prover, screen] if screen else [self._prover]
+        self._parts: list[Lanes | Patterns] = [self._prover, screen] if screen else [self._prover]
         self._seen: set[bytes] = set()
         self._waiting = np.empty((0, design.sparsity))
 
@@ -94,30 +101,63 @@ class Space:
     def _features(self) -> Features:
         return features_of(self.design)
 
-    def screens(self) -> tuple[Lanes | None, Callable[[], Lanes] | None]:
-        """The first plan's screen, if it has one, and a maker of the second's."""
+    def first_plan(self, keep: bool) -> Plan:
+        d, s = len(self.design.columns) - 2, self.design.sparsity
+        many = math.comb(d, s) > _FEW_SUPPORTS
+        by_gram = many and self.design.trim == 0 and worth_forming(self.design)
+        return self.by_subsets(keep) if by_gram else Plan(self.design, None, keep)
+
+    def rivals(self) -> list[tuple[float, Callable[[bool], Plan]]]:
+        """Other plans, each with the work after which it is worth starting."""
         design = self.design
-        d, s = len(design.columns) - 2, design.sparsity
-        if math.comb(d, s) <= _FEW_SUPPORTS:
-            return None, None
+        d, n, s = len(design.columns) - 2, design.columns.shape[1], design.sparsity
+        rivals: list[tuple[float, Callable[[bool], Plan]]] = []
+        if math.comb(d, s) > _FEW_SUPPORTS and s <= MAX_BOX_COLUMNS:
+            listing = math.comb(d - 1, s - 1) * (500 + 15.0 * n)
+            rivals += [(0, self.by_caps), (max(listing, _LATE), partial(self.by_caps, listed=1))]
+        if math.comb(d, s) > _FEW_SUPPORTS and design.trim > 0 and worth_forming(design):
+            count = self._patterns().count
+            if count <= _MAX_PATTERNS:
+                rivals.append((max(1e5 * count, _LATE), self.by_patterns))
+        return rivals
 
-        def by_caps() -> Lanes:
-            return Lanes(caps.screen, design, self._features, caps.roots(design), (_REPORTS, s))
+    def by_subsets(self, keep: bool) -> Plan:
+        return Plan(self.design, _subset_screen(self.design, self._gram), keep)
 
-        first = None
-        if worth_forming(design):
-            roots = subsets.roots(design)
-            first = Lanes(subsets.screen, design, self._gram, roots, (_REPORTS + d, s))
-        return first, by_caps if s <= MAX_BOX_COLUMNS else None
+    def by_patterns(self, keep: bool) -> Plan:
+        return Plan(self.design, self._patterns(), keep)
+
+    def by_caps(self, keep: bool, listed: int = 0) -> Plan:
+        """Supports with one of the `listed` best features go to the prover's tree instead.
+
+        That pays when one feature, such as a constant, leaves little but noise to explain.
+        """
+        design = self.design
+        roots = caps.roots(design)
+        sides = roots[:, -4 * (len(design.columns) - 2) :]
+        for half in np.split(sides, 2, axis=1):  # the caps, and the lowered caps
+            half[:, : 2 * listed] = 0
+        screen = Lanes(caps.screen, design, self._features, roots, (_REPORTS, design.sparsity))
+        return Plan(design, screen, keep, listed)
+
+    def _patterns(self) -> Patterns:
+        return Patterns(
+            self.design, lambda rows: _subset_screen(rows, gram_of(rows, self._weights))
+        )
+
+
+def _subset_screen(design: Design, gram: Gram) -> Lanes:
+    found = (_REPORTS + len(design.columns), design.sparsity)
+    return Lanes(subsets.screen, design, gram, subsets.roots(design), found)
 
 
 class Search:
     """Finds the leaves below a cutoff, which may fall between slices but never rise."""
 
     def __init__(self, space: Space, mapper: Mapper, keep: bool = False) -> None:
-        self._design, self._mapper, self._keep = space.design, mapper, keep
-        first, self._second = space.screens()
-        self._plans = [Plan(space.design, first, keep)]
+        self._space, self._mapper, self._keep = space, mapper, keep
+        self._plans = [space.first_plan(keep)]
+        self._rivals: list[tuple[float, Callable[[bool], Plan]]] | None = None
 
     @property
     def open(self) -> bool:
@@ -142,13 +182,16 @@ class Search:
 
     def advance(self, cutoff: float) -> Array:
         """One slice of work; returns the leaves that it found."""
-        plan = first = self._plans[0]
-        if self._second is not None and first.work > 0:
-            if len(self._plans) == 1:
-                self._plans.append(Plan(self._design, self._second(), self._keep))
-            second = self._plans[1]
-            # The first plan knows its pace. The second is favoured until it has had its chance.
-            remaining = first.work * (1 - first.done) / max(first.done, 1e-300)
-            ratio = _FAVOUR if second.work * _FAVOUR < remaining else 1 / _FAVOUR
-            plan = second if second.work < ratio * first.work else first
-        return plan.advance(cutoff, self._mapper)
+        first = self._plans[0]
+        if first.work > 0:
+            if self._rivals is None:
+                self._rivals = self._space.rivals()
+            due = [rival for rival in self._rivals if rival[0] <= self.work]
+            self._rivals = [rival for rival in self._rivals if rival not in due]
+            self._plans += [make(self._keep) for _, make in due]
+        # The first plan knows its pace. The others are favoured until they have had their chance.
+        remaining = first.work * (1 - first.done) / max(first.done, 1e-300)
+        others = self.work - first.work
+        ratio = _FAVOUR if others * _FAVOUR < remaining else 1 / _FAVOUR
+        turn = self._plans[1:] if others < ratio * first.work else []
+        return min(turn, key=lambda plan: plan.work, default=first).advance(cutoff, self._mapper)

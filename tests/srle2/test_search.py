@@ -22,9 +22,10 @@ SEARCH = Options("search")
 
 
 def plan_for(units, method, keep):
-    subsets, caps = search.Space(units, Fit(np.zeros(units.problem.X.shape[1]))).screens()
-    screen = caps() if method == "caps" else subsets if method == "subsets" else None
-    return search.Plan(units.design, screen, keep)
+    space = search.Space(units, Fit(np.zeros(units.problem.X.shape[1])))
+    if method == "tree":
+        return search.Plan(units.design, None, keep)
+    return space.by_caps(keep, 1) if method == "split" else getattr(space, f"by_{method}")(keep)
 
 
 def best_leaf(problem, optimum, method):
@@ -112,7 +113,7 @@ def test_each_plan_lists_exactly_the_patterns_below_a_high_cutoff(trim, ridge):
     cutoff = np.sort(costs.min(axis=1))[29:31].mean()
     expected = {(supports[s], trimmed[t]) for s, t in np.argwhere(costs < cutoff)}
     units = scaled(regression(X, y, 3, trim, ridge), Fit(np.zeros(d)))
-    for method in ["tree", "caps"] + ["subsets"] * (trim == 0):
+    for method in ["tree", "caps", "split", "patterns" if trim else "subsets"]:
         plan, listed = plan_for(units, method, keep=True), set()
         while plan.open:
             for node in plan.advance(cutoff * units.cost_per_objective, map):
@@ -120,6 +121,15 @@ def test_each_plan_lists_exactly_the_patterns_below_a_high_cutoff(trim, ridge):
                 support = tuple(sorted(units.features[leaf.columns]))
                 listed.add((support, tuple(np.flatnonzero(~leaf.kept))))
         assert listed == expected
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_equal_rows_are_trimmed_from_their_ends(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(4, 6))[[0, 0, 0, 0, 1, 1, 1, 2, 2, 3]]
+    problem = regression(X, rng.standard_t(2, 10), 2, 1 + seed % 3, 0.01 * (seed % 2))
+    optimum = problem.objective(enumerate_regression(problem))
+    assert best_leaf(problem, optimum, "patterns") == pytest.approx(optimum, rel=2e-5)
 
 
 def test_the_thread_count_changes_nothing():
