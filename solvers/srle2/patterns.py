@@ -8,14 +8,24 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from itertools import combinations_with_replacement
+from typing import NamedTuple
 
 import numpy as np
 
-from pessopt.arrays import Array, Mask
+from pessopt.arrays import Array, Index, Mask
 from pessopt.solvers.srle2.design import Design
 from pessopt.solvers.srle2.lanes import Lanes, Mapper
 
 _PATTERN_WORK = 5e4
+_LARGE_GROUP = 6  # times the number of trimmed rows
+
+
+class _Summary(NamedTuple):
+    """The kept rows of each group."""
+
+    sizes: Index
+    means: Array
+    scatter: float  # the cost within the groups, which no fit can remove
 
 
 class Patterns:
@@ -33,6 +43,9 @@ class Patterns:
         self.count = math.comb(len(self._ends) + design.trim - 1, design.trim)
         self._left, self._patterns = self.count, self._kept_rows()
         self._lanes: Lanes | None = None
+        # Trimming barely moves large groups, so one screen with a higher cutoff serves for all.
+        self._together = np.bincount(self._group).min() >= _LARGE_GROUP * design.trim
+        self._reference, self._widened = design.trust == 1, 0.0
         self.work, self.nodes = 0.0, 0
 
     @property
@@ -41,7 +54,10 @@ class Patterns:
 
     @property
     def share(self) -> float:
-        return (self._left + (self._lanes.share if self._lanes else 0)) / self.count
+        running = self._lanes.share if self._lanes else 0.0
+        if self._together:
+            return 1.0 if self._left else running
+        return (self._left + running) / self.count
 
     def advance(self, cutoff: float, quota: float, mapper: Mapper) -> Array:
         design, limit = self._design, self.work + quota
@@ -50,13 +66,17 @@ class Patterns:
                 return np.empty((0, design.sparsity))
             kept = next(self._patterns)
             self._left, self.work = self._left - 1, self.work + _PATTERN_WORK
-            if np.count_nonzero(~kept) == design.trim and self._scatter(kept) < cutoff:
-                columns = np.ascontiguousarray(design.columns[:, kept])
-                self._lanes = self._screen(design._replace(columns=columns, trim=0))
-                self.work += 4 * _PATTERN_WORK + len(columns) ** 2 * (2 + len(kept) / 40)
+            summary = self._summary(kept) if np.count_nonzero(~kept) == design.trim else None
+            if summary is not None and summary.scatter < cutoff:
+                if self._together:
+                    self._widened = max(self._widened, self._covering(summary, cutoff))
+                else:
+                    self._start(kept)
+            if self._left == 0 and self._widened > 0:
+                self._start(self._reference)
         lanes = self._lanes
         work, nodes = lanes.work, lanes.nodes
-        supports = lanes.advance(cutoff, quota, mapper)
+        supports = lanes.advance(self._widened or cutoff, quota, mapper)
         self.work, self.nodes = self.work + lanes.work - work, self.nodes + lanes.nodes - nodes
         self._lanes = lanes if lanes.open else None
         return supports
@@ -68,8 +88,24 @@ class Patterns:
                 kept[self._ends[end][:count]] = False
             yield kept
 
-    def _scatter(self, kept: Mask) -> float:
-        """The cost within the groups, which no fit can remove."""
+    def _summary(self, kept: Mask) -> _Summary:
         group, y = self._group[kept], self._design.columns[-1, kept]
-        deviation = y - np.bincount(group, y)[group] / np.bincount(group)[group]
-        return float(deviation @ deviation)
+        sizes = np.bincount(group)
+        means = np.bincount(group, y) / np.maximum(sizes, 1)
+        return _Summary(sizes, means, float(np.sum((y - means[group]) ** 2)))
+
+    def _start(self, kept: Mask) -> None:
+        columns = np.ascontiguousarray(self._design.columns[:, kept])
+        self._lanes = self._screen(self._design._replace(columns=columns, trim=0))
+        self.work += 4 * _PATTERN_WORK + len(columns) ** 2 * (2 + len(kept) / 40)
+
+    def _covering(self, summary: _Summary, cutoff: float) -> float:
+        """A cutoff for the reference rows that every support below `cutoff` on these rows meets.
+
+        Beyond the scatter, a cost is a squared norm of the means' residuals and the weights.
+        Other sizes scale that norm by at most `stretch`, and other means move it by `shift`.
+        """
+        reference = self._summary(self._reference)
+        stretch = max(1.0, (reference.sizes / summary.sizes).max())
+        shift = math.sqrt(reference.sizes @ (summary.means - reference.means) ** 2)
+        return reference.scatter + (math.sqrt(stretch * (cutoff - summary.scatter)) + shift) ** 2

@@ -132,6 +132,16 @@ def test_equal_rows_are_trimmed_from_their_ends(seed):
     assert best_leaf(problem, optimum, "patterns") == pytest.approx(optimum, rel=2e-5)
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_large_groups_share_one_screen(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(4, 12)).repeat(18, axis=0)
+    y = X[:, 0] + X[:, 1] + rng.standard_t(2, 72) / 3
+    problem = regression(X, y, 2, 1 + seed % 3, 0.05, intercept=seed > 3)
+    optimum = solve_regression(problem, SEARCH).objective
+    assert best_leaf(problem, optimum, "patterns") == pytest.approx(optimum, rel=2e-5)
+
+
 def test_the_thread_count_changes_nothing():
     X, y, _ = planted(0, 50, 20, 3, noise=0.5)
     problem = regression(X, y, 3, 15)
