@@ -23,7 +23,7 @@ _SCREENINGS = 3
 _FEATURES_PER_SCREENING = 8
 
 
-def _log_loss(counts: Array, probabilities: Array) -> float:
+def log_loss(counts: Array | Index, probabilities: Array) -> float:
     return -float((counts * np.log(np.maximum(probabilities, 1e-300))).sum())
 
 
@@ -31,7 +31,7 @@ def _loss(states: States, counts: Array, w: Array) -> tuple[float, Array]:
     """The negative log likelihood of the (m, A) action counts, and its gradient."""
     probabilities = softmax(states.scores(w))
     surplus = probabilities * counts.sum(axis=1, keepdims=True) - counts
-    return _log_loss(counts, probabilities), states.total(surplus)
+    return log_loss(counts, probabilities), states.total(surplus)
 
 
 def _logit(states: States, counts: Array, penalty: Array, start: Array) -> Array:
@@ -72,7 +72,7 @@ def _table_habits(data: Regressions, features: TableFeatures) -> Habits:
 
     def blended_loss(strength: float) -> float:
         blend = (train + strength * linear) / (train.sum(axis=1, keepdims=True) + strength)
-        return _log_loss(test, blend)
+        return log_loss(test, blend)
 
     strength, seen = min(_STRENGTHS, key=blended_loss), counts.any(axis=1)
     if blended_loss(strength) > best - _MEMORY_GAIN:

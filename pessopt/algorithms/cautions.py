@@ -3,7 +3,7 @@
 import numpy as np
 
 from pessopt.algorithms.evaluation import Bound
-from pessopt.algorithms.rewards import rare_signal
+from pessopt.algorithms.rewards import lone_losses, rare_signal
 from pessopt.algorithms.study import Study
 
 
@@ -16,22 +16,26 @@ def cautions(study: Study, bound: Bound | None) -> list[str]:
             f"{evaluator.trim} may be poisoned, so trimming would erase the signal; if those "
             f"rewards are real, lower --corruption to {rare / log.n_episodes / 4:.2g} or less"
         )
-    outside = ~scale.holds(log)
-    if disasters := int((outside & evaluator.data.kept).sum()):
+    lone, credible = lone_losses(log, scale)
+    if study.range_estimated and lone.any():
         found.append(
-            f"{disasters} episodes have one reward far below the rest. The policy ignores them as "
-            "poison, but the pessimistic value allows that they are real; give --reward-range to "
-            "rule them out, or lower --corruption to learn from them"
+            f"{lone.sum()} episodes have one reward below that of any kept episode. The policy "
+            f"ignores them as poison, and the pessimistic value allows that {credible.sum()} are "
+            "real; give --reward-range to say what is possible"
         )
     if (steps := study.everything.horizon) < log.horizon and log.alive[:, steps:].any():
         found.append(
             f"from step {steps + 1} on there are too few episodes to tell from poison, so the "
             "log's behaviour is kept there and the lowest value is assumed"
         )
-    if bound is not None and bound.coverage_charge > 0.1 * max(bound.estimate - evaluator.least, 0):
+    if bound is None:
+        return found
+    if not bound.judged:
+        found.append("no held-out check was made, so the pessimistic value is the least possible")
+    if bound.coverage_charge > 0.1 * max(bound.estimate - evaluator.least, 0):
         found.append(
-            f"in about {bound.unsupported:.0%} of episodes the policy takes an action that the log "
-            "says too little about, which counts as the lowest value; log more of those actions"
+            f"in about {bound.unsupported:.0%} of episodes the policy meets a state or action "
+            "that the log says too little about, which counts as the lowest value; log more of those"
         )
     return found
 

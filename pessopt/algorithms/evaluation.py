@@ -7,13 +7,22 @@ docs/pessimistic-value.md gives the argument and what it assumes.
 
 import math
 from dataclasses import astuple, dataclass
+from functools import cached_property
 from statistics import NormalDist
 
 import numpy as np
 
+from pessopt.algorithms.novelty import FEW
 from pessopt.algorithms.propensity import Propensities
-from pessopt.algorithms.reweighting import Stage, balance, balancing_weights, importance_weights
-from pessopt.arrays import Array, Mask
+from pessopt.algorithms.rewards import RewardScale
+from pessopt.algorithms.reweighting import (
+    Outlook,
+    Stage,
+    balance,
+    balancing_weights,
+    importance_weights,
+)
+from pessopt.arrays import Array, Index, Mask
 from pessopt.logs.states import States
 from pessopt.logs.steps import Regressions, Rule
 
@@ -45,15 +54,18 @@ class Bound:
     poison_charge: float
     sampling_margin: float
     unsupported: float
+    judged: bool = True
 
 
 @dataclass(frozen=True, eq=False)
 class Evaluator:
     data: Regressions  # without the episodes whose rewards cannot be honest
-    propensities: Propensities
     suspect: Mask
     trim: int
-    limits: tuple[float, float]  # of one step's scaled reward
+    scale: RewardScale
+    propensities: Propensities
+    evidence: Index | None  # for an array log, whose features claim that values are linear
+    strange_starts: Mask | None
 
     @property
     def hidden(self) -> int:
@@ -62,65 +74,79 @@ class Evaluator:
 
     @property
     def least(self) -> float:
-        return self.limits[0] * self.data.log.horizon
+        return self.scale.limits[0] * self.scale.horizon
 
-    @property
-    def _linear(self) -> bool:
-        """An array log's features are the user's claim that values are linear in them."""
-        return isinstance(self.data.log.features, np.ndarray)
+    @cached_property
+    def _limits(self) -> tuple[float, float]:
+        """Of one step, for comparing policies: a very loose range would drown their differences."""
+        seen = self.data.rewards[self.data.present & ~self.suspect[:, None]]
+        low, high = self.scale.limits
+        return max(low, float(seen.min()) - 1), min(high, float(seen.max()) + 1)
 
     def returns(self, policy: Rule, q_weights: Array, asked: Mask) -> Returns:
         """Judge `policy` on the `asked` episodes; φ·q_weights[h] is the model of its values."""
-        data, log = self.data, self.data.log
+        data = self.data
         asked = asked & data.kept
         honest = asked & ~self.suspect
         reached = np.column_stack([asked, data.continues & asked[:, None]])
         stages = [
             Stage(
-                pi,
-                q,
-                self.limits[0] * (log.horizon - h),
-                log.actions[:, h],
+                self._outlook(policy, h, data.states[h], w),
+                data.log.actions[:, h],
                 reached[:, h],
                 data.present[:, h] & asked,
-                expected,
-                data.Z[h].columns(np.flatnonzero(w)),
+                np.column_stack([data.present[:, h], data.Z[h].columns(np.flatnonzero(w))]),
             )
             for h, w in enumerate(q_weights)
-            for pi, q, expected in [self._model(policy, h, data.states[h], w)]
         ]
-        first, opening = asked.astype(np.float64), asked * stages[0].v
-        if log.start is not None:
-            pi, q, expected = self._model(policy, 0, log.start, q_weights[0])
-            basis = np.column_stack([first, stages[0].expected])
-            total = np.r_[1, expected.mean(axis=0)] * honest.sum()
-            first = balance(basis, honest, total).clip(min=0) * asked
-            opening = asked * (self.least + (pi * (q - self.least)).sum(axis=1).mean())
-        errors = data.rewards - np.column_stack([stage.taken(stage.q) for stage in stages])
+        errors = data.rewards - np.column_stack([stage.taken(stage.model.q) for stage in stages])
         for h, following in enumerate(stages[1:]):
-            errors[:, h] += following.v * following.reached
+            errors[:, h] += following.model.v * following.reached
 
-        weights, lost = importance_weights(stages, first, honest, self.propensities, self.hidden)
-        counted = opening + (weights * errors).sum(axis=1)
-        forfeited, unsupported = np.zeros(len(asked)), np.sum(lost, axis=(0, 2))
-        if self._linear:
+        first, opening = asked.astype(np.float64), stages[0].model.v
+        forfeited, unsupported = np.zeros((2, len(asked)))
+        if data.log.start is not None and self.strange_starts is not None:
+            start, strange = (
+                self._outlook(policy, 0, data.log.start, q_weights[0]),
+                self.strange_starts,
+            )
+            total = start.features[~strange].sum(axis=0) / len(strange) * honest.sum()
+            first = balance(stages[0].model.features, honest, total).clip(min=0) * asked
+            opening = np.full(len(asked), start.v.mean())
+            forfeited += asked * np.mean(strange * (start.v - start.floor))
+            unsupported += asked * strange.mean()
+
+        weights, masses, shares = importance_weights(
+            stages, first, honest, self.propensities, self.hidden
+        )
+        counted = asked * opening + (weights * errors).sum(axis=1)
+        if self.evidence is not None:
             weights = balancing_weights(stages, first, honest)
-        else:
-            for stage, left_out in zip(stages, lost, strict=True):
-                forfeited += (left_out * (stage.q - stage.floor)).sum(axis=1)
-        values = opening + (weights * errors).sum(axis=1) - forfeited
+            shares = [
+                self._linear_share(self.evidence[:, h], share) for h, share in enumerate(shares)
+            ]
+        for stage, mass, share in zip(stages, masses, shares, strict=True):
+            model = stage.model
+            forfeited += mass * (model.pi * (1 - share) * (model.q - model.floor)).sum(axis=1)
+            unsupported += mass * (1 - (model.pi * share).sum(axis=1)).clip(min=0)
+        values = asked * opening + (weights * errors).sum(axis=1) - forfeited
         return Returns(values, counted - forfeited, forfeited, unsupported, weights[:, 0])
 
-    def _model(self, policy: Rule, h: int, states: States, w: Array) -> tuple[Array, Array, Array]:
-        """The policy, its modelled Q, and the model's features averaged over the policy."""
-        left = self.data.log.horizon - h
+    def _linear_share(self, evidence: Index, counted: Array) -> Array:
+        """Linear values vouch for any action whose features the log has plenty of."""
+        return np.where(evidence > max(self.hidden, FEW), 1.0, counted * (evidence > 0))
+
+    def _outlook(self, policy: Rule, h: int, states: States, w: Array) -> Outlook:
+        floor, ceiling = (limit * (self.scale.horizon - h) for limit in self._limits)
         pi = policy(h, states)
-        q = states.scores(w).clip(self.limits[0] * left, self.limits[1] * left)
-        return pi, q, states.averaged(pi).columns(np.flatnonzero(w))
+        features = np.column_stack(
+            [np.ones(len(pi)), states.averaged(pi).columns(np.flatnonzero(w))]
+        )
+        return Outlook(pi, states.scores(w).clip(floor, ceiling), floor, features)
 
     def _bad_outcome(self, returns: Returns) -> float:
         """What an episode that poison replaced is assumed to have said."""
-        if not self._linear or not self.trim:
+        if self.evidence is None or not self.trim:
             return self.least
         # With linear values only noise is at stake, and by Cantelli's inequality no K of N values
         # average further than this below the mean.
@@ -136,7 +162,7 @@ class Evaluator:
 
     def no_evidence(self) -> Bound:
         """The bound when no episodes could be held out."""
-        return Bound(self.least, self.least, 0.0, 0.0, 0.0, 1.0)
+        return Bound(self.least, self.least, 0.0, 0.0, 0.0, 1.0, judged=False)
 
     def bound(self, returns: Returns, delta: float) -> Bound:
         """Set aside K episodes, the suspects and then the most flattering, and allow for chance."""
@@ -145,7 +171,7 @@ class Evaluator:
         flattery = (honest[len(honest) - self.hidden :] - self._bad_outcome(returns)).clip(min=0)
         poison = float(honest.mean() - self._charged(returns).mean() + flattery.sum() / len(kept))
         estimate = float(min(honest.mean(), returns.second_opinion[kept].mean()))
-        margin = NormalDist().inv_cdf(1 - delta) * float(honest.std()) / math.sqrt(len(honest))
+        margin = -NormalDist().inv_cdf(delta) * float(honest.std()) / math.sqrt(len(honest))
         # Bernstein's second term, for bad outcomes too rare to show in the spread.
         first = returns.first_weights[kept]
         effective = max(float(first.sum() ** 2 / max(first @ first, 1e-300)), 1.0)
@@ -153,16 +179,18 @@ class Evaluator:
             max(estimate - self.least, 0)
             * -math.log(delta)
             / effective
-            / (3 if self._linear else 1)
+            / (1 if self.evidence is None else 3)
         )
         least = min(self.least, float(self.data.rewards.sum(axis=1).min()))
-        most = self.limits[1] * self.data.log.horizon
-        coverage = float(returns.forfeited[kept].mean())
+        most = self.scale.limits[1] * self.scale.horizon
+        forfeited = float(returns.forfeited[kept].mean())
+        unsupported = min(float(returns.unsupported[kept].mean()), 1.0)
+        deeper = unsupported * (self._limits[0] * self.scale.horizon - self.least)
         return Bound(
-            value=min(max(estimate - poison - margin, least), most),
-            estimate=estimate + coverage,
-            coverage_charge=coverage,
+            value=min(max(estimate - deeper - poison - margin, least), most),
+            estimate=estimate + forfeited,
+            coverage_charge=forfeited + deeper,
             poison_charge=poison,
             sampling_margin=margin,
-            unsupported=min(float(returns.unsupported[kept].mean()), 1.0),
+            unsupported=unsupported,
         )

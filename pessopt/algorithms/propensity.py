@@ -5,18 +5,20 @@ Counts, unlike a smooth model, say so when an action was never tried.
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from pessopt.arrays import Array, Index
+from pessopt.algorithms.behaviour import log_loss
+from pessopt.arrays import Array, Index, Mask
 from pessopt.logs.log import TableFeatures
 from pessopt.logs.steps import Regressions
 from pessopt.policies.habits import Habits
 from pessopt.policies.weights import softmax
 
 _MOST_COLUMNS = 64
-_MOST_ROWS = 60_000  # that the tree is grown on
-_LEAST_GROUP = 10
+_MOST_ROWS = 30_000  # that a tree is grown on
+_BOOSTED_TREES = 240  # over all actions
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,51 +32,86 @@ class Propensities:
 def _describe(data: Regressions, habits: Habits) -> tuple[Index, Array]:
     """A number for each logged state, and for each number what the logger may have looked at."""
     log = data.log
-    scores = np.stack([softmax(habits.log_probabilities(s)) for s in data.states], axis=1)
     if isinstance(log.features, TableFeatures):
         state, values = log.features.index[:, : data.horizon], log.features.values
-        relevance = habits.weights.reshape(log.n_actions + 1, -1)[1:].std(axis=0) * values.std(
-            axis=0
-        )
-        columns = values[:, np.argsort(-relevance, kind="stable")[:_MOST_COLUMNS]]
+        sway = habits.weights.reshape(log.n_actions + 1, -1)[1:].std(axis=0)
+        columns = values[:, np.argsort(-sway * values.std(axis=0), kind="stable")[:_MOST_COLUMNS]]
     else:
         probe = np.random.default_rng(0).normal(size=(log.n_actions, log.n_features))
         prints = np.einsum("nhad,ad->nh", log.features[:, : data.horizon], probe)
         state = np.unique(prints, return_inverse=True)[1].reshape(prints.shape)
         columns = np.zeros((state.max() + 1, 0))
     preferences = np.zeros((len(columns), log.n_actions))
-    preferences[state] = scores
-    return state, np.column_stack([preferences, columns])
+    for h, states in enumerate(data.states):
+        preferences[state[:, h]] = softmax(habits.log_probabilities(states))
+    return state, np.column_stack([preferences, columns]).astype(np.float32)
 
 
-def count_propensities(data: Regressions, habits: Habits) -> Propensities:
-    """Group by a tree that splits only where the actions differ by more than chance."""
+def _boosted(inputs: Array, taken: Index, half: Mask, training: Index, n_actions: int) -> Array:
+    """Each half's probabilities from boosting on the other, which sees what one tree may miss."""
+    from sklearn.ensemble import HistGradientBoostingClassifier
+
+    probabilities = np.zeros((len(taken), n_actions))
+    rounds = min(_BOOSTED_TREES // n_actions, 20 + len(training) // 20)
+    for side in (half, ~half):
+        rows = training[~side[training]]
+        if rounds >= 10 and side.any() and len(np.unique(taken[rows])) > 1:
+            model = HistGradientBoostingClassifier(
+                max_iter=rounds,
+                max_bins=32,
+                max_leaf_nodes=16,
+                early_stopping=False,
+                random_state=0,
+            ).fit(inputs[rows], taken[rows])
+            probabilities[np.ix_(side, model.classes_)] = model.predict_proba(inputs[side])
+    return probabilities
+
+
+def _tree(inputs: Array, taken: Index, n_actions: int) -> Any:
     from sklearn.tree import DecisionTreeClassifier
 
-    n_actions = data.log.n_actions
-    state, looks = _describe(data, habits)
-    step = np.broadcast_to(np.arange(data.horizon), state.shape)
-    inputs = np.column_stack(
-        [looks.clip(-1e30, 1e30).astype(np.float32)[state.ravel()], step.ravel()]
-    )
-    rows = data.log.alive[:, : data.horizon] & data.kept[:, None]
-    taken = data.log.actions[:, : data.horizon][rows]
-    # A χ² tail bound, in nats, on what an idle split gains. Splitting too often is the safe error.
-    chance = (n_actions - 1) / 2 + 2 * math.sqrt(n_actions - 1) + 4
-    sample = np.random.default_rng(0).permutation(len(taken))[:_MOST_ROWS]
-    bits = chance / math.log(2) / len(sample)
-    tree = DecisionTreeClassifier(
+    chance = (n_actions - 1) / 2 + 2 * math.sqrt(n_actions - 1) + 4  # nats that idle splits gain
+    bits = chance / math.log(2) / len(taken)
+    return DecisionTreeClassifier(
         criterion="entropy",
-        min_samples_leaf=_LEAST_GROUP,
+        min_samples_leaf=max(10, 2 * n_actions),
         min_impurity_decrease=bits / 2,
         ccp_alpha=bits,
         random_state=0,
-    )
-    tree.fit(inputs[np.flatnonzero(rows)[sample]], taken[sample])
-    group = tree.apply(inputs).reshape(state.shape)
-    pairs, size = group[rows] * n_actions + taken, (group.max() + 1) * n_actions
-    once = np.unique(np.nonzero(rows)[0] * size + pairs) % size
-    counts, episodes = (
-        np.bincount(p, minlength=size).reshape(-1, n_actions) for p in (pairs, once)
-    )
-    return Propensities(state, group, counts, episodes)
+    ).fit(inputs, taken)
+
+
+def _tally(group: Index, taken: Index, shape: tuple[int, int]) -> Index:
+    return np.bincount(group * shape[1] + taken, minlength=shape[0] * shape[1]).reshape(shape)
+
+
+def _groups(inputs: Array, taken: Index, half: Mask, training: Index, n_actions: int) -> Index:
+    """The leaves of a tree; one group, if a tree on half the episodes fails on the other half."""
+    fit, test = training[half[training]], training[~half[training]]
+    if len(fit) and len(test):
+        leaf = _tree(inputs[fit], taken[fit], n_actions).apply(inputs)
+        seen, held = (_tally(leaf[r], taken[r], (leaf.max() + 1, n_actions)) for r in (fit, test))
+        overall = (seen.sum(axis=0) + 1) / (len(fit) + n_actions)
+        local = (seen + n_actions * overall) / (seen.sum(axis=1, keepdims=True) + n_actions)
+        if leaf.any() and log_loss(held, local) >= log_loss(held, overall):
+            return np.zeros(len(taken), np.int64)
+    return np.asarray(_tree(inputs[training], taken[training], n_actions).apply(inputs))
+
+
+def count_propensities(data: Regressions, habits: Habits) -> Propensities:
+    log, n_actions = data.log, data.log.n_actions
+    state, looks = _describe(data, habits)
+    episode, step = np.indices(state.shape).reshape(2, -1)
+    inputs = np.column_stack([looks[state.ravel()], step.astype(np.float32)])
+    taken = log.actions[episode, step]
+    rows = np.flatnonzero(log.alive[episode, step] & data.kept[episode])
+    training, half = np.random.default_rng(0).permutation(rows)[:_MOST_ROWS], episode % 2 == 0
+    if isinstance(log.features, TableFeatures) and not len(habits.states):
+        # The imitation's own preferences have seen each row's action, and would leak it.
+        boosted = _boosted(inputs[:, n_actions:], taken, half, training, n_actions)
+        inputs = np.column_stack([inputs, boosted.astype(np.float32)])
+    group = _groups(inputs, taken, half, training, n_actions)
+    shape = (int(group.max()) + 1, n_actions)
+    first = np.unique((episode[rows] * shape[0] + group[rows]) * n_actions + taken[rows], True)[1]
+    counts, episodes = (_tally(group[r], taken[r], shape) for r in (rows, rows[first]))
+    return Propensities(state, group.reshape(state.shape), counts, episodes)

@@ -11,27 +11,34 @@ from pessopt.algorithms.propensity import Propensities
 from pessopt.arrays import Array, Index, Mask
 
 _THIN_RATIO = 2.0  # the most that evidence which may all be poison is scaled up
-_WEIGHT_VARIANCE = 4.0  # beyond this, state weights are too uneven to use as they are
+_WEIGHT_VARIANCE = 2.0  # beyond this, state weights are too uneven to use as they are
 
 
 @dataclass(frozen=True, eq=False)
-class Stage:
-    """One step of the log, seen through a policy and a model of its values."""
+class Outlook:
+    """A policy and a model of its values, at some states."""
 
-    pi: Array  # (N, A)
-    q: Array  # (N, A)
+    pi: Array  # (m, A)
+    q: Array  # (m, A)
     floor: float  # the least value from here on
-    actions: Index
-    reached: Mask  # the episode has a state here
-    known: Mask  # and an action, a reward, and what follows
-    expected: Array  # (N, k): the model's features, averaged over the policy
-    logged: Array  # (N, k): those of the action taken
+    features: Array  # (m, k): a 1, then the model's features averaged over the policy
 
     @cached_property
     def v(self) -> Array:
         """Any probability that `pi` leaves out is on actions that the log never took."""
         v: Array = self.floor + (self.pi * (self.q - self.floor)).sum(axis=1)
         return v
+
+
+@dataclass(frozen=True, eq=False)
+class Stage:
+    """One step of the log."""
+
+    model: Outlook
+    actions: Index
+    reached: Mask  # the episode has a state here
+    known: Mask  # and an action, a reward, and what follows
+    logged: Array  # (N, k): `model.features`, for the action taken
 
     def taken(self, by_action: Array) -> Array:
         return by_action[np.arange(len(by_action)), self.actions]
@@ -50,7 +57,7 @@ def balancing_weights(stages: Sequence[Stage], first: Array, honest: Mask) -> Ar
     """Match the model's features at each step. Exact if values are linear in them."""
     weights, incoming = [], first
     for stage in stages:
-        total = (incoming * stage.reached * honest) @ stage.expected
+        total = (incoming * stage.reached * honest) @ stage.model.features
         incoming = balance(stage.logged, honest & stage.known, total) * stage.known
         reach = np.abs(incoming[honest]).max(initial=0)  # a suspect's features may be anywhere
         incoming = incoming.clip(-reach, reach)
@@ -60,28 +67,29 @@ def balancing_weights(stages: Sequence[Stage], first: Array, honest: Mask) -> Ar
 
 def importance_weights(
     stages: Sequence[Stage], first: Array, honest: Mask, propensities: Propensities, hidden: int
-) -> tuple[Array, list[Array]]:
+) -> tuple[Array, list[Array], list[Array]]:
     """Capped ratios of the policy's probabilities to the logger's, which need no linear values.
 
-    Also returns each step's (N, A) probability that the caps, and actions never tried, leave out.
+    Also returns each step's state weights, and the (N, A) share of each action that the caps allow.
     """
-    weights, lost, incoming = [], [], first
+    weights, masses, shares, incoming = [], [], [], first
     for h, stage in enumerate(stages):
         mass = incoming * stage.reached
         if h > 0:
             mass = _state_weights(mass, stage, propensities.state[:, h], stage.reached & honest)
         group = propensities.group[:, h]
         counts = propensities.counts[group]
-        ratio = stage.pi * counts.sum(axis=1, keepdims=True) / np.maximum(counts, 1)
+        ratio = stage.model.pi * counts.sum(axis=1, keepdims=True) / np.maximum(counts, 1)
         cap = np.where(propensities.episodes[group] > hidden, np.inf, _THIN_RATIO)
         cap = np.minimum(cap, math.sqrt(len(mass)) / np.maximum(mass, 1e-300)[:, None])
         share = np.divide(cap, ratio, out=np.ones_like(ratio), where=ratio > cap) * (counts > 0)
-        lost.append(mass[:, None] * stage.pi * (1 - share))
+        masses.append(mass)
+        shares.append(share)
         # Rows that were cut off hand their weight to the others.
         mass = mass * stage.known * (mass.sum() / max(mass @ stage.known, 1e-300))
         incoming = mass * stage.taken(ratio * share)
         weights.append(incoming)
-    return np.column_stack(weights), lost
+    return np.column_stack(weights), masses, shares
 
 
 def _state_weights(incoming: Array, stage: Stage, state: Index, rows: Mask) -> Array:
@@ -94,7 +102,7 @@ def _state_weights(incoming: Array, stage: Stage, state: Index, rows: Mask) -> A
     if not raw.any():
         return incoming
     state = np.unique(state[rows], return_inverse=True)[1]
-    summary = np.column_stack([np.ones(len(rows)), stage.v, stage.expected])
+    summary = np.insert(stage.model.features, 1, stage.model.v, axis=1)
     basis = summary[:, : max(1, len(raw) // 10)]
     smooth = balance(basis, rows, raw @ basis[rows])[rows].clip(min=0)
     smooth *= raw.sum() / smooth.sum()

@@ -1,5 +1,6 @@
 """How the answer moves when ε or s is halved or doubled."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -38,14 +39,14 @@ def on_logged_states(study: Study, policy: FeaturePolicy) -> Array:
 def sensitivity(
     study: Study, recipe: Recipe, policy: FeaturePolicy, options: Options
 ) -> list[Variant]:
-    """Learn again, without proofs, at each neighbouring setting."""
+    """Learn again, without proofs, at each neighbouring setting. Ctrl-C keeps those done."""
     eps, s, log = recipe.corruption, study.settings.sparsity, study.log
     shares = [eps / 2, min(2 * eps, (eps + 0.5) / 2)] if eps else [0.01, 0.05]
     sizes = sorted({max(s // 2, 1), min(2 * s, log.n_features)} - {s})
     settings = [(share, s) for share in shares] + [(eps, size) for size in sizes]
     quick = Options("heuristic", None, options.time_limit, options.seed, options.oracle)
     reference, variants = on_logged_states(study, policy), []
-    with progress("Varying ε and s", len(settings)) as task:
+    with progress("Varying ε and s", len(settings)) as task, suppress(KeyboardInterrupt):
         for done, (share, size) in enumerate(settings):
             task.update(done)
             varied = replace(recipe, corruption=share, sparsity=size, coupling=None)
@@ -55,6 +56,8 @@ def sensitivity(
                 variants.append(Variant(share, size, failure=str(error)))
                 continue
             learned = learn_policy(other, Learner.of(other, varied, quick), quick)
+            if learned.stopped:
+                break
             if learned.policy is None or learned.bound is None:
                 variants.append(Variant(share, size, failure=learned.iterates[0].result.message))
                 continue

@@ -6,7 +6,8 @@ import numpy as np
 
 from pessopt.algorithms import calibration, rewards
 from pessopt.algorithms.behaviour import clone_behaviour
-from pessopt.algorithms.evaluation import Evaluator
+from pessopt.algorithms.evaluation import Bound, Evaluator
+from pessopt.algorithms.novelty import array_evidence, strange_starts
 from pessopt.algorithms.propensity import count_propensities
 from pessopt.algorithms.recipe import Recipe
 from pessopt.algorithms.rewards import RewardScale
@@ -22,6 +23,7 @@ from pessopt.progress import progress
 @dataclass(frozen=True, eq=False)
 class Study:
     scale: RewardScale
+    range_estimated: bool
     everything: Regressions  # scaled rewards, on the steps that carry evidence
     screening: Screening
     residuals: Array  # (N, H): each reward less the one expected, in the user's units
@@ -36,7 +38,20 @@ class Study:
 
     def value(self, scaled_return: float) -> float:
         """In the user's units."""
-        return self.scale.value(scaled_return, self.log.horizon)
+        return self.scale.value(scaled_return)
+
+    @property
+    def logged_value(self) -> float | None:
+        """The kept episodes' mean return, where it is comparable with a policy's value."""
+        log, kept = self.log, self.clean.kept
+        if log.start is not None or (log.usable != log.observed)[kept].any():
+            return None
+        return float(log.rewards[kept].sum(axis=1).mean())
+
+    def trails_logger(self, bound: Bound) -> bool:
+        """The policy is worse than the logger, beyond doubt."""
+        most = self.value(bound.estimate + bound.sampling_margin)
+        return bound.judged and self.logged_value is not None and most < self.logged_value
 
 
 def _steps_with_evidence(log: Log, trim: int) -> int:
@@ -52,50 +67,50 @@ def _steps_with_evidence(log: Log, trim: int) -> int:
 
 def _scaled_rewards(log: Log, scale: RewardScale, steps: int) -> Array:
     """An episode that goes on past the evidence earns the lowest value from there."""
-    scaled = scale.scaled(log.rewards[:, :steps]).clip(-1e100, 1e100)
-    if steps < log.horizon:
-        scaled[:, -1] += log.observed[:, steps] * scale.limits[0] * (log.horizon - steps)
+    scaled = scale.scaled(log.rewards[:, :steps])
+    if steps < scale.horizon:
+        scaled[:, -1] += log.observed[:, steps] * scale.limits[0] * (scale.horizon - steps)
     return scaled
 
 
 def study_log(log: Log, recipe: Recipe, seed: int) -> Study:
     """Screen the episodes, then take the reward range, s and the behaviour from those left."""
-    corruption, sparsity, reward_range = recipe.corruption, recipe.sparsity, recipe.reward_range
-    trim = calibration.poisoned_count(corruption, log.n_episodes)
+    sparsity, given = recipe.sparsity, recipe.reward_range
+    trim = calibration.poisoned_count(recipe.corruption, log.n_episodes)
     steps = _steps_with_evidence(log, trim)
     possible = np.ones(log.n_episodes, bool)
-    if reward_range is None:
-        scale = rewards.trimmed_scale(log, trim)
-    else:
-        scale = rewards.given_scale(log, reward_range, trim)
-        possible = scale.holds(log)
+    if given is not None:
+        possible = rewards.in_given_range(log, given, trim)
     with progress("Screening episodes", 4) as task:
-        data = Regressions(log, _scaled_rewards(log, scale, steps))
-        pilot = calibration.pilot_sparsity(data) if sparsity is None else sparsity
-        settings = calibration.plain_settings(data, pilot, corruption)
+        guess = rewards.trimmed_scale(log, trim)
+        data = Regressions(log, guess.scaled(log.rewards[:, :steps]))
+        pilot = min(sparsity or calibration.pilot_sparsity(data), log.n_features)
+        settings = calibration.plain_settings(data, pilot, recipe.corruption)
         screening = screen(data, settings, possible, seed)
-        residuals = screening.residuals * scale.unit
         task.update(1)
-        if reward_range is None:
-            scale = rewards.observed_scale(log, ~screening.suspect)
-            data = data.with_rewards(_scaled_rewards(log, scale, steps))
-        clean = data.restricted(~screening.suspect)
-        behaviour = clone_behaviour(clean, hidden=trim - int(screening.suspect.sum()))
+        scale = rewards.honest_scale(log, ~screening.suspect, given)
+        data = data.with_rewards(_scaled_rewards(log, scale, steps))
+        clean, hidden = data.restricted(~screening.suspect), trim - int(screening.suspect.sum())
+        behaviour = clone_behaviour(clean, hidden)
         task.update(2)
         settings = replace(settings, trim=0)
         if sparsity is None:
             chosen = calibration.cross_validate_sparsity(clean, uniform, settings, seed)
-            settings = replace(settings, sparsity=chosen)
+            settings = replace(settings, sparsity=min(chosen, log.n_features))
         task.update(3)
-        propensities = count_propensities(clean, behaviour.habits)
-    credible = scale.holds(log)
-    if reward_range is None:
-        credible |= rewards.possible_disasters(log, scale)
-    evaluator = Evaluator(
-        data.restricted(credible & np.isfinite(screening.scores)),
-        propensities,
-        screening.suspect,
-        trim,
-        scale.limits,
+        credible = scale.holds(log)
+        if given is None:
+            credible |= rewards.lone_losses(log, scale)[1]
+        evaluator = Evaluator(
+            data.restricted(credible & np.isfinite(screening.scores)),
+            screening.suspect,
+            trim,
+            scale,
+            count_propensities(clean, behaviour.habits),
+            array_evidence(clean, hidden) if isinstance(log.features, np.ndarray) else None,
+            None if log.start is None else strange_starts(clean),
+        )
+    residuals = screening.residuals * guess.unit
+    return Study(
+        scale, given is None, data, screening, residuals, clean, settings, behaviour, evaluator
     )
-    return Study(scale, data, screening, residuals, clean, settings, behaviour, evaluator)

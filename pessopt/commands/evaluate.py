@@ -44,7 +44,7 @@ def evaluate(
         delta: The chance allowed for pessimistic_value to exceed the true value.
         seed: Seed of every random choice.
     """
-    from pessopt.algorithms.learning import judge
+    from pessopt.algorithms.cross_fitting import judge
     from pessopt.algorithms.recipe import Recipe
     from pessopt.algorithms.study import study_log
     from pessopt.commands.learned import ValueOutput, value_fields

@@ -94,6 +94,6 @@ def learn(
         from pessopt.algorithms.sensitivity import sensitivity
         from pessopt.report.page import render
 
-        variants = sensitivity(study, recipe, output.policy, options)
+        variants = [] if learned.stopped else sensitivity(study, recipe, output.policy, options)
         write_text(report, render(study, learned, variants, output.warnings))
     return output

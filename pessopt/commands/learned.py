@@ -29,6 +29,7 @@ class ValueOutput(Output):
     pessimistic_value: float | None
     estimate: float | None
     charges: Charges | None
+    logged_value: float | None  # the mean return of the episodes that are not suspects
     delta: float
     reward_range: tuple[float, float]
     suspects: list[int]  # positions of episodes, most suspect first
@@ -50,11 +51,12 @@ class ValueOutput(Output):
                 ),
                 ("  less poison", _short(self.charges.poison), "episodes that may be forged"),
                 ("  less sampling", _short(self.charges.sampling), "chance"),
+                ("logged behaviour", _short(self.logged_value), "mean return without the suspects"),
             ]
         low, high = map(_short, self.reward_range)
         lines = [
             text_table(rows),
-            f"honest rewards are taken to lie in {low} to {high}",
+            f"reward range: {low} to {high}",
             f"suspects ({len(self.suspects)}): {listing(self.suspect_names, 8)}",
         ]
         return "\n".join(filter(None, lines))
@@ -70,7 +72,8 @@ def value_fields(study: Study, bound: Bound | None, delta: float) -> dict[str, A
     parts = bound and (bound.coverage_charge, bound.poison_charge, bound.sampling_margin)
     return {
         "pessimistic_value": bound and study.value(bound.value),
-        "estimate": bound and study.value(bound.estimate),
+        "estimate": study.value(bound.estimate) if bound and bound.judged else None,
+        "logged_value": study.logged_value,
         "charges": parts and Charges(*(unit * part for part in parts)),
         "delta": delta,
         "reward_range": (study.scale.low, study.scale.high),
@@ -134,7 +137,18 @@ def describe(study: Study, learner: Learner, learned: Learned, seconds: float) -
     chosen, settings = results[learned.chosen], learner.settings
     size = np.abs(chosen.point.weights).sum(axis=0) if chosen.point else np.zeros(0)
     fields = value_fields(study, learned.bound, learner.recipe.delta)
-    if learned.origin == "behaviour" and not learned.supported:
+    if learned.stopped:
+        cause = results[-1].message if results[-1].point is None else ""
+        fields["warnings"].append(
+            f"learning stopped early, after {len(learned.bounds)} iterates; "
+            + (cause or "let it run longer")
+        )
+    elif learned.bound is not None and study.trails_logger(learned.bound):
+        fields["warnings"].append(
+            "the policy is worse than the logged behaviour, which these features cannot express; "
+            "keep the logger, or add columns that capture what it looks at"
+        )
+    elif learned.origin == "behaviour" and not learned.supported and len(results) > 1:
         fields["warnings"].append(
             "the log does not support an improvement, so the policy stays close to the logged "
             "behaviour; more episodes, or more varied actions, would help"

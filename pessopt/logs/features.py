@@ -51,6 +51,11 @@ class Indicators:
         """The unseen label already reported: a rollout would repeat the warning at every step."""
         return []
 
+    def unseen(self, table: Table) -> Mask:
+        (codes,), labels = table.labels(table.column(self.column))
+        unseen: Mask = np.array(match_labels(labels, self.levels))[codes] < 0
+        return unseen
+
     def fill(self, table: Table, out: Array) -> None:
         (codes,), labels = table.labels(table.column(self.column))
         positions = match_labels(labels, self.levels)

@@ -1,8 +1,11 @@
+import itertools
+
 import numpy as np
 import pandas as pd
 import pytest
 
 import pessopt
+from pessopt.algorithms import learners
 
 STATES = pd.DataFrame({"x": [-0.8, 0.8]})
 
@@ -96,14 +99,14 @@ def test_a_rare_reward_is_reported(rare):
     assert result.pessimistic_value <= rare / 100
 
 
-@pytest.mark.parametrize("disaster", [0.0, -50.0])
-def test_rare_disasters_that_look_like_poison_are_charged(disaster):
+@pytest.mark.parametrize(("disaster", "known"), [(0.0, None), (-10.0, None), (-50.0, (-50, 2))])
+def test_rare_disasters_that_look_like_poison_are_charged(disaster, known):
     rng = np.random.default_rng(1)
     table = tidy(episodes=2000, horizon=1)
     risky = table.action == "right"
     table["reward"] = 1 + 0.03 * risky + rng.uniform(-0.02, 0.02, 2000)
     table.loc[risky & (rng.random(2000) < 0.06), "reward"] = disaster
-    result = learn(table)
+    result = learn(table, reward_range=known)
     share = chance(result, "right").mean()
     assert result.pessimistic_value <= (1 - share) + share * (0.94 * 1.03 + 0.06 * disaster)
 
@@ -149,3 +152,81 @@ def test_start_states_change_the_value():
 def test_bad_flags_name_their_remedy(flags, named):
     with pytest.raises(pessopt.InputError, match=named):
         learn(tidy(episodes=30), **flags)
+
+
+def test_a_logger_that_is_not_linear_does_not_inflate_the_bound():
+    rng = np.random.default_rng(0)
+    x = rng.uniform(-1, 1, (2000, 2))
+    good = x[:, 0] * x[:, 1] > 0
+    action = rng.random(2000) < np.where(good, 0.9, 0.1)
+    reward = np.where(action, np.where(good, 0.9, 0.1), 0.5) + rng.uniform(-0.05, 0.05, 2000)
+    table = pd.DataFrame({"u": x[:, 0], "v": x[:, 1], "action": action * 1, "reward": reward})
+    result = learn(table, corruption=0.01)
+    second = result.policy.probabilities(0, table[["u", "v"]])[:, 1]
+    assert result.pessimistic_value <= np.mean(0.5 + second * np.where(good, 0.4, -0.4))
+    assert "worse than the logged behaviour" in result.warnings[-1]
+
+
+def test_the_best_of_many_actions_is_found():
+    rng = np.random.default_rng(0)
+    table = tidy(episodes=5000, horizon=1).assign(action=rng.integers(50, size=5000))
+    table["reward"] = 0.3 + 0.6 * (table.action == 0) + rng.uniform(-0.1, 0.1, 5000)
+    assert chance(learn(table, corruption=0.01), 0).min() > 0.95
+
+
+def test_a_loose_reward_range_does_not_change_the_policy():
+    result = learn(tidy(), reward_range=(-1e6, 1e6))
+    assert chance(result, "right") == pytest.approx([0, 1], abs=1e-3)
+
+
+def test_one_forged_long_episode_does_not_set_the_horizon():
+    table = tidy().assign(reward=lambda rows: rows.reward - 1)
+    forged = tidy(episodes=1, horizon=40).assign(episode=999, reward=7.0)
+    plain = learn(table).pessimistic_value
+    assert learn(pd.concat([table, forged])).pessimistic_value == pytest.approx(plain, abs=0.05)
+
+
+def test_a_start_state_that_the_log_never_held_promises_nothing():
+    table = tidy(horizon=1).assign(x=lambda rows: np.where(rows.x > 0, "a", "b"), reward=0.9)
+    start = {ward: pd.DataFrame({"x": [ward]}) for ward in "az"}
+    assert learn(table, reward_range=(0, 1), start=start["a"]).pessimistic_value > 0.7
+    assert learn(table, reward_range=(0, 1), start=start["z"]).pessimistic_value == 0
+
+
+def test_features_that_an_array_log_never_used_promise_nothing():
+    rng = np.random.default_rng(0)
+    features = np.broadcast_to(np.c_[np.ones(3), np.eye(3)], (300, 1, 3, 4))
+    actions = rng.integers(2, size=(300, 1))
+    log = pessopt.Log(features, actions, 0.7 + 0.1 * actions + rng.uniform(-0.1, 0.1, (300, 1)))
+    flags = {"corruption": 0.02, "reward_range": (0, 1)}
+    assert pessopt.evaluate(log, policy="always:1", **flags).pessimistic_value > 0.7
+    assert pessopt.evaluate(log, policy="always:2", **flags).pessimistic_value == 0
+
+
+def test_array_features_need_no_constant():
+    rng = np.random.default_rng(0)
+    features, actions = rng.uniform(-1, 1, (300, 3, 4, 30)), rng.integers(4, size=(300, 3))
+    means = features[..., :2] @ [0.4, -0.3]
+    rewards = np.take_along_axis(means, actions[..., None], 2)[..., 0]
+    result = learn(pessopt.Log(features, actions, rewards + rng.normal(0, 0.05, (300, 3))))
+    value = sum(
+        (result.policy.probabilities(h, features[:, h]) * means[:, h]).sum() for h in range(3)
+    )
+    assert value / 300 >= 0.9 * means.max(axis=2).sum(axis=1).mean()
+    assert 0 < result.pessimistic_value <= value / 300
+
+
+@pytest.mark.parametrize(("calls", "judged"), [(3, True), (11, False)])
+def test_ctrl_c_keeps_the_iterates_and_says_so(calls, judged, monkeypatch):
+    solve, count = learners.solve_critic, itertools.count()
+
+    def interrupted(*arguments, **keywords):
+        if next(count) == calls:
+            raise KeyboardInterrupt
+        return solve(*arguments, **keywords)
+
+    monkeypatch.setattr(learners, "solve_critic", interrupted)
+    result = learn(tidy())
+    assert chance(result, "right")[1] > 0.6
+    assert "stopped early" in result.warnings[-1]
+    assert (result.estimate is not None) == judged
