@@ -44,7 +44,7 @@ from pessopt.solvers.srle2.nodes import (
     peek,
     push,
 )
-from pessopt.solvers.srle2.rows import select
+from pessopt.solvers.srle2.rows import ZERO, select
 
 _BOX_PER_REACH = 0.3  # a box wider than this share of the caps' reach is split first
 _STEP = 0.62  # caps fall by at most this factor at a time
@@ -197,7 +197,7 @@ def _slack(
     evaluate_centre(basis, m, n, low, high, by_row)
     for i in range(n):
         by_row[SPREAD, i] += reach**2 * features.spread[i] / 2
-    shape = (m, np.int64(0), n if trim else 0, n, trim)
+    shape = (m, ZERO, n if trim else 0, n, trim)
     edge, cost = linearise(basis, shape, low, high, level, by_row, by_column, slopes)
     centre = by_column[FIXED, m] - (trim * edge if trim else 0.0)
     for i in range(n if trim else 0):

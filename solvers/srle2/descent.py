@@ -10,7 +10,7 @@ import numpy as np
 from pessopt.arrays import Array, Index
 from pessopt.solvers.jit import kernel, vector_kernel
 from pessopt.solvers.srle2.quadratic import DEPENDENT, fit_in_ball, sweep
-from pessopt.solvers.srle2.rows import dot, keep_smallest
+from pessopt.solvers.srle2.rows import ZERO, dot, keep_smallest
 
 PROGRESS = 1e-9  # the least relative gain that is worth a step
 
@@ -67,7 +67,7 @@ def _choose_features(gram: Array, sparsity: int, l1: float, w: Array) -> None:
     """Refit w on fixed rows, then add and swap features for as long as the cost falls."""
     m = len(gram) - 1
     members, weights, norms = np.empty(m + 1, np.int64), np.empty(m + 1), np.empty(m)
-    k = np.int64(0)
+    k = ZERO
     for j in range(m):
         norms[j] = gram[j, j]
         if w[j] != 0:
@@ -83,7 +83,7 @@ def _choose_features(gram: Array, sparsity: int, l1: float, w: Array) -> None:
             cost += weights[a] * dot(block[a], weights)
         if not cost < best * (1 - PROGRESS) - 1e-14 * gram[m, m]:
             return
-        best, tried, k = cost, k, np.int64(0)
+        best, tried, k = cost, k, ZERO
         for j in range(m):
             w[j] = 0.0
         for a in range(tried):

@@ -1,11 +1,14 @@
 """Sums and order statistics over the rows."""
 
+from typing import cast
+
 import numpy as np
 
 from pessopt.arrays import Array
 from pessopt.solvers.jit import kernel, vector_kernel
 from pessopt.solvers.srle2.inner import inner_kernel
 
+ZERO = cast(int, np.int64(0))  # a literal 0 would make numba compile each callee twice
 _SAMPLE = 31
 
 
@@ -75,9 +78,9 @@ def keep_smallest(residual: Array, count: int, kept: Array) -> float:
 @inner_kernel
 def typical_size(column: Array, centre: float, sample: Array) -> float:
     """The lower median of the nonzero deviations, from a sample of the rows if that has enough."""
-    count = np.int64(0)
+    count = ZERO
     for stride in (max(1, len(column) // (2 * _SAMPLE)), 1):
-        count = np.int64(0)
+        count = ZERO
         for i in range(0, len(column), stride):
             sample[count] = abs(column[i] - centre)
             count += sample[count] > 0
