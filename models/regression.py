@@ -8,6 +8,7 @@ Trimming is sparsity again: a nonzero shift absorbs its row's residual.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 import pyomo.environ as pyo
@@ -26,6 +27,7 @@ from pessopt.models.sparsity import (
 )
 from pessopt.problems.regression import Fit, RegressionProblem
 
+MOST_UNPOOLED = 50  # rows, beyond one for each feature
 LEAST_NOISE = 1e-3  # of the target's scale; the proof's tolerance stops shrinking there too
 
 
@@ -55,7 +57,10 @@ def srle2(
     m.w = sparse_vector(bounds.weights, problem.sparsity, link, unit, problem.l1)
     m.shift = sparse_vector(shifts, problem.trim - (n - len(rows)), link, noise)
     most = math.sqrt(n * bounds.ceiling) / noise
-    m.residual = pyo.Var(m.rows, bounds=(-most, most))
+    pooled = [i for i in rows if i not in m.shift.J]
+    pooled = pooled if len(pooled) > len(live) + MOST_UNPOOLED else []
+    single = sorted(set(rows) - set(pooled))
+    m.residual = pyo.Var(single, bounds=(-most, most))
 
     # Row i says design[i]·coefficients + shift + residual = target[i], in units of the noise.
     m.design, m.target, m.coefficients = X * unit[live] / noise, y / noise, list(m.w.x.values())
@@ -71,8 +76,10 @@ def srle2(
         shift = m.shift.x[i] if i in m.shift.J else 0
         return dot(m.design[i], m.coefficients) + shift + m.residual[i] == float(m.target[i])
 
-    m.fit = pyo.Constraint(m.rows, rule=fit)
-    m.loss = pyo.Expression(expr=noise**2 / n * squared_norm(m.residual.values()))
+    m.fit = pyo.Constraint(single, rule=fit)
+    m.pool = _pool(m.design[pooled], m.target[pooled], m.coefficients)
+    squares = squared_norm(m.residual.values()) + m.pool.squares
+    m.loss = pyo.Expression(expr=noise**2 / n * squares)
     m.penalty = pyo.Expression(expr=problem.ridge * squared_norm(m.w.entry.values()))
     m.cost = pyo.Objective(expr=m.loss + m.penalty)
     return m
@@ -87,10 +94,21 @@ def start_from(m: pyo.ConcreteModel, problem: RegressionProblem, fit: Fit) -> No
     choose(m.shift, problem.trimmed(fit))
 
 
+def _pool(design: Array, target: Array, coefficients: list[Any]) -> pyo.Block:
+    """Rows that cannot be trimmed matter only through their sum of squares, which QR shortens."""
+    R = np.asarray(np.linalg.qr(np.column_stack([design, target]), mode="r"))
+    b, rows = pyo.Block(concrete=True), range(max(0, len(R) - 1))
+    b.error = pyo.Var(rows)
+    b.error_is = pyo.Constraint(
+        rows, rule=lambda b, k: dot(R[k, :-1], coefficients) + b.error[k] == float(R[k, -1])
+    )
+    b.squares = pyo.Expression(expr=squared_norm(b.error.values()) + float(np.sum(R[-1:, -1] ** 2)))
+    return b
+
+
 def _spread(X: Array) -> Array:
     """Each column's median nonzero size."""
-    sizes: Array = np.ma.median(np.ma.masked_equal(np.abs(X), 0), axis=0).filled(1.0)
-    return sizes if X.shape[1] else np.ones(0)
+    return np.array([np.median(x[x > 0]) if x.any() else 1.0 for x in np.abs(X).T])
 
 
 def _shifts(problem: RegressionProblem, bounds: Bounds, screen: bool) -> tuple[Box, list[int]]:

@@ -31,7 +31,7 @@ def support_hull(m: pyo.ConcreteModel, problem: RegressionProblem) -> None:
         columns = [position[j] for j in c.S] + [-1] * problem.intercept
         rows = np.column_stack([m.design[:, columns], -m.target])
         if not m.shift.J:
-            rows = np.linalg.qr(rows, mode="r")  # the same norm from fewer rows
+            rows = np.asarray(np.linalg.qr(rows, mode="r"))  # the same norm from fewer rows
         terms = [*c.x.values(), *c.level.values(), c.share]
         c.residual = pyo.Var(range(len(rows)))
         c.fit = pyo.Constraint(
@@ -78,7 +78,7 @@ def conic_trimming(m: pyo.ConcreteModel, problem: RegressionProblem) -> None:
     n, rows, p = len(problem.y), list(m.shift.J), len(m.w.J)
     half = np.diag(math.sqrt(n * problem.ridge / 2) * m.w.unit[list(m.w.J)] / m.noise)
     A = np.block([[m.design, np.eye(n)[:, rows]], [half, np.zeros((p, len(rows)))]])
-    R = np.linalg.qr(A, mode="r")
+    R = np.asarray(np.linalg.qr(A, mode="r"))
     left = R[p:, p:].T @ R[p:, p:]  # I − H
     size = np.sqrt(np.diag(left))
     d = CURVATURE_TAKEN * np.linalg.eigvalsh(left / np.outer(size, size))[0] * size**2
@@ -105,5 +105,5 @@ def _perspective_residuals(m: pyo.ConcreteModel, problem: RegressionProblem) -> 
     m.kept = pyo.Var(m.shift.J, bounds=(0, 1))
     m.kept_is = pyo.Constraint(m.shift.J, rule=lambda m, i: m.kept[i] + m.shift.on[i] == 1)
     m.trimming = perspective({i: m.residual[i] for i in m.shift.J}, dict(m.kept))
-    squares = (m.trimming.square[i] if i in m.shift.J else m.residual[i] ** 2 for i in m.rows)
-    m.loss.expr = m.noise**2 / len(problem.y) * sum(squares)
+    squares = (m.trimming.square[i] if i in m.shift.J else m.residual[i] ** 2 for i in m.residual)
+    m.loss.expr = m.noise**2 / len(problem.y) * (sum(squares) + m.pool.squares)

@@ -151,8 +151,7 @@ def squared_norm(terms: Iterable[Any]) -> Any:
 
 def round_unit(size: Array | float) -> Array:
     """The nearest power of ten, so that data of order one keep their own units."""
-    unit: Array = 10.0 ** np.round(np.log10(np.where(np.asarray(size) > 0, size, 1.0)))
-    return unit
+    return np.asarray(10.0 ** np.round(np.log10(np.where(np.asarray(size) > 0, size, 1.0))))
 
 
 def read_vector(v: pyo.Block) -> Array:

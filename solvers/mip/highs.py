@@ -228,7 +228,7 @@ def _children(
     fraction = np.abs(point - point.round())[: len(program.integer)] * program.integer
     if fraction.max(initial=0.0) <= tolerance:
         return []
-    j = fraction.argmax(keepdims=True)
+    j = np.array([fraction.argmax()])
     whole = math.floor(point[j[0]])
     return [within(j, -math.inf, whole), within(j, whole + 1, math.inf)]
 

@@ -13,6 +13,8 @@ from scipy import sparse
 from pessopt.arrays import Array, Index, Mask
 from pessopt.errors import InputError, require
 
+TOLERANCES_SUMMED = 20  # however many squares there are, their errors add up to this many
+
 
 class Unsupported(InputError):
     """The model has a part that is neither linear, quadratic, SOS1 nor an indicator."""
@@ -95,15 +97,15 @@ class Program:
         return np.append(x, Quadratic(products, {})(x)) if products else x
 
     def by_square(self, x: Array) -> tuple["Program", Array]:
-        """An epigraph in which each a·x² of the objective is v = √a·x and v² ≤ t; and x in it."""
+        """An epigraph with its own v ∝ xᵢ and v² ≤ t for each square of the objective; x in it."""
         n, objective = len(self.lower), self.objective
         squares = {i: a for (i, j), a in objective.products.items() if i == j and a > 0}
         if not squares or len(squares) < len(objective.products):
             return self.epigraph(), self.lifted(x)
         k, wide = len(squares), self._widened(2 * len(squares))
-        roots = (
-            sparse.eye_array(n, format="csr")[list(squares)] * np.sqrt([*squares.values()])[:, None]
-        )
+        weight = min(1.0, TOLERANCES_SUMMED / k)
+        scales = np.sqrt(np.array([*squares.values()]) / weight)
+        roots = sparse.eye_array(n, format="csr")[list(squares)] * scales[:, None]
         links = sparse.hstack([roots, -sparse.eye_array(k, 2 * k)])
         flat = replace(
             wide,
@@ -114,7 +116,7 @@ class Program:
             + [Quadratic({(v, v): 1.0}, {v + k: -1.0}) for v in range(n, n + k)],
             objective=Quadratic(
                 {},
-                objective.linear | dict.fromkeys(range(n + k, n + 2 * k), 1.0),
+                objective.linear | dict.fromkeys(range(n + k, n + 2 * k), weight),
                 objective.constant,
             ),
         )

@@ -64,19 +64,26 @@ def test_zero_ridge_needs_no_big_m(solver):
         solve_regression(problem, Options(solver, "big-m"))
 
 
-@pytest.mark.parametrize("l1", [math.inf, 0.25])
+@pytest.mark.parametrize("l1", [math.inf, 0.1])
 @pytest.mark.parametrize(("seed", "formulation"), list(enumerate(CRITIC_FORMULATIONS)))
 def test_each_critic_formulation_matches_enumeration(seed, formulation, l1):
     problem = anchored(seed, l1=l1)
     best = enumerate_critic(problem)
     for solver in BACK_ENDS:
-        assert_proves(solve_anchored(problem, Options(solver, formulation)), problem, best)
+        result = solve_anchored(problem, Options(solver, formulation))
+        assert_proves(result, problem, best)
+    if l1 < math.inf:
+        assert np.isclose(np.abs(result.point.weights).sum(axis=1), [2 * l1, l1]).any()
 
 
-def test_the_ball_binds_in_those_critics():
-    problem = anchored(0, l1=0.25)
-    point = solve_anchored(problem, Options("scip")).point
-    assert np.abs(point.weights[-1]).sum() == pytest.approx(0.25)
+@pytest.mark.parametrize(("formulation", "trim"), [(None, 3), ("sos1", 0)])
+def test_pooled_rows_keep_the_optimum(formulation, trim):
+    problem = regression(*data(7, n=300), trim=trim, intercept=True)
+    model = mip_regression.build(problem, formulation)
+    assert len(model.residual) < 100
+    outcome = solve_model(model, "scip", unit=model.unit)
+    best = solve_regression(problem, Options("search")).objective
+    assert [outcome.objective, outcome.bound] == pytest.approx([best] * 2, rel=2e-6)
 
 
 def relaxed(model):
