@@ -40,7 +40,7 @@ def test_the_optimum_keeps_the_users_units(tmp_path, scale):
     frame = table(scale=scale)
     pessopt.export("regress", frame, out=tmp_path / "m.lp", **REGRESS)
     expected = pessopt.regress(frame, **REGRESS).objective
-    assert scip(tmp_path / "m.lp") == approx(expected, rel=1e-6)
+    assert scip(tmp_path / "m.lp") == approx(expected, rel=1e-6, abs=1e-9)  # SCIP's own zero
 
 
 @pytest.mark.parametrize("formulation", [None, "perspective"])
@@ -65,6 +65,15 @@ def test_the_default_critic_is_the_one_that_critic_solves(tmp_path, switching_lo
     large = random_log(0, n=60, d=12)
     assert pessopt.critic(large, **CRITIC).coupling == "anchored"
     assert pessopt.export("critic", large, out=tmp_path / "m.lp", **CRITIC).coupling == "anchored"
+
+
+def test_a_one_step_critic_is_exported_and_compared_as_critic_solves_it(tmp_path):
+    log = random_log(1, n=10, d=4, horizon=1)
+    ours = pessopt.critic(log, **CRITIC)
+    output = pessopt.export("critic", log, out=tmp_path / "m.lp", **CRITIC)
+    assert output.coupling == ours.coupling and scip(output.path) == approx(ours.value, abs=2e-6)
+    values = [row.value for row in pessopt.compare("critic", log, **CRITIC).rows]
+    assert values[0] < ours.value == approx(values[5], abs=2e-6)
 
 
 def test_the_side_file_turns_a_solution_into_weights_and_rows(tmp_path):
