@@ -67,7 +67,7 @@ def test_zero_ridge_needs_no_big_m(solver):
 @pytest.mark.parametrize("l1", [math.inf, 0.1])
 @pytest.mark.parametrize(("seed", "formulation"), list(enumerate(CRITIC_FORMULATIONS)))
 def test_each_critic_formulation_matches_enumeration(seed, formulation, l1):
-    problem = anchored(seed, l1=l1)
+    problem = anchored(seed, l1=l1, alpha=0.2 if l1 == math.inf else 0.6)
     best = enumerate_critic(problem)
     for solver in BACK_ENDS:
         result = solve_anchored(problem, Options(solver, formulation))
