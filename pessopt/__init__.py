@@ -12,7 +12,6 @@ _HOMES = {
     "Log": "logs.log",
     "read_log": "logs.reading",
     "load_policy": "policies.storage",
-    # REGISTER BELOW
     "model": "commands.modelling",
     "solve": "commands.modelling",
     "load_mdp": "instances.storage",

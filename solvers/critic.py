@@ -44,7 +44,7 @@ def solve_critic(
     """
     if coupling is not None:
         require_choice("--coupling", coupling, COUPLINGS)
-    options = _resolved(options)
+    options = options.resolved()
     clock = Clock(options.time_limit)
     if options.oracle != "srle2":
         require(
@@ -75,7 +75,7 @@ def solve_critic(
 
 def solve_anchored(anchored: AnchoredCritic, options: Options = _DEFAULTS) -> Result[CriticPoint]:
     """A checked answer to a critic whose patterns are taken as given."""
-    options = _resolved(options)
+    options = options.resolved()
     clock = Clock(options.time_limit)
     if options.native:  # its points are already the best on their supports
         claim = native.solve(anchored, options)
@@ -83,16 +83,6 @@ def solve_anchored(anchored: AnchoredCritic, options: Options = _DEFAULTS) -> Re
     from pessopt.solvers.mip import critic
 
     return certify(anchored, critic.solve(anchored, options, None), clock, partial(refit, anchored))
-
-
-def _resolved(options: Options) -> Options:
-    if options.solver == "auto" and options.formulation is not None:
-        return replace(options, solver="scip")
-    require(
-        options.formulation is None or not options.native,
-        f"--solver {options.solver} takes no --formulation; drop it, or use --solver scip",
-    )
-    return options
 
 
 def _frozen(solution: CriticSolution | None) -> Frozen | None:

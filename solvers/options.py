@@ -1,6 +1,6 @@
 """How to solve, as opposed to what."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 
 from pessopt.errors import require, require_choice
@@ -33,3 +33,13 @@ class Options:
     @property
     def native(self) -> bool:
         return self.solver in NATIVE_SOLVERS
+
+    def resolved(self) -> "Options":
+        """A formulation is a Pyomo model, so it sends `auto` to SCIP."""
+        if self.solver == "auto" and self.formulation is not None:
+            return replace(self, solver="scip")
+        require(
+            self.formulation is None or not self.native,
+            f"--solver {self.solver} takes no --formulation; drop it, or use --solver scip",
+        )
+        return self

@@ -19,12 +19,7 @@ def solve_regression(
     problem: RegressionProblem, options: Options = _DEFAULTS, start: Fit | None = None
 ) -> Result[Fit]:
     """A checked answer. A `start` near the optimum makes the heuristic much quicker."""
-    if options.solver == "auto" and options.formulation is not None:
-        options = replace(options, solver="scip")
-    require(
-        options.formulation is None or not options.native,
-        f"--solver {options.solver} takes no --formulation; drop it, or use --solver scip",
-    )
+    options = options.resolved()
     if options.oracle != "srle2":
         return _by_mirror_descent(problem, options, start)
     if options.native:

@@ -35,7 +35,7 @@ def cautions(study: Study, bound: Bound | None) -> list[str]:
     if bound.coverage_charge > 0.1 * max(bound.estimate - evaluator.least, 0):
         found.append(
             f"in about {bound.unsupported:.0%} of episodes the policy meets a state or action "
-            "that the log says too little about, which counts as the lowest value; log more of those"
+            "that the log says too little about, which counts as the lowest value; log more such"
         )
     return found
 

@@ -48,8 +48,9 @@ def _application() -> typer.Typer:
     for name in MODULES:
         parent, _, leaf = name.rpartition(" ")
         if parent not in groups:
-            groups[parent] = _group(split_docstring(getattr(pessopt, parent))[0].split("\n")[0])
-            groups[""].add_typer(groups[parent], name=parent)
+            about = split_docstring(getattr(pessopt, parent))[0].split("\n")[0]
+            groups[parent] = _group(about)
+            groups[""].add_typer(groups[parent], name=parent, short_help=about)
         about, _ = split_docstring(function := command(name))
         groups[parent].command(leaf, help=about, short_help=about.split("\n")[0])(
             _callback(function)

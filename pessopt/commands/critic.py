@@ -5,10 +5,10 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from pessopt.commands.base import forwards, keywords_of
+from pessopt.commands.base import forwards
 from pessopt.commands.critic_problem import critic_problem
 from pessopt.commands.inspection import CriticOutput, inspect_critic
-from pessopt.commands.solving import solver_options
+from pessopt.commands.solving import options_of, solver_options
 from pessopt.files import FilePath
 
 if TYPE_CHECKING:
@@ -35,7 +35,7 @@ def critic(
     from pessopt.solvers.critic import solve_critic
 
     oracle = keywords.get("oracle", "srle2")
-    options = replace(solver_options(**keywords_of(solver_options, keywords)), oracle=oracle)
+    options = options_of(keywords, oracle)
     problem = critic_problem(log, **keywords)
     clock = Clock(options.time_limit)
     solution = solve_critic(problem, options, coupling)

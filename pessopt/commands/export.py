@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 from pessopt.commands.average import average_problem
 from pessopt.commands.base import Output, forwards, keywords_of, text_table
 from pessopt.commands.critic_problem import critic_problem
-from pessopt.commands.kinds import options_of, run_kind
+from pessopt.commands.kinds import run_kind
 from pessopt.commands.regression_problem import regression_problem
-from pessopt.commands.solving import solver_options
+from pessopt.commands.solving import options_of, solver_options
 from pessopt.errors import require
 from pessopt.files import FilePath
 from pessopt.progress import logger

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from pessopt.clock import Clock
 from pessopt.commands.base import forwards, keywords_of
 from pessopt.commands.reading import load_log
-from pessopt.commands.solving import solver_options
+from pessopt.commands.solving import options_of, solver_options
 from pessopt.files import FilePath, require_writable, write_text
 from pessopt.progress import logger
 
@@ -76,7 +76,7 @@ def learn(
     from pessopt.commands.learned import describe
 
     recipe = Recipe(**keywords_of(Recipe, dict(locals())))
-    options = replace(solver_options(**keywords_of(solver_options, keywords)), oracle=oracle)
+    options = options_of(keywords, oracle)
     for path in filter(None, (out, report)):
         require_writable(path)
     clock = Clock(options.time_limit)

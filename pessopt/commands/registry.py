@@ -7,17 +7,13 @@ from pessopt.commands.base import Output
 
 # The function is the command's name with "_" for " ", in this module of `pessopt.commands`.
 MODULES: dict[str, str] = {
-    "learn": "learn",
-    "evaluate": "evaluate",
     "demo": "demo",
-    # REGISTER BELOW
-    "diagnose": "diagnose",
-    "generate": "generate",
-    "sweep": "sweep",
+    "learn": "learn",
+    "act": "act",
+    "evaluate": "evaluate",
     "average": "average",
     "regress": "regress",
     "critic": "critic",
-    "act": "act",
     "compare critic": "compare",
     "compare regress": "compare",
     "export critic": "export",
@@ -27,6 +23,9 @@ MODULES: dict[str, str] = {
     "export uniform": "export",
     "verify critic": "verify",
     "verify regress": "verify",
+    "generate": "generate",
+    "diagnose": "diagnose",
+    "sweep": "sweep",
 }
 
 

@@ -12,13 +12,12 @@ from pessopt.commands.base import (
     cell,
     forwards,
     json_fields,
-    keywords_of,
     listing,
     named_nonzeros,
     text_table,
 )
 from pessopt.commands.regression_problem import regression_problem
-from pessopt.commands.solving import solver_options
+from pessopt.commands.solving import options_of, solver_options
 
 if TYPE_CHECKING:
     from pessopt.arrays import Array
@@ -81,7 +80,8 @@ class RegressOutput(Output):
         if fit is not None:
             terms = [("(intercept)", fit.intercept)] * problem.intercept
             terms += named_nonzeros(fit.weights, self.names).items()
-            trimmed = [problem.labels.row(i) for i in problem.trimmed(fit)]
+            labels, positions = problem.labels, set(self.trimmed)
+            trimmed = [labels.row(i) for i in range(n) if labels.position(i) in positions]
             lines += ["", text_table([("feature", "weight"), *terms]), ""]
             lines.append(f"trimmed: {listing(trimmed)}")
         if self.omitted:
@@ -99,10 +99,9 @@ def regress(X: Any, y: Any = None, *, method: str = "srle2", **keywords: Any) ->
     Args:
         method: srle2 (best subset with trimming), or srle1 or srle3 (robust mirror descent).
     """
-    from dataclasses import replace
 
     from pessopt.solvers.regression import solve_regression
 
-    options = replace(solver_options(**keywords_of(solver_options, keywords)), oracle=method)
+    options = options_of(keywords, method)
     problem = regression_problem(X, y, **keywords)
     return RegressOutput.of(problem, solve_regression(problem, options))

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from pessopt.commands.base import keywords_of
 
 if TYPE_CHECKING:
     from pessopt.solvers.options import Options
@@ -28,3 +31,9 @@ def solver_options(
     from pessopt.solvers.options import Options
 
     return Options(solver, formulation, time_limit, seed, threads=threads)
+
+
+def options_of(keywords: dict[str, Any], oracle: str | None = None) -> Options:
+    """Remove the solver's flags from `keywords`. Its oracle stays, as the problem reads it too."""
+    options = solver_options(**keywords_of(solver_options, keywords))
+    return replace(options, oracle=oracle or keywords.get("oracle", "srle2"))

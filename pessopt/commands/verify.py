@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any, cast
 from pessopt.commands.base import forwards
 from pessopt.commands.critic_problem import critic_problem
 from pessopt.commands.inspection import CriticOutput, inspect_critic
-from pessopt.commands.kinds import options_of, run_kind
+from pessopt.commands.kinds import run_kind
 from pessopt.commands.regress import RegressOutput
 from pessopt.commands.regression_problem import regression_problem
-from pessopt.commands.solving import solver_options
+from pessopt.commands.solving import options_of, solver_options
 from pessopt.files import FilePath
 
 if TYPE_CHECKING:

@@ -12,7 +12,6 @@ from pessopt.policies.base import FORMAT, VERSION, Policy
 _KINDS = {
     "log-linear": ("log_linear", "LogLinearPolicy"),
     "mixture": ("log_linear", "MixturePolicy"),
-    # REGISTER BELOW
     "stationary": ("stationary", "StationaryPolicy"),
     "greedy": ("greedy", "GreedyPolicy"),
 }

@@ -49,7 +49,8 @@ def _headline(study: Study, bound: Bound) -> list[Markup]:
             f"The estimate is {study.value(bound.estimate):.4g}. From it come off "
             f"{bound.coverage_charge * unit:.3g} for actions with too little evidence, "
             f"{bound.poison_charge * unit:.3g} for episodes that may be forged, and "
-            f"{bound.sampling_margin * unit:.3g} for chance. The log has {log.n_episodes} episodes, "
+            f"{bound.sampling_margin * unit:.3g} for chance. "
+            f"The log has {log.n_episodes} episodes, "
             f"horizon {log.horizon}, {log.n_actions} actions and {log.n_features} features. "
             f"Honest rewards are taken to lie in {study.scale.low:.4g} to {study.scale.high:.4g}.",
         ),
@@ -134,7 +135,7 @@ def _suspects(study: Study, steps: range) -> list[Markup]:
     ]
     about = (
         f"{len(suspects)} episodes were left out of learning; the worst {len(rows)} follow. "
-        "A misfit above 1 stands apart. Each step's residual is its reward less the reward expected."
+        "A misfit above 1 stands apart. A residual is the reward less the reward expected."
     )
     header = ("episode", "misfit", *(f"step {h + 1}" for h in steps))
     return [tag("h2", "Suspect episodes"), tag("p", about), table(header, rows)]
