@@ -139,16 +139,18 @@ def _worst_attempt(case: Case, mdp: MDP, attempt: Callable[[Any], tuple[Any, Row
 
     rng = np.random.default_rng([case["seed"], 1])
     clean = sample(mdp, case["episodes"], behaviour, rng)
-    adaptive_attack(clean, learner, case["corruption"], case["trials"], rng)
-    worst = max(rows, key=lambda row: row["regret"])
-    return worst | {"seconds": sum(row["seconds"] for row in rows)}
+    found = adaptive_attack(clean, learner, case["corruption"], case["trials"], rng)
+    worst = max(reversed(rows), key=lambda row: row["regret"])  # the search keeps the last of ties
+    return worst | {"seconds": sum(row["seconds"] for row in rows), "found": str(found.attack)}
 
 
 def measure(learners: Mapping[str, Named | OwnLearner], case: Case) -> Row:
     """Learn from the log that `generate` gives for this case, and score the policy exactly."""
     learner, adaptive = learners[case["learner"]], case["attack"] == "adaptive"
     keywords = {key: value for key, value in case.items() if key not in ("learner", "trials")}
-    made = generate(**keywords | ({"attack": "none"} if adaptive else {}))
+    if adaptive:
+        keywords["attack"] = "none"
+    made = generate(**keywords)
 
     def attempt(log: Any) -> tuple[Any, Row]:
         started = time.thread_time()

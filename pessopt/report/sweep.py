@@ -18,9 +18,14 @@ _SETTINGS = ("instance", "attack", *_NUMERIC)
 _VALUES = ("value", "pessimistic_value", "critic_value", "behaviour_value", "optimal_value")
 _COLUMNS = (
     *(*_SETTINGS, "trials", "learner", "seed", "regret", *_VALUES),
-    *("origin", "suspects", "seconds", "warnings", "error"),
+    *("origin", "suspects", "seconds", "found", "warnings", "error"),
 )
-_LABELS = {"episodes": "episodes N", "features": "features d", "corruption": "poisoned share ε"}
+_LABELS = {
+    "alpha": "radius α",
+    "episodes": "episodes N",
+    "features": "features d",
+    "corruption": "poisoned share ε",
+}
 _MAX_PANELS = 24
 _MARKERS = "os^Dv<>"
 
@@ -86,10 +91,12 @@ def plot_regret(table: pd.DataFrame, by: str, panels: Sequence[str] | None = Non
     shown = parts[:_MAX_PANELS]
     columns = len(shown) if len(shown) <= 4 else 3 if len(shown) <= 9 else 4
     rows = math.ceil(len(shown) / columns)
-    figure = Figure((2 + 3.2 * columns, 3.2 * rows), layout="constrained")
+    learners = list(table["learner"].unique())
+    size = (0.8 + 0.08 * max(map(len, learners)) + 3.2 * columns, 3.2 * rows + len(learners) / 12)
+    figure = Figure(size, layout="constrained")
     grid = figure.subplots(rows, columns, sharey=True, squeeze=False)
     for axes, (values, part) in zip(grid.flat, shown, strict=False):
-        draw_regret(axes, part, by, list(table["learner"].unique()))
+        draw_regret(axes, part, by, learners)
         title = ", ".join(f"{key} {value}" for key, value in zip(keys, values, strict=True))
         axes.set_title(title, fontsize="medium", wrap=True)
     for axes in grid.flat[len(shown) :]:
