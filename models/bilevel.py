@@ -148,6 +148,10 @@ def _be_optimal(
         value = next_.quadratic((free.cost - origin) / unit)
         if (next_.cells.affine(free.conditions).upper > 0).any():
             value += _price_of_ball(r, next_, free, critic.steps[h].l1) / unit
+            # Where a pattern's own conditions imply the cut, it would pin g to a single point.
+            implied = [b.chosen[p] for p in b.P if _nested(patterns[p], rivals[k])]
+            room = highest - next_.cells.quadratic(free.cost - origin)[0] / unit
+            value += room * sum(implied)
         r.cut = pyo.Constraint(expr=b.least <= value)
 
     b.rival = pyo.Block(range(len(rivals)), rule=rival)
@@ -159,7 +163,7 @@ def _price_of_ball(r: pyo.Block, next_: _Next, free: PatternForms, l1: float) ->
     c is the rival's centre without the ball. By duality the best g makes the cut exact, whichever
     face the rival is on, and ‖g‖∞ ≤ ‖Gc‖∞ there.
     """
-    most = float(next_.cells.affine(np.linalg.solve(free.inverse, free.centre)).reach.max())
+    most = float(next_.cells.affine(free.gram @ free.centre).reach.max())
     span = next_.cells.affine(free.centre / l1)
     r.T = pyo.RangeSet(0, len(free.centre) - 1)
     r.centre = pyo.Var(r.T, bounds=lambda _, j: (span.lower[j], span.upper[j]))
@@ -170,8 +174,14 @@ def _price_of_ball(r: pyo.Block, next_: _Next, free: PatternForms, l1: float) ->
     r.above = pyo.Constraint(r.T, rule=lambda r, j: r.size >= r.g[j])
     r.below = pyo.Constraint(r.T, rule=lambda r, j: r.size >= -r.g[j])
     gain = sum(r.g[j] * r.centre[j] for j in r.T) - r.size
-    curve = sum(dot(free.inverse[j], (r.g[j] * g for g in r.g.values())) for j in r.T)
+    inverse = np.linalg.inv(free.gram)
+    curve = sum(dot(inverse[j], (r.g[j] * g for g in r.g.values())) for j in r.T)
     return 2 * most * l1 * gain - most**2 * curve
+
+
+def _nested(a: Pattern, b: Pattern) -> bool:
+    common = set(a.support) & set(b.support)
+    return a.trimmed == b.trimmed and len(common) == min(len(a.support), len(b.support))
 
 
 def _dense(pattern: Pattern, forms: PatternForms) -> Array:

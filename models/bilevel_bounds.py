@@ -36,7 +36,7 @@ class Cells:
     @property
     def together(self) -> Mask:
         """(d + 1, d + 1): the pairs of entries of ŵ that can both be nonzero."""
-        used = self.maps.any(axis=2)
+        used = np.asarray(self.maps.any(axis=2))
         pairs: Mask = used.T @ used
         return pairs
 

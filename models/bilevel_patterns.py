@@ -24,7 +24,7 @@ class PatternForms:
     centre: Array  # (t, d + 1): the centre on the support
     cost: Array  # (d + 1, d + 1): the regression's objective there
     conditions: Array  # (m, d + 1), free of units: the pattern applies where all are ≤ 0
-    inverse: Array  # (t, t): of the kept rows' Gram matrix, ridge included
+    gram: Array  # (t, t): the kept rows' Gram matrix, ridge included
 
 
 def sign_vectors(size: int) -> Array:
@@ -46,16 +46,16 @@ def pattern_forms(problem: CriticProblem, h: int, pattern: Pattern) -> PatternFo
     Z, Y = problem.steps[h].Z.dense()[kept], targets(problem, h)[kept]
     X, one = Z[:, support], np.eye(1, d + 1, d)[0]
     gram = X.T @ X / n + problem.ridge * np.eye(len(support))
-    inverse = np.linalg.inv(gram)
-    centre = np.linalg.solve(gram, X.T @ Y / n)
+    centre = np.linalg.solve(gram, X.T @ Y / n).astype(np.float64)
     if pattern.signs:
         signs = np.array(pattern.signs, dtype=np.float64)
-        multiplier = (signs @ centre - l1 * one) / (signs @ inverse @ signs)
-        centre -= np.outer(inverse @ signs, multiplier)
+        inward = np.linalg.solve(gram, signs)
+        multiplier = (signs @ centre - l1 * one) / (signs @ inward)
+        centre -= np.outer(inward, multiplier)
     residuals = Y - X @ centre
     if pattern.signs:
         # While the support has room, no feature outside it may pull harder than the multiplier.
-        outside = np.delete(np.arange(d), support) if len(support) < problem.sparsity else []
+        outside = ~np.isin(np.arange(d), support) & (len(support) < problem.sparsity)
         pulls = Z[:, outside].T @ residuals / n
         dual = np.vstack([-multiplier, pulls - multiplier, -pulls - multiplier])
         conditions = np.vstack([-signs[:, None] * centre, dual / gram.diagonal().max()]) / l1
@@ -64,4 +64,4 @@ def pattern_forms(problem: CriticProblem, h: int, pattern: Pattern) -> PatternFo
     else:
         conditions = np.empty((0, d + 1))
     cost = residuals.T @ residuals / n + problem.ridge * centre.T @ centre
-    return PatternForms(centre, cost, conditions, inverse)
+    return PatternForms(centre, cost, conditions, gram)

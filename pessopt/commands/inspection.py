@@ -204,7 +204,7 @@ def _stage(
 
 
 def _switch(anchor: Anchor, centre: Array, rows: list[int], names: Sequence[str]) -> Switch | None:
-    features, frozen_features = set(centre.nonzero()[0]), set(anchor.fit.support)
+    features, frozen_features = set(centre.nonzero()[0].tolist()), set(anchor.fit.support.tolist())
     trimmed, frozen_trimmed = set(rows), set(anchor.trimmed.tolist())
     if features == frozen_features and trimmed == frozen_trimmed:
         return None

@@ -2,6 +2,7 @@
 
 import math
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -13,7 +14,7 @@ from pessopt.problems.critic import CriticPoint, CriticProblem
 
 _SHOWN = 3  # features, drawn in pairs
 _CIRCLE = np.array([f(np.linspace(0, 2 * np.pi, 181)) for f in (np.cos, np.sin)])
-_STYLES = {
+_STYLES: dict[str, dict[str, Any]] = {
     "ellipsoid": {"facecolor": "0.93", "edgecolor": "0.6"},
     "other sparse slices": {"facecolor": "#0072b233", "edgecolor": "#0072b2", "linewidth": 2},
     "slice of the optimum": {"facecolor": "#d55e0033", "edgecolor": "#d55e00", "linewidth": 2},

@@ -12,6 +12,7 @@ from pessopt.solvers.bilevel.relaxation import FEASIBLE, Chain, relax
 from pessopt.solvers.bilevel.simplex import Basis, empty_basis, lagrangian
 from pessopt.solvers.jit import kernel
 
+_MARGIN = 1e-9  # how far inside its patterns' regions a point is placed, as a share of its size
 _BOXES_PER_ATTEMPT = 8  # at finding a feasible point
 
 
@@ -77,7 +78,7 @@ def next_link(stage: Stage, slice_: Slice, r: int) -> Chain:
 
 
 def joined(head: Chain, tail: Chain) -> Chain:
-    return Chain(*map(np.concatenate, zip(head, tail, strict=True)))
+    return Chain._make(map(np.concatenate, zip(head, tail, strict=True)))
 
 
 def settle(chain: Chain, cutoff: float, gap: float, budget: int, whole: bool) -> Settled:
@@ -120,7 +121,7 @@ def _branch(
         if bounds[k] >= best - gap or best < enough or nodes == budget:
             return min(bounds[k], closed), best, nodes
         box = boxes[k]
-        bound, link = relax(chain, basis, box, best - gap, size, np.bool_(False), scratch)
+        bound, link = relax(chain, basis, box, best - gap, size, 0.0, scratch)
         if nodes == 0 and bound > -np.inf:
             minorant[s] = lagrangian(basis, chain.objective, box[0], box[1], n - s)
             for i in range(s):
@@ -130,7 +131,7 @@ def _branch(
         if bound < best - gap and (link < 0 or nodes % _BOXES_PER_ATTEMPT == 1):
             for j in range(n):
                 relaxed[j] = basis.x[j]
-            if relax(chain, basis, box, best, size, np.bool_(True), scratch)[1] == FEASIBLE:
+            if relax(chain, basis, box, best, size, _MARGIN * size, scratch)[1] == FEASIBLE:
                 best = _keep(chain.objective, basis.x, best, x)
             if (
                 link == FEASIBLE and bound < best - 8 * gap

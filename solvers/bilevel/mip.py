@@ -35,6 +35,7 @@ def build(problem: CriticProblem, formulation: str | None = None) -> pyo.Concret
     stages, claim = _presolve(ExactCritic(problem), formulation, Clock())
     if claim.interrupted:
         raise KeyboardInterrupt
+    require(len(stages) == problem.horizon, claim.message)
     return _model(problem, stages, formulation, claim.point)
 
 
@@ -51,7 +52,7 @@ def solve(exact: ExactCritic, options: Options, clock: Clock) -> Claim[CriticPoi
     )
     require_solver(options.solver, options.formulation)
     stages, start = _presolve(exact, options.formulation, clock)
-    if start.interrupted or clock.expired:
+    if start.interrupted or clock.expired or len(stages) < exact.critic.horizon:
         return start
     model = _model(exact.critic, stages, options.formulation, start.point)
     if clock.expired:

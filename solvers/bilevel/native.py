@@ -10,6 +10,7 @@ from pessopt.problems.critic import CriticPoint, CriticProblem
 from pessopt.progress import progress
 from pessopt.solvers.bilevel.atlas import Stage, chart
 from pessopt.solvers.bilevel.check import ExactCritic, backward_pass
+from pessopt.solvers.bilevel.regions import Imprecise
 from pessopt.solvers.bilevel.search import Search
 from pessopt.solvers.certify import Claim
 
@@ -54,9 +55,12 @@ def search(
                 if clock.expired:
                     claim = replace(claim, message="stopped at the time limit")
                     break
+    except Imprecise as error:
+        claim = replace(claim, message=str(error))
     except KeyboardInterrupt:
         claim = replace(claim, interrupted=True, message="stopped by Ctrl-C")
     if tree is None:
         return claim
+    # Unclipped, so that a search that has lost a feasible point shows it and proves nothing.
     bound = tree.bound if isfinite(tree.bound) else None
     return replace(claim, point=tree.point, bound=bound, nodes=tree.nodes)

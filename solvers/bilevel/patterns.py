@@ -1,5 +1,7 @@
 """List the patterns of a regression that can be optimal somewhere on one slice."""
 
+from typing import Any
+
 import numpy as np
 
 from pessopt.arrays import Array, Index
@@ -15,7 +17,7 @@ from pessopt.solvers.bilevel.forms import (
 from pessopt.solvers.jit import kernel
 
 MOST_PATTERNS = 2_000_000  # examined on one slice
-SINGULAR, TOO_MANY = -1, -2
+SINGULAR, TOO_MANY, IMPRECISE = -1, -2, -3
 
 
 @kernel
@@ -27,14 +29,16 @@ def list_patterns(
     ridge: float,
     l1: float,
     domain: Domain,
+    known: Array,
     keys: Index,
     centres: Array,
     costs: Array,
 ) -> int:
     """Write the patterns that the cheapest so far does not beat on the whole box; return how many.
 
-    Z and Y are divided by √N. The listing is quickest when the likeliest support and the largest
-    residuals come first. Short supports come last, padded with −1, and matter only on faces.
+    Z and Y are divided by √N, and `known[0]` is the cost of some feasible centre. The listing is
+    quickest when the likeliest support and the largest residuals come first. Short supports come
+    last, padded with −1, and matter only on faces.
     `keys[p]` is the support, the face's signs (zeros inside the ball), then the trimmed rows.
     A count that equals the buffers' length means that they were too short.
     """
@@ -48,8 +52,10 @@ def list_patterns(
     # `trimmed[k]`. Rows are only ever added, since subtracting a huge outlier would ruin the sum.
     data, after, before = np.empty((n, m)), np.zeros((n + 1, m, m)), np.zeros((trim + 1, m, m))
     trimmed, last = np.empty(trim + 1, np.int64), np.empty(trim + 1, np.int64)
-    gram, roof, work = np.empty((m, m)), np.empty((s + 1, s + 1)), np.empty((2, s + trim + 1))
-    count, examined, best, binds = np.int64(0), 0, np.inf, False
+    gram, roof, work = np.empty((m, m)), known[0].copy(), np.empty((2, s + trim + 1))
+    count: Any = np.int64(0)  # a literal would compile the callees twice
+    # A pattern that merely ties with the known point follows the optimum more closely.
+    examined, best, binds = 0, cost_at(known, count, mid) * (1 + 1e-6) + domain.slack, False
     for t in range(len(supports)):
         short = supports[t, s - 1] < 0
         if short and not binds:
@@ -75,10 +81,11 @@ def list_patterns(
                     gram, supports, t, faces, face, l1, work, keys, centres, costs, count
                 ):
                     continue
-                if best < np.inf:
-                    excess = least_excess(costs, count, roof, mid, half) - domain.slack
+                excess = least_excess(costs, count, roof, mid, half) - domain.slack
                 if k < trim:
                     break
+                if face >= 0 and excess <= 0 and _off_face(keys, centres, count, l1) > 1e-9 * l1:
+                    return IMPRECISE
                 least = most = 0.0
                 if l1 < np.inf:
                     least, _, most = l1_range(centres, count, mid, half)
@@ -240,3 +247,12 @@ def _write(
         for j in range(s + 1):
             costs[p, j, i] += work[1, j] * work[1, i] / stiffness
     return True
+
+
+@kernel
+def _off_face(keys: Index, centres: Array, p: int, l1: float) -> float:
+    """How far rounding has left the centre from its face."""
+    s, miss = centres.shape[1], -l1
+    for j in range(s):
+        miss += keys[p, s + j] * centres[p, j, s]
+    return abs(miss)

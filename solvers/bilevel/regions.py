@@ -12,11 +12,21 @@ from pessopt.problems.critic import CriticProblem
 from pessopt.problems.regression import Fit
 from pessopt.solvers.bilevel.forms import Domain
 from pessopt.solvers.bilevel.locate import locate
-from pessopt.solvers.bilevel.patterns import MOST_PATTERNS, SINGULAR, TOO_MANY, list_patterns
+from pessopt.solvers.bilevel.patterns import (
+    IMPRECISE,
+    MOST_PATTERNS,
+    SINGULAR,
+    TOO_MANY,
+    list_patterns,
+)
 from pessopt.solvers.options import Options
 from pessopt.solvers.regression import solve_regression
 
 _HALVINGS = 12
+
+
+class Imprecise(ArithmeticError):
+    """Rounding would decide which patterns are kept, so nothing can be proved."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,15 +93,23 @@ class Lister:
     def regions(self, slice_: Slice) -> Regions:
         problem, domain, s = self._problem, slice_.domain, self._problem.sparsity
         embedding = slice_.embedding(problem.shape[1])
-        rows, supports = self._likeliest_first(
+        rows, supports, centre = self._likeliest_first(
             embedding @ np.append((domain.lower + domain.upper) / 2, 1)
         )
         Z, Y = np.ascontiguousarray(self._Z[rows]), self._Y[rows] @ embedding
-        data = (Z, Y, supports, self._faces, float(problem.ridge), self._l1, domain)
+        residuals = (Y - np.outer(Z @ centre, embedding[-1]))[problem.trim :]
+        known = residuals.T @ residuals
+        known[s, s] += problem.ridge * centre @ centre
+        data = (Z, Y, supports, self._faces, float(problem.ridge), self._l1, domain, known[None])
         count = list_patterns(*data, self._keys, self._centres, self._costs)
         while count == len(self._keys):
             self._allocate(min(8 * count, MOST_PATTERNS + 1))
             count = list_patterns(*data, self._keys, self._centres, self._costs)
+        if count == IMPRECISE:
+            raise Imprecise(
+                f"at step {self._h + 1} the kept targets dwarf the ℓ1 radius, which rules out a "
+                "proof; raise --l1 or --corruption"
+            )
         require(
             count != SINGULAR,
             f"at step {self._h + 1} some features are collinear on the kept episodes, so the "
@@ -110,8 +128,8 @@ class Lister:
         found.keys[:, 2 * s :] = np.sort(rows[found.keys[:, 2 * s :]], axis=1)
         return found
 
-    def _likeliest_first(self, middle: Array) -> tuple[Index, Index]:
-        """Rows and supports, ordered by a quick fit at the slice's middle."""
+    def _likeliest_first(self, middle: Array) -> tuple[Index, Index, Array]:
+        """Rows and supports, ordered by a quick fit at the slice's middle, and that fit."""
         regression = self._problem.regression(self._h, middle[:-1])
         result = solve_regression(regression, Options("heuristic"), self._guess)
         if result.interrupted or result.point is None:
@@ -119,7 +137,9 @@ class Lister:
         self._guess, supports = result.point, self._supports
         shared = np.append(self._guess.weights != 0, -supports.shape[1])[supports].sum(axis=1)
         rows = np.argsort(-np.abs(regression.residuals(self._guess)), kind="stable")
-        return rows, supports[np.argsort(-shared, kind="stable")]
+        centre, norm = self._guess.weights, np.abs(self._guess.weights).sum()
+        inside = centre if norm <= self._l1 else centre * self._l1 / norm
+        return rows, supports[np.argsort(-shared, kind="stable")], inside
 
 
 def _distinct(regions: Regions) -> Regions:

@@ -1,6 +1,6 @@
 """The convex relaxation of a chain of slices and patterns, solved by cutting planes."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from pessopt.solvers.jit import kernel
 FEASIBLE, UNFINISHED = -1, -2
 _PIVOTS_PER_VARIABLE = 200
 _TOLERANCE = 1e-10  # on a cut, as a share of the weights' size
-_MARGIN = 1e-9  # how far inside its patterns' regions a point is placed, likewise
+_NO_ROOM = 1e-300  # a margin that asks only whether the chosen patterns win at x
 
 
 class Chain(NamedTuple):
@@ -44,19 +44,18 @@ def relax(
     box: Array,
     cutoff: float,
     size: float,
-    inner: bool,
+    margin: float,
     scratch: Array,
 ) -> tuple[float, int]:
     """A lower bound over the box, and how `basis.x` stands: FEASIBLE, UNFINISHED, or the link
     whose chosen pattern is beaten there. `size` is the weights' scale.
 
-    With `inner` the rivals' cuts are tangents, not underestimates. The bound then means nothing,
-    but a feasible point has the chosen patterns winning by a margin.
+    With a positive `margin` the rivals' cuts are tangents, not underestimates. The bound then
+    means nothing, but at a feasible point the chosen patterns win with that much room.
     """
     n, lower, upper = len(chain.objective), box[0], box[1]
     restart(basis, chain.objective, lower, upper)
     tolerance, state = 1e-2 * size, UNFINISHED
-    margin = _MARGIN * size if inner else 0.0
     for _ in range(_PIVOTS_PER_VARIABLE * n):
         value = 0.0
         for j in range(n):
@@ -65,7 +64,7 @@ def relax(
             break
         depth = _convex_cut(chain, basis, box, tolerance)
         if depth == tolerance:
-            depth = _rival_cut(chain, basis, box, tolerance, inner, margin, scratch)[0]
+            depth = _rival_cut(chain, basis, box, tolerance, margin, scratch)[0]
         if depth > tolerance:
             if pivot(basis):
                 continue
@@ -74,7 +73,7 @@ def relax(
         # Precision is wasted on a box that will be split anyway.
         final = tolerance < 2 * _TOLERANCE * size
         clear = tolerance if final else 30 * tolerance
-        link = _rival_cut(chain, basis, box, clear, np.bool_(True), 0.0, scratch)[1]
+        link = _rival_cut(chain, basis, box, clear, _NO_ROOM, scratch)[1]
         if link >= 0 or final:
             state = link
             break
@@ -98,7 +97,7 @@ def _offer(basis: Basis, offset: int, size: int, excess: float, depth: float) ->
     for j in range(size):
         rows[n, offset + j] = work[j] / norm
         rows[n, n] -= rows[n, offset + j] * x[offset + j]
-    return excess / norm
+    return float(excess / norm)
 
 
 @kernel
@@ -106,11 +105,12 @@ def _convex_cut(chain: Chain, basis: Basis, box: Array, depth: float) -> float:
     """The deepest cut from the box, the linear rows and the ellipsoids, if it exceeds `depth`."""
     x, work, s = basis.x, basis.work, chain.rows.shape[1] - 1
     rows, maps = chain.rows, chain.maps
+    one: Any = np.int64(1)  # a literal would compile the callee twice
     for j in range(len(x) - 1):
         excess = max(box[0, j] - x[j], x[j] - box[1, j])
         if excess > depth:
             work[0] = 1.0 if x[j] > box[1, j] else -1.0
-            depth = _offer(basis, j, np.int64(1), excess, depth)
+            depth = _offer(basis, j, one, excess, depth)
     for k in range(len(rows)):
         offset, excess = s * chain.row_blocks[k], rows[k, s]
         for j in range(s):
@@ -137,18 +137,12 @@ def _convex_cut(chain: Chain, basis: Basis, box: Array, depth: float) -> float:
 
 @kernel
 def _rival_cut(
-    chain: Chain,
-    basis: Basis,
-    box: Array,
-    depth: float,
-    tangent: bool,
-    margin: float,
-    scratch: Array,
+    chain: Chain, basis: Basis, box: Array, depth: float, margin: float, scratch: Array
 ) -> tuple[float, int]:
     """The deepest cut from "the chosen pattern costs no more than a rival", and its link, if any.
 
     Each product in that difference of costs gives way to its convex envelope on the box, whose
-    error shrinks with the square of the width. A `tangent` takes the box as x alone.
+    error shrinks with the square of the width. A positive `margin` takes the box as x alone.
     """
     x, work, s = basis.x, basis.work, chain.rows.shape[1] - 1
     costs, hulls = chain.costs, chain.hulls
@@ -158,8 +152,8 @@ def _rival_cut(
         offset, pull = s * (h + 1), chain.pulls[h]
         for i in range(s):
             low, high = box[0, offset + i], box[1, offset + i]
-            mid[i] = x[offset + i] if tangent else (high + low) / 2
-            half[i] = 0.0 if tangent else (high - low) / 2
+            mid[i] = x[offset + i] if margin > 0 else (high + low) / 2
+            half[i] = 0.0 if margin > 0 else (high - low) / 2
         for rival in range(chosen + 1, chosen + chain.counts[h]):
             near = True
             for i in range(s):

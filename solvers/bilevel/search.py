@@ -72,7 +72,7 @@ class Search:
     @property
     def bound(self) -> float:
         waiting = self._open[0][0] if self._open else math.inf
-        return min(self.value, self._closed, self._current, waiting)
+        return min(self._closed, self._current, waiting)
 
     @property
     def _gap(self) -> float:

@@ -28,25 +28,27 @@ def small(seed, **settings):
 )
 def test_back_ends_prove_the_native_optimum(solver, formulation, settings):
     problem = small(3, **settings)
-    result = solve_exact(problem, Options(solver, formulation))
+    result = solve_exact(problem, Options(solver, formulation, time_limit=60))
     assert (result.status, result.solver) == ("optimal", solver)
     assert_feasible(problem, result.point)
     assert result.objective == pytest.approx(solve_exact(problem, Options()).objective, abs=1e-6)
 
 
-@pytest.mark.parametrize(("l1", "seeds"), [(math.inf, [3, 10]), (0.3, [4, 6])])
+@pytest.mark.parametrize(("l1", "seeds"), [(math.inf, [3, 10]), (0.3, [6, 10])])
 def test_the_built_model_needs_its_cuts_and_no_more(l1, seeds):
     optima, relaxed = [], []
     for seed in seeds:
         problem = small(seed, l1=l1)
         model, optimum = build(problem), solve_exact(problem, Options()).objective
-        assert solve_model(model, "scip").objective == pytest.approx(optimum, abs=1e-5)
+        assert solve_model(model, "scip", time_limit=60).objective == pytest.approx(
+            optimum, abs=1e-5
+        )
         assert read_point(problem, model).objective == pytest.approx(optimum, abs=1e-6)
         for block in model.component_objects(pyo.Block):
             if block.local_name == "rival":
                 block.deactivate()
         optima.append(optimum)
-        relaxed.append(solve_model(model, "scip").objective)
+        relaxed.append(solve_model(model, "scip", time_limit=60).objective)
     assert sum(relaxed) < sum(optima) - 1e-4
 
 

@@ -115,11 +115,18 @@ def test_ties_and_awkward_data(edit, l1):
     assert result.bound <= sampled_optimum(problem, 300) + 1e-9
 
 
-def test_a_huge_outlier_changes_nothing():
+@pytest.mark.parametrize("l1", [math.inf, 0.1])
+def test_a_huge_outlier_changes_nothing(l1):
     def value(size):
-        return proved(lively_critic(2, edit=lambda Z, r, Psi: r[:, 0].fill(size))).objective
+        return proved(lively_critic(2, l1=l1, edit=lambda Z, r, Psi: r[:, 0].fill(size))).objective
 
     assert value(1e12) == pytest.approx(value(1e3), abs=1e-6)
+
+
+def test_targets_that_drown_the_ball_in_rounding_prove_nothing():
+    problem = lively_critic(426, trim=0, l1=0.6, edit=lambda Z, r, Psi: r[:, 0].fill(1e12))
+    result = solve_exact(problem, Options())
+    assert result.bound is None and "--l1" in result.message
 
 
 @pytest.mark.parametrize("favoured", [1, 3])
@@ -145,7 +152,7 @@ def test_the_check_rejects_a_centre_that_is_not_optimal():
     problem = lively_critic(0, horizon=1)
     point = backward_pass(problem)
     assert ExactCritic(problem).violation(point) is None
-    nudged = CriticPoint(point.weights, point.centres * 1.0001, point.trimmed)
+    nudged = CriticPoint(point.centres, point.centres * 1.0001, point.trimmed)
     assert "the oracle's" in ExactCritic(problem).violation(nudged)
 
 
