@@ -34,7 +34,7 @@ def test_back_ends_prove_the_native_optimum(solver, formulation, settings):
     assert result.objective == pytest.approx(solve_exact(problem, Options()).objective, abs=1e-6)
 
 
-@pytest.mark.parametrize(("l1", "seeds"), [(math.inf, [3, 10]), (0.3, [6, 10])])
+@pytest.mark.parametrize(("l1", "seeds"), [(math.inf, [3, 10]), (0.3, [46, 53])])
 def test_the_built_model_needs_its_cuts_and_no_more(l1, seeds):
     optima, relaxed = [], []
     for seed in seeds:
