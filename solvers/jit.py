@@ -1,7 +1,9 @@
-"""The decorator for numba kernels, and the notice that they are compiling."""
+"""The decorators for numba kernels, and the notice that they are compiling."""
 
 import time
+import zlib
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
@@ -12,36 +14,72 @@ from pessopt.progress import logger
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+_REORDER = {"reassoc", "contract", "nsz", "arcp"}  # sums may vectorise; infinities stay safe
+_NO_ENTRY = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "fastmath": _REORDER}
+
+# numba's cache watches only a kernel's own file, and would keep an outdated callee from another.
+_SOURCES = [file.read_bytes() for file in sorted(Path(__file__).parent.rglob("*.py"))]
+_EDITION = zlib.crc32(b"".join(text for text in _SOURCES if b"solvers.jit import" in text))
+
+
+def _cached(function: Function, **flags: Any) -> Function:
+    function.__qualname__ += f"_{_EDITION:08x}"  # names the cache file
+    return cast(
+        Function, numba.njit(cache=True, nogil=True, error_model="numpy", **flags)(function)
+    )
+
 
 def kernel(function: Function) -> Function:
     """Compile on first use, cache on disk, release the GIL, and keep IEEE arithmetic."""
-    return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+    return _cached(function)
 
 
 def vector_kernel(function: Function) -> Function:
-    """A kernel whose sums may be reordered, so that they vectorise. Infinities stay safe."""
-    flags = {"reassoc", "contract", "nsz", "arcp"}
-    compile_ = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath=flags)
-    return cast(Function, compile_(function))
+    """A kernel whose sums may be reordered."""
+    return _cached(function, fastmath=_REORDER)
 
 
-class _CompileWatch(event.Listener):  # type: ignore[misc]
-    depth = 0
-    started = 0.0
-    announced = False
+def inlined_kernel(function: Function) -> Function:
+    """A kernel that its callers absorb, which spares a reference count on each array."""
+    return _cached(function, forceinline=True)
+
+
+def inner_kernel(function: Function) -> Function:
+    """A `vector_kernel` that Python must never call: an entry point doubles the time to compile."""
+    return cast(Function, numba.njit(error_model="numpy", **_NO_ENTRY)(function))
+
+
+def bare_kernel(function: Function) -> Function:
+    """An `inner_kernel` that allocates nothing, and so needs no reference counts."""
+    return cast(Function, numba.njit(error_model="numpy", _nrt=False, **_NO_ENTRY)(function))
+
+
+class _Notice(event.Listener):  # type: ignore[misc]
+    given = False
 
     def on_start(self, _: object) -> None:
-        if not self.announced:
-            self.announced = True
+        if not self.given:
+            self.given = True
             logger.info("compiling the solver kernels; later runs reuse them")
-        if self.depth == 0:
-            self.started = time.perf_counter()
-        self.depth += 1
 
     def on_end(self, _: object) -> None:
-        self.depth -= 1
-        if self.depth == 0:
-            clock.discount(time.perf_counter() - self.started)
+        pass
 
 
-event.register("numba:compile", _CompileWatch())
+class _Stopwatch(event.Listener):  # type: ignore[misc]
+    """Takes the time spent compiling kernels, or loading them, off every clock."""
+
+    def __init__(self) -> None:
+        self._starts: list[float] = []
+
+    def on_start(self, _: object) -> None:
+        self._starts.append(time.perf_counter())
+
+    def on_end(self, _: object) -> None:
+        started = self._starts.pop()
+        if not self._starts:
+            clock.discount(time.perf_counter() - started)
+
+
+event.register("numba:compile", _Notice())
+event.register("numba:compiler_lock", _Stopwatch())

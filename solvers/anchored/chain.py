@@ -16,9 +16,8 @@ import numpy as np
 from pessopt.arrays import Array, Index
 from pessopt.solvers.anchored.cones import interior_point
 from pessopt.solvers.anchored.geometry import Geometry
-from pessopt.solvers.anchored.inner import inner_kernel
 from pessopt.solvers.anchored.program import Cuts, cut_width, factor_step, fill, lay_out
-from pessopt.solvers.jit import kernel
+from pessopt.solvers.jit import bare_kernel, kernel
 
 
 class Chain(NamedTuple):
@@ -112,7 +111,7 @@ def bound_chain(
             return bound if abs(bound) < math.inf else -math.inf
 
 
-@inner_kernel
+@bare_kernel
 def _dual_bound(
     geometry: Geometry,
     cuts: Cuts,

@@ -10,13 +10,13 @@ whatever multipliers come back into a bound of its own.
 import math
 
 from pessopt.arrays import Array, Index
-from pessopt.solvers.anchored.inner import inner_kernel
+from pessopt.solvers.jit import bare_kernel
 
 _ITERATIONS = 50
 _ACCURACY = 1e-9
 
 
-@inner_kernel
+@bare_kernel
 def cholesky(M: Array, n: int, least: float) -> bool:
     """Factor the lower triangle in place. False if a pivot fell to `least` of its entry."""
     definite = True
@@ -34,7 +34,7 @@ def cholesky(M: Array, n: int, least: float) -> bool:
     return definite
 
 
-@inner_kernel
+@bare_kernel
 def _unscale(w: Array, eta: Array, edges: Index, V: Array, out: Array) -> None:
     """out = W⁻¹v for each row v of V."""
     for r in range(len(V)):
@@ -50,7 +50,7 @@ def _unscale(w: Array, eta: Array, edges: Index, V: Array, out: Array) -> None:
                 out[r, i] = (V[r, i] + shift * w[i]) / eta[k]
 
 
-@inner_kernel
+@bare_kernel
 def _lorentz(u: Array, v: Array, a: int, b: int) -> float:
     total = u[a] * v[a]
     for i in range(a + 1, b):
@@ -58,7 +58,7 @@ def _lorentz(u: Array, v: Array, a: int, b: int) -> float:
     return float(total)
 
 
-@inner_kernel
+@bare_kernel
 def _blockage(point: Array, move: Array, edges: Index) -> float:
     """1 over the longest step along `move` that stays in the cones, or 0 if all do."""
     worst = 0.0
@@ -75,7 +75,7 @@ def _blockage(point: Array, move: Array, edges: Index) -> float:
     return worst
 
 
-@inner_kernel
+@bare_kernel
 def interior_point(
     A: Array,
     cost: Array,
@@ -193,7 +193,7 @@ def interior_point(
     return iteration + 1
 
 
-@inner_kernel
+@bare_kernel
 def _aim(lam: Array, ds: Array, dz: Array, edges: Index, centring: float, target: Array) -> None:
     """Solve λ∘(target + λ) = centring·e − ds∘dz in the cones' Jordan product."""
     for i in range(edges[0]):

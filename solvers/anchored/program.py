@@ -11,7 +11,7 @@ import numpy as np
 from pessopt.arrays import Array, Index
 from pessopt.solvers.anchored.cones import cholesky
 from pessopt.solvers.anchored.geometry import Geometry
-from pessopt.solvers.anchored.inner import inner_kernel
+from pessopt.solvers.jit import bare_kernel
 
 _CUTS = 32
 
@@ -35,7 +35,7 @@ class Cuts(NamedTuple):
         self.size[h] = min(self.size[h] + 1, _CUTS)
 
 
-@inner_kernel
+@bare_kernel
 def factor_step(
     geometry: Geometry, support: Index, h: int, members: Index, L: Array
 ) -> tuple[int, int]:
@@ -63,13 +63,13 @@ def factor_step(
     return chosen, total if cholesky(L, total, 0.0) else -1
 
 
-@inner_kernel
+@bare_kernel
 def _boxed(geometry: Geometry, h: int) -> int:
     """How many of the centre's coordinates can move."""
     return int(geometry.size[h]) if h + 1 < len(geometry.size) else 0
 
 
-@inner_kernel
+@bare_kernel
 def lay_out(
     geometry: Geometry, cuts: Cuts, last: int, shape: Index, edges: Index
 ) -> tuple[int, int]:
@@ -92,7 +92,7 @@ def lay_out(
     return n, m
 
 
-@inner_kernel
+@bare_kernel
 def fill(
     geometry: Geometry,
     cuts: Cuts,
@@ -162,7 +162,7 @@ def fill(
         column += 2 * chosen if ball else chosen
 
 
-@inner_kernel
+@bare_kernel
 def cut_width(geometry: Geometry, cuts: Cuts, h: int, r: int) -> float:
     """A cut's half-range over the box, which scales its row."""
     width = 1e-12 * abs(cuts.rows[h, r, -1]) + 1e-300

@@ -19,9 +19,8 @@ import numpy as np
 from pessopt.arrays import Array, Index
 from pessopt.solvers.anchored.chain import BASE, PRICE, TERMINAL, WORK, Chain, bound_chain
 from pessopt.solvers.anchored.geometry import Geometry
-from pessopt.solvers.anchored.inner import inner_kernel
 from pessopt.solvers.anchored.program import Cuts
-from pessopt.solvers.jit import kernel
+from pessopt.solvers.jit import bare_kernel, kernel
 
 _STIFFNESS = 30.0
 _LEADER_ROUNDS = 3
@@ -129,7 +128,7 @@ def advance(
     return True
 
 
-@inner_kernel
+@bare_kernel
 def _bound_family(
     geometry: Geometry, chain: Chain, first: int, h: int, q: Array, rates: Array
 ) -> None:
@@ -153,7 +152,7 @@ def _bound_family(
     chain.facts[WORK] += d * (2 + t / 2)
 
 
-@inner_kernel
+@bare_kernel
 def _take_lead(geometry: Geometry, scan: Scan, h: int, room: int) -> None:
     """Root the path in the latest bound, and choose the outsiders that it favours."""
     latest, d = scan.memory[scan.cursor[_SEEN] - 1], len(scan.barred)
@@ -171,7 +170,7 @@ def _take_lead(geometry: Geometry, scan: Scan, h: int, room: int) -> None:
         scan.barred[scan.chosen[i]] = 0
 
 
-@inner_kernel
+@bare_kernel
 def _refuted(scan: Scan, alpha: float, room: int) -> bool:
     """Whether a remembered bound puts the path's outsiders over the ceiling."""
     d, white = len(scan.barred), scan.rows[room]
@@ -190,7 +189,7 @@ def _refuted(scan: Scan, alpha: float, room: int) -> bool:
     return False
 
 
-@inner_kernel
+@bare_kernel
 def _step(geometry: Geometry, chain: Chain, scan: Scan, h: int, outsiders: Index) -> bool:
     """One move of the depth-first search. True if it has put a rival into `outsiders`."""
     depth, d = scan.cursor[_DEPTH], len(scan.barred)
@@ -214,7 +213,7 @@ def _step(geometry: Geometry, chain: Chain, scan: Scan, h: int, outsiders: Index
     return True
 
 
-@inner_kernel
+@bare_kernel
 def _likeliest(rates: Array, variances: Array, barred: Index, t: int) -> int:
     """The free outsider that adds most to the score, or −1."""
     best, most = -1, -1.0
@@ -226,7 +225,7 @@ def _likeliest(rates: Array, variances: Array, barred: Index, t: int) -> int:
     return best
 
 
-@inner_kernel
+@bare_kernel
 def _next_outsider(geometry: Geometry, scan: Scan, h: int, depth: int, left: int) -> int:
     """The outsider to try next, or −1 if no `left` free ones can get under the ceiling."""
     t, rates = geometry.size[h], scan.rates[depth]
@@ -254,7 +253,7 @@ def _next_outsider(geometry: Geometry, scan: Scan, h: int, depth: int, left: int
     return -1 if bound >= scan.levels[CEILING] - scan.levels[_SLACK] else j
 
 
-@inner_kernel
+@bare_kernel
 def _condition(geometry: Geometry, scan: Scan, h: int, depth: int, j: int) -> None:
     """One step of Cholesky on Σ̃, with j as the pivot."""
     row, schur = scan.rows[depth], geometry.schur[h, j]
@@ -272,7 +271,7 @@ def _condition(geometry: Geometry, scan: Scan, h: int, depth: int, j: int) -> No
         scan.variances[depth + 1, k] = scan.variances[depth, k] - row[k] ** 2
 
 
-@inner_kernel
+@bare_kernel
 def _same(outsiders: Index, chosen: Index) -> bool:
     shared = 0
     for j in outsiders:
@@ -281,7 +280,7 @@ def _same(outsiders: Index, chosen: Index) -> bool:
     return shared == len(outsiders)
 
 
-@inner_kernel
+@bare_kernel
 def _record(scan: Scan, chain: Chain, h: int, bound: float) -> None:
     """Keep the support if it is among the best. A full list lowers the ceiling to its worst."""
     if bound >= scan.levels[CEILING] - scan.levels[_SLACK]:

@@ -7,23 +7,16 @@ Kernels take h = V − min V, in either precision of `wide`. Then min V is 0 and
 """
 
 import math
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
-import numba
 import numpy as np
 
 from pessopt.arrays import Array, Index
 from pessopt.problems.average import AverageProblem
 from pessopt.solvers.average.wide import at
-from pessopt.solvers.jit import Function
+from pessopt.solvers.jit import inlined_kernel
 
 FLOOR = -1  # in place of the state whose value is t: the pair backs up min V
-
-
-def _inlined(function: Function) -> Function:
-    """A kernel that its callers absorb, which spares a reference count on each array of `Pairs`."""
-    compile_ = numba.njit(cache=True, nogil=True, error_model="numpy", forceinline=True)
-    return cast(Function, compile_(function))
 
 
 class Pairs(NamedTuple):
@@ -59,7 +52,7 @@ def apply_operator(problem: AverageProblem, q: Array) -> Array:
     return backed_up
 
 
-@_inlined
+@inlined_kernel
 def quantile_state(pairs: Pairs, pair: int, h: Array) -> int:
     """A successor whose value is t, found by walking down from the best one."""
     start, stop = pairs.first_entry[pair], pairs.first_entry[pair + 1]
@@ -80,7 +73,7 @@ def quantile_state(pairs: Pairs, pair: int, h: Array) -> int:
     return cap
 
 
-@_inlined
+@inlined_kernel
 def advantage(
     pairs: Pairs, state: int, pair: int, h: Array, cap: int
 ) -> tuple[float, bool, float, float]:
@@ -108,7 +101,7 @@ def advantage(
     return float(future - future / pairs.total - stay), future < zero, float(mean), tilt
 
 
-@_inlined
+@inlined_kernel
 def backup(pairs: Pairs, state: int, pair: int, h: Array) -> tuple[float, int]:
     """T(h) − h(state) for one pair, and the state at which it clips, or FLOOR."""
     cap = quantile_state(pairs, pair, h)

@@ -13,7 +13,6 @@ from pyomo.common.tee import redirect_fd
 
 from pessopt.arrays import Array
 from pessopt.progress import logger
-from pessopt.solvers.mip.cones import is_convex
 from pessopt.solvers.mip.program import Program
 from pessopt.solvers.mip.run import FEASIBILITY, GAP, OBJECTIVE_SIZE, Answer, Run, ending
 
@@ -45,8 +44,7 @@ def prepare(
         np.full(len(program.lower), math.nan) if start is None else start
     )
     known = {j: value for j, value in enumerate(values.tolist()) if not math.isnan(value)}
-    # Local solves finish a convex model's points, but cost a nonconvex one most of its time.
-    return flat, known, parameters(run.feasibility) | {"nlp/disable": not is_convex(program)}
+    return flat, known, parameters(run.feasibility)
 
 
 def ctrl_c_notice_on_stderr() -> Any:

@@ -3,8 +3,8 @@
 import numpy as np
 
 from pessopt.arrays import Array, Index
+from pessopt.solvers.jit import inner_kernel
 from pessopt.solvers.srle2.design import OUTLYING, Design
-from pessopt.solvers.srle2.inner import inner_kernel
 from pessopt.solvers.srle2.nodes import COUNT, FREE, HEADER, KEPT, TRIMMED
 
 RANK_TOLERANCE = 1e-11  # a column this close to the span of others, in every row, lies in it

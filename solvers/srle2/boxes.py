@@ -8,6 +8,7 @@ handing its few undecided rows to `branching`.
 import numpy as np
 
 from pessopt.arrays import Array, Index
+from pessopt.solvers.jit import inner_kernel
 from pessopt.solvers.srle2.basis import gather, invert, list_rows, orthonormalise
 from pessopt.solvers.srle2.corners import (
     CORNER,
@@ -23,7 +24,6 @@ from pessopt.solvers.srle2.corners import (
     lowest_corner,
 )
 from pessopt.solvers.srle2.design import Design
-from pessopt.solvers.srle2.inner import inner_kernel
 from pessopt.solvers.srle2.nodes import (
     BOX,
     COUNT,

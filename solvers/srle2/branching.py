@@ -9,10 +9,9 @@ their scores eᵢ² + G·hᵢ sum to more than G. Nor can it once the kept rows 
 import numpy as np
 
 from pessopt.arrays import Array
-from pessopt.solvers.jit import kernel
+from pessopt.solvers.jit import inner_kernel, kernel
 from pessopt.solvers.srle2.basis import gather, invert, list_rows, orthonormalise
 from pessopt.solvers.srle2.design import Design
-from pessopt.solvers.srle2.inner import inner_kernel
 from pessopt.solvers.srle2.nodes import (
     COUNT,
     CUTOFF,

@@ -14,7 +14,7 @@ for a RANGE the 2d lowered caps.
 import numpy as np
 
 from pessopt.arrays import Array
-from pessopt.solvers.jit import kernel
+from pessopt.solvers.jit import inner_kernel, kernel
 from pessopt.solvers.srle2.charges import Features, charge
 from pessopt.solvers.srle2.corners import (
     FIXED,
@@ -25,7 +25,6 @@ from pessopt.solvers.srle2.corners import (
     lowest_corner,
 )
 from pessopt.solvers.srle2.design import Design
-from pessopt.solvers.srle2.inner import inner_kernel
 from pessopt.solvers.srle2.nodes import (
     COUNT,
     CUTOFF,

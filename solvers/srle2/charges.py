@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pessopt.arrays import Array
+from pessopt.solvers.jit import inner_kernel
 from pessopt.solvers.srle2.corners import DUAL, FIXED, GRADIENT, SPARE, TERM
 from pessopt.solvers.srle2.design import Design
-from pessopt.solvers.srle2.inner import inner_kernel
 from pessopt.solvers.srle2.nodes import Scratch
 from pessopt.solvers.srle2.rows import select
 

@@ -12,7 +12,7 @@ Each term is linear in v, so the least sum over kept rows is concave, and least 
 import numpy as np
 
 from pessopt.arrays import Array
-from pessopt.solvers.srle2.inner import inner_kernel
+from pessopt.solvers.jit import inner_kernel
 from pessopt.solvers.srle2.rows import select
 
 # Rows of `by_row`: the residual at the centre, its squared spread over the box, u, the terms.

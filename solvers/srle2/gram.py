@@ -5,9 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from pessopt.arrays import Array
-from pessopt.solvers.jit import kernel
+from pessopt.solvers.jit import inner_kernel, kernel
 from pessopt.solvers.srle2.design import Design
-from pessopt.solvers.srle2.inner import inner_kernel
 
 _MAX_FEATURES = 5000
 _MAX_PRODUCTS = 3e10

@@ -9,8 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pessopt.arrays import Array, Index
-from pessopt.solvers.jit import kernel
-from pessopt.solvers.srle2.inner import inner_kernel
+from pessopt.solvers.jit import inner_kernel, kernel
 
 # The header: the node's share of the whole search, its kind, its number of columns, and the
 # range of children that it stands for.

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pessopt.arrays import Array, Index, Mask
-from pessopt.solvers.jit import kernel
+from pessopt.solvers.jit import inner_kernel, kernel
 from pessopt.solvers.srle2.boxes import search_boxes
 from pessopt.solvers.srle2.branching import (
     BY_BOXES,
@@ -21,7 +21,6 @@ from pessopt.solvers.srle2.branching import (
     branch_on_rows,
 )
 from pessopt.solvers.srle2.design import Design
-from pessopt.solvers.srle2.inner import inner_kernel
 from pessopt.solvers.srle2.nodes import (
     BOXES,
     COUNT,

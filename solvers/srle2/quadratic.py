@@ -3,8 +3,7 @@
 import numpy as np
 
 from pessopt.arrays import Array
-from pessopt.solvers.jit import kernel
-from pessopt.solvers.srle2.inner import inner_kernel
+from pessopt.solvers.jit import inner_kernel, kernel
 from pessopt.solvers.srle2.rows import dot
 
 DEPENDENT = 1e-12  # a column with less of its squared norm left than this adds nothing

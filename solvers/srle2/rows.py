@@ -5,8 +5,7 @@ from typing import cast
 import numpy as np
 
 from pessopt.arrays import Array
-from pessopt.solvers.jit import kernel, vector_kernel
-from pessopt.solvers.srle2.inner import inner_kernel
+from pessopt.solvers.jit import inner_kernel, kernel, vector_kernel
 
 ZERO = cast(int, np.int64(0))  # a literal 0 would make numba compile each callee twice
 _SAMPLE = 31

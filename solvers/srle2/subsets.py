@@ -14,10 +14,9 @@ of a RANGE; an OPEN node has LAST candidates.
 import numpy as np
 
 from pessopt.arrays import Array, Index
-from pessopt.solvers.jit import kernel
+from pessopt.solvers.jit import inner_kernel, kernel
 from pessopt.solvers.srle2.design import Design
 from pessopt.solvers.srle2.gram import Gram, insert_largest
-from pessopt.solvers.srle2.inner import inner_kernel
 from pessopt.solvers.srle2.nodes import (
     COUNT,
     CUTOFF,
