@@ -53,7 +53,7 @@ def strange_starts(data: Regressions) -> Mask:
     if len(distinct) > 1 and len(lone) > 0.05 * len(rows):
         reach = 1.5 * float(np.quantile(finder.kneighbors(logged.values[lone], 2)[0][:, 1], 0.95))
     strange: Mask = start.by_row(finder.kneighbors(start.values, 1)[0][:, 0]) > reach + 1e-5
-    if isinstance(encoder := data.log.encoder, TableEncoder):
+    if isinstance(encoder := data.log.encoder, TableEncoder) and start.frame is not None:
         for transform in encoder.transforms:
             if isinstance(transform, Indicators):
                 strange |= start.by_row(transform.unseen(read_table(start.frame())))
