@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from pessopt.algorithms.behaviour import log_loss
+from pessopt.algorithms.behaviour import clone_behaviour, log_loss
 from pessopt.arrays import Array, Index, Mask
 from pessopt.logs.log import TableFeatures
 from pessopt.logs.steps import Regressions
@@ -41,10 +41,13 @@ def _describe(data: Regressions, habits: Habits) -> tuple[Index, Array]:
         prints = np.einsum("nhad,ad->nh", log.features[:, : data.horizon], probe)
         state = np.unique(prints, return_inverse=True)[1].reshape(prints.shape)
         columns = np.zeros((state.max() + 1, 0))
-    preferences = np.zeros((len(columns), log.n_actions))
-    for h, states in enumerate(data.states):
-        preferences[state[:, h]] = softmax(habits.log_probabilities(states))
-    return state, np.column_stack([preferences, columns]).astype(np.float32)
+    return state, columns.astype(np.float32)
+
+
+def _preferences(data: Regressions, habits: Habits) -> Array:
+    """The imitation's probabilities, a row for each episode and step."""
+    by_step = [softmax(habits.log_probabilities(states)) for states in data.states]
+    return np.stack(by_step, axis=1).reshape(-1, data.log.n_actions)
 
 
 def _boosted(inputs: Array, taken: Index, half: Mask, training: Index, n_actions: int) -> Array:
@@ -93,7 +96,7 @@ def _groups(inputs: Array, taken: Index, half: Mask, training: Index, n_actions:
         seen, held = (_tally(leaf[r], taken[r], (leaf.max() + 1, n_actions)) for r in (fit, test))
         overall = (seen.sum(axis=0) + 1) / (len(fit) + n_actions)
         local = (seen + n_actions * overall) / (seen.sum(axis=1, keepdims=True) + n_actions)
-        if leaf.any() and log_loss(held, local) >= log_loss(held, overall):
+        if not leaf.any() or log_loss(held, local) >= log_loss(held, overall):
             return np.zeros(len(taken), np.int64)
     return np.asarray(_tree(inputs[training], taken[training], n_actions).apply(inputs))
 
@@ -107,11 +110,16 @@ def count_propensities(data: Regressions, habits: Habits) -> Propensities:
     rows = np.flatnonzero(log.alive[episode, step] & data.kept[episode])
     training, half = np.random.default_rng(0).permutation(rows)[:_MOST_ROWS], episode % 2 == 0
     if isinstance(log.features, TableFeatures) and not len(habits.states):
-        # The imitation's own preferences have seen each row's action, and would leak it.
-        boosted = _boosted(inputs[:, n_actions:], taken, half, training, n_actions)
-        inputs = np.column_stack([inputs, boosted.astype(np.float32)])
+        # A dense logit ranks the rows that it has seen perfectly, so each half gets the other's.
+        even = np.arange(log.n_episodes) % 2 == 0
+        first, second = (clone_behaviour(data.restricted(side)).habits for side in (even, ~even))
+        linear = np.where(half[:, None], _preferences(data, second), _preferences(data, first))
+        guesses = [linear, _boosted(inputs, taken, half, training, n_actions)]
+    else:
+        guesses = [_preferences(data, habits)]
+    inputs = np.column_stack([*guesses, inputs]).astype(np.float32)
     group = _groups(inputs, taken, half, training, n_actions)
     shape = (int(group.max()) + 1, n_actions)
-    first = np.unique((episode[rows] * shape[0] + group[rows]) * n_actions + taken[rows], True)[1]
-    counts, episodes = (_tally(group[r], taken[r], shape) for r in (rows, rows[first]))
+    once = np.unique((episode[rows] * shape[0] + group[rows]) * n_actions + taken[rows], True)[1]
+    counts, episodes = (_tally(group[r], taken[r], shape) for r in (rows, rows[once]))
     return Propensities(state, group.reshape(state.shape), counts, episodes)

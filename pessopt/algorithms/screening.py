@@ -20,6 +20,7 @@ _OVER_BULK = 3.5  # a suspect's score over the (2K+1)-th largest, which poison c
 _OVER_TAIL = 1.5  # and over the (K+1)-th, so that honest rare outcomes that look alike all stay
 _LEAST_NOISE = 1e-3  # of the reward range: smaller residuals are no evidence
 _FAR_FEATURES = 3.0
+_ATTACK_SHARE = 0.2  # of K: so many suspects are likely the tip of poison that hides better
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +28,7 @@ class Screening:
     scores: Array  # (N,): misfit; above 1, it stands apart; ∞ if forged
     residuals: Array  # (N, H): of the scaled rewards, from the fit without the trimmed episodes
     suspect: Mask  # (N,): at most K episodes, which stand apart from all the others
+    left_out: Mask  # the suspects, or all K worst where the suspects show an attack
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,4 +117,7 @@ def screen(data: Regressions, settings: CriticSettings, possible: Mask, seed: in
         residuals = backward_pass(part, uniform, replace(settings, trim=left), seed).residuals
         kept = without_largest((residuals**2).sum(axis=1), left) & part.kept
         excess = np.maximum(excess, _excess(_standardise(data, residuals, kept)[0], trim))
-    return Screening(excess, best.residuals, (excess > 1) & ~without_largest(excess, trim))
+    worst = ~without_largest(excess, trim)
+    suspect = worst & (excess > 1)
+    attacked = suspect.sum() >= max(_ATTACK_SHARE * trim, 3)
+    return Screening(excess, best.residuals, suspect, worst if attacked else suspect)

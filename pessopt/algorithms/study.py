@@ -27,7 +27,7 @@ class Study:
     everything: Regressions  # scaled rewards, on the steps that carry evidence
     screening: Screening
     residuals: Array  # (N, H): each reward less the one expected, in the user's units
-    clean: Regressions  # without the suspects
+    clean: Regressions  # without the episodes that screening left out
     settings: CriticSettings  # for `clean`: no trimming, and no pessimism yet
     behaviour: LogLinearPolicy
     evaluator: Evaluator
@@ -43,7 +43,7 @@ class Study:
     @property
     def logged_value(self) -> float | None:
         """The kept episodes' mean return, where it is comparable with a policy's value."""
-        log, kept = self.log, self.clean.kept
+        log, kept = self.log, ~self.screening.suspect
         if log.start is not None or (log.usable != log.observed)[kept].any():
             return None
         return float(log.rewards[kept].sum(axis=1).mean())
@@ -111,6 +111,7 @@ def study_log(log: Log, recipe: Recipe, seed: int) -> Study:
             None if log.start is None else strange_starts(clean),
         )
     residuals = screening.residuals * guess.unit
+    learnable = data.restricted(~screening.left_out)
     return Study(
-        scale, given is None, data, screening, residuals, clean, settings, behaviour, evaluator
+        scale, given is None, data, screening, residuals, learnable, settings, behaviour, evaluator
     )
