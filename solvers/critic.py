@@ -64,7 +64,8 @@ def solve_critic(
     frozen = freeze(problem, within(options, clock), _frozen(previous))
     result = _with_patterns(frozen, within(options, clock))
     consistent = None
-    if check_consistency and result.point is not None and not result.interrupted:
+    checkable = not result.interrupted and not frozen.dwarfing
+    if check_consistency and checkable and result.point is not None:
         rerun = options if frozen.proved else unproving(options)
         consistent = is_consistent(problem, result.point, within(rerun, clock))
     result = replace(result, seconds=clock.elapsed)
@@ -110,13 +111,16 @@ def _with_patterns(frozen: Frozen, options: Options) -> Result[CriticPoint]:
     """An unproved pattern may be the wrong one, and then no bound on its critic means anything."""
     if frozen.proved:
         return solve_anchored(frozen.anchored, options)
-    result = solve_anchored(frozen.anchored, unproving(options))
     if options.solver == "heuristic":
+        result = solve_anchored(frozen.anchored, options)
         return replace(result, interrupted=result.interrupted or frozen.interrupted)
+    # The failed proof may have taken all the time.
+    result = solve_anchored(frozen.anchored, replace(unproving(options), time_limit=None))
     step = max(h for h, r in enumerate(frozen.regressions) if r.status != "optimal")
     remedy = "--solver search keeps going" if options.solver == "auto" else "allow it more time"
+    reason = frozen.dwarfing or f"the regression of step {step + 1} is not proved; {remedy}"
     return replace(
         result,
         interrupted=result.interrupted or frozen.interrupted,
-        message=f"best point found: the regression of step {step + 1} is not proved; {remedy}",
+        message=f"best point found: {reason}",
     )

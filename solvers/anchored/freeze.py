@@ -7,8 +7,9 @@ import numpy as np
 from pessopt.arrays import Array, Index
 from pessopt.clock import Clock
 from pessopt.problems.critic import Anchor, AnchoredCritic, CriticPoint, CriticProblem
-from pessopt.problems.regression import FEASIBILITY, Fit
+from pessopt.problems.regression import FEASIBILITY, Fit, RegressionProblem
 from pessopt.problems.result import Result
+from pessopt.solvers.dwarfing import dwarfing_message, tamed
 from pessopt.solvers.options import Options
 from pessopt.solvers.regression import solve_regression
 
@@ -23,6 +24,14 @@ class Frozen:
     @property
     def proved(self) -> bool:
         return all(result.status == "optimal" for result in self.regressions)
+
+    @property
+    def dwarfing(self) -> str:
+        """Why no proof can fix some centre, or nothing."""
+        reasons = (
+            r.message for h, r in enumerate(self.regressions) if r.message == dwarfing_message(h)
+        )
+        return next(reasons, "")
 
     @property
     def interrupted(self) -> bool:
@@ -49,16 +58,48 @@ def freeze(
             result = replace(previous.regressions[h], seconds=0.0, interrupted=False)
         else:
             start = None if previous is None else previous.regressions[h].point
-            result = solve_regression(regression, within(options, clock), start)
+            result = _centre(regression, h, within(options, clock), start)
         if result.status != "optimal":
             options = unproving(options)
-        # A back end stopped before its first point still leaves a pattern to freeze.
-        fit = result.point or solve_regression(regression, options).point
+        fit = result.point
         assert fit is not None
         anchors.append(anchor(problem, h, fit, regression.trimmed(fit), w_next))
         results.append(result)
         w_next = fit.weights
     return Frozen(AnchoredCritic(problem, tuple(anchors[::-1])), tuple(results[::-1]))
+
+
+def _centre(
+    regression: RegressionProblem, h: int, options: Options, start: Fit | None
+) -> Result[Fit]:
+    """The oracle's answer, never worse than the heuristic's and proved only if it fixes the centre.
+
+    The clock stops proofs alone: a poor pattern would change the critic itself, and its value.
+    """
+    heuristic = replace(unproving(options), time_limit=None)
+    proving = options.solver != "heuristic"
+    result = solve_regression(regression, options if proving else heuristic, start)
+    timed = proving and options.time_limit is not None and not result.interrupted
+    if result.point is None or (timed and result.status != "optimal"):
+        other = solve_regression(regression, heuristic, start)
+        assert other.objective is not None
+        if result.objective is None or other.objective < result.objective:
+            result = replace(
+                result, status="feasible", point=other.point, objective=other.objective
+            )
+        result = replace(result, interrupted=result.interrupted or other.interrupted)
+    assert result.point is not None
+    milder = tamed(regression, result.point)
+    if milder is None:
+        return result
+    other = solve_regression(milder, heuristic)
+    assert other.point is not None
+    return replace(
+        other,
+        objective=regression.objective(other.point),
+        interrupted=result.interrupted or other.interrupted,
+        message=dwarfing_message(h),
+    )
 
 
 def anchor(

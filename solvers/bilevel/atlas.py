@@ -18,7 +18,7 @@ from pessopt.problems.critic import CriticProblem
 from pessopt.solvers.bilevel.forms import Domain
 from pessopt.solvers.bilevel.regions import Lister, Regions, Slice
 
-_ROUNDING = 1e-13  # of a cost or a squared distance, relative to the squares that it came from
+ROUNDING = 1e-13  # of a cost or a squared distance, relative to the squares that it came from
 
 
 class Stage:
@@ -53,7 +53,7 @@ class Stage:
         # The distance from the centre to the slice is convex in t, so its tangent bounds it.
         away = np.maximum(self._norm - np.einsum("ri,ri->r", centre, centre), 1e-300)
         swing = np.abs(self._norm_slope - np.einsum("ri,rik->rk", centre, moves)).sum(axis=1)
-        room = self.problem.steps[self.h].alpha ** 2 + _ROUNDING * self._norm
+        room = self.problem.steps[self.h].alpha ** 2 + ROUNDING * self._norm
         room -= np.maximum(away - swing, 0) ** 2 / away - 1e-300
         met = np.flatnonzero(room >= 0)
         return met, centre[met], moves[met], np.sqrt(room[met])
@@ -137,5 +137,5 @@ def _with_slack(slice_: Slice, problem: CriticProblem, h: int) -> Slice:
     n, d = problem.shape
     corner = np.append(np.maximum(-slice_.domain.lower, slice_.domain.upper), 1.0)
     sizes = np.sort(np.abs(targets(problem, h - 1) @ slice_.embedding(d)) @ corner)
-    slack = _ROUNDING * float((sizes[: n - problem.trim] ** 2).sum()) / n
+    slack = ROUNDING * float((sizes[: n - problem.trim] ** 2).sum()) / n
     return Slice(slice_.support, slice_.lift, slice_.domain._replace(slack=slack))

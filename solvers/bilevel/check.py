@@ -10,6 +10,7 @@ from pessopt.arrays import Array, Index
 from pessopt.models.bilevel_patterns import Pattern, pattern_forms
 from pessopt.problems.critic import CriticPoint, CriticProblem
 from pessopt.problems.regression import Fit
+from pessopt.solvers.dwarfing import tamed
 from pessopt.solvers.options import Options
 from pessopt.solvers.regression import solve_regression
 
@@ -64,9 +65,12 @@ def backward_pass(problem: CriticProblem) -> CriticPoint | None:
             raise KeyboardInterrupt
         if oracle.status != "optimal" or oracle.point is None:
             return None
-        weights[h] = centres[h] = oracle.point.weights
-        trimmed.append(regression.trimmed(oracle.point))
-        support, earlier = oracle.point.support, problem.steps[h - 1].Psi if h else None
+        fit = oracle.point
+        if (milder := tamed(regression, fit)) is not None:
+            fit = solve_regression(milder, Options("heuristic")).point or fit
+        weights[h] = centres[h] = fit.weights
+        trimmed.append(regression.trimmed(fit))
+        support, earlier = fit.support, problem.steps[h - 1].Psi if h else None
         slope = (problem.start if earlier is None else earlier.correlate(np.ones(n)))[support]
         uphill = np.linalg.solve(problem.covariance(h, support), slope)
         moved = centres[h, support] - step.alpha * uphill / (math.sqrt(slope @ uphill) or 1.0)

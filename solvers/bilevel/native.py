@@ -7,12 +7,14 @@ from math import comb, isfinite
 from pessopt.clock import Clock
 from pessopt.errors import require
 from pessopt.problems.critic import CriticPoint, CriticProblem
+from pessopt.problems.regression import Fit
 from pessopt.progress import progress
-from pessopt.solvers.bilevel.atlas import Stage, chart
+from pessopt.solvers.bilevel.atlas import ROUNDING, Stage, chart
 from pessopt.solvers.bilevel.check import ExactCritic, backward_pass
 from pessopt.solvers.bilevel.regions import Imprecise
 from pessopt.solvers.bilevel.search import Search
 from pessopt.solvers.certify import Claim
+from pessopt.solvers.dwarfing import dwarfed, dwarfing_message
 
 MOST_ROW_SETS = 10**12
 MOST_SUPPORTS = 50_000
@@ -36,6 +38,13 @@ def require_listable(problem: CriticProblem) -> None:
     require(not excess, f"the exact critic takes at most {excess}; use --coupling anchored")
 
 
+def _require_precision(problem: CriticProblem, point: CriticPoint) -> None:
+    """Patterns whose costs differ only by rounding would all count as tied."""
+    for h, w_next in enumerate([*point.weights[1:], None]):
+        if dwarfed(problem.regression(h, w_next), Fit(point.centres[h]), ROUNDING):
+            raise Imprecise(dwarfing_message(h))
+
+
 def search(
     exact: ExactCritic, stages: list[Stage], clock: Clock, chains: int | None = None
 ) -> Claim[CriticPoint]:
@@ -43,6 +52,8 @@ def search(
     claim, tree = Claim[CriticPoint]("search"), None
     try:
         claim = replace(claim, point=backward_pass(exact.critic))
+        if claim.point is not None:
+            _require_precision(exact.critic, claim.point)
         with progress("exact critic: listing patterns", 1.0) as task:
             for share in chart(exact.critic, stages):
                 task.update(share)

@@ -19,6 +19,7 @@ from pessopt.solvers.bilevel.patterns import (
     TOO_MANY,
     list_patterns,
 )
+from pessopt.solvers.dwarfing import dwarfing_message
 from pessopt.solvers.options import Options
 from pessopt.solvers.regression import solve_regression
 
@@ -106,10 +107,7 @@ class Lister:
             self._allocate(min(8 * count, MOST_PATTERNS + 1))
             count = list_patterns(*data, self._keys, self._centres, self._costs)
         if count == IMPRECISE:
-            raise Imprecise(
-                f"at step {self._h + 1} the kept targets dwarf the ℓ1 radius, which rules out a "
-                "proof; raise --l1 or --corruption"
-            )
+            raise Imprecise(dwarfing_message(self._h))
         require(
             count != SINGULAR,
             f"at step {self._h + 1} some features are collinear on the kept episodes, so the "
