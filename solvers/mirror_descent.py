@@ -20,6 +20,7 @@ from pessopt.progress import progress
 from pessopt.solvers import mirror_descent_kernels as kernels
 from pessopt.solvers.certify import Claim
 from pessopt.solvers.options import Options
+from pessopt.solvers.thresholding import largest
 
 _MARGIN = 2  # clipping only K would leave poison as heavy as the most extreme honest row
 _STEPS = 20  # mirror steps between two looks at every column
@@ -51,11 +52,6 @@ def solve(problem: RegressionProblem, options: Options, start: Fit | None = None
     except KeyboardInterrupt:
         interrupted = True
     return Claim(options.oracle, best, interrupted=interrupted)
-
-
-def _largest(values: Array, count: int) -> Index:
-    """By position, not by value, so that ties cannot exceed the count."""
-    return np.argsort(-np.abs(values), kind="stable")[:count]
 
 
 def _eliminate(w: Array, curvature: Array, count: int) -> tuple[Array, Mask]:
@@ -137,9 +133,9 @@ class _Descent:
         g, _ = kernels.gradient(self.columns, self.y, w, self.ridges, self.k, self.intercept)
         pull = g * (w == 0)
         count = 2 * self.problem.sparsity + _ENTRANTS
-        entrants = _largest(pull, count)
+        entrants = largest(pull, count)
         if self.costs @ np.abs(w) >= 0.999 * self.radius:  # in a full ball, pull per cost decides
-            entrants = _largest(pull / self.costs, count)
+            entrants = largest(pull / self.costs, count)
         return np.union1d(np.flatnonzero(w), entrants)
 
     def _round(self, w: Array, dual: Array, centre: Array, on: Index) -> tuple[Array, Array]:
@@ -166,7 +162,7 @@ class _Descent:
             return dense
         w = np.zeros_like(dense)
         size = min(2 * count, int(np.count_nonzero(dense)))
-        on = _largest(dense, size if size <= _MAX_WHITENED else min(count, size))
+        on = largest(dense, size if size <= _MAX_WHITENED else min(count, size))
         w[on] = dense[on]
         if size > _MAX_WHITENED:
             return w

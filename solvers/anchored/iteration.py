@@ -16,8 +16,10 @@ from pessopt.solvers.anchored.refit import Refit, solve_supports, without_dust
 from pessopt.solvers.certify import Claim
 from pessopt.solvers.options import Options
 from pessopt.solvers.regression import solve_regression
+from pessopt.solvers.thresholding import largest
 
 _PASSES = 4
+_HEADROOM = 1.01  # an earlier centre moves a little with the later radii
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,8 @@ def solve(problem: CriticProblem, options: Options) -> Claim[CriticPoint]:
             found = _backward(problem, options, clock, last, rates)
             if isinstance(found, _Shortfall):
                 if best is None:
-                    return _without_point(problem, options, found)
+                    enough = _common_radius(problem, options, clock, last, rates, found)
+                    return _without_point(problem, options, found, enough)
                 break
             point = found.point
             gain = math.inf if best is None else problem.objective(best) - found.value
@@ -56,7 +59,12 @@ def solve(problem: CriticProblem, options: Options) -> Claim[CriticPoint]:
 
 
 def _oracle(regression: RegressionProblem, options: Options) -> Fit:
-    """Always from a cold start and to the end, so that the centre depends on the targets alone."""
+    """Always from a cold start and to the end, so that the centre depends on the targets alone.
+
+    Given a ball, SRLE3 is the published one, whose centre is dense.
+    """
+    if options.oracle == "srle3" and regression.l1 < math.inf:
+        regression = replace(regression, sparsity=regression.X.shape[1])
     result = solve_regression(regression, replace(options, time_limit=None))
     if result.interrupted:
         raise KeyboardInterrupt
@@ -78,7 +86,7 @@ def _backward(
             replace(problem, steps=(replace(problem.steps[h], Psi=None),), start=rates[h]),
             (Anchor(support, regression.trimmed(fit), fit.weights[support], no_slope, fit),),
         )
-        start = solve_supports(alone, [_largest(fit, problem.sparsity)])
+        start = solve_supports(alone, [support[largest(fit.weights[support], problem.sparsity)]])
         if start is None:
             nearest, proved = _nearest(problem, h, fit.weights, within(options, clock))
             start = solve_supports(alone, [nearest.support])
@@ -101,18 +109,13 @@ def _backward(
     )
 
 
-def _largest(fit: Fit, count: int) -> Index:
-    support = fit.support
-    return support[np.argsort(-np.abs(fit.weights[support]), kind="stable")[:count]]
-
-
 def _linearised(problem: CriticProblem, point: CriticPoint) -> AnchoredCritic:
     """Least squares on each centre's largest weights stands in for the oracle's response."""
     anchors = []
     for h, w_next in enumerate([*point.weights[1:], None]):
         weights = np.zeros(problem.shape[1])
-        largest = _largest(Fit(point.centres[h]), problem.sparsity)
-        weights[largest] = point.centres[h, largest]
+        leading = largest(point.centres[h], problem.sparsity)
+        weights[leading] = point.centres[h, leading]
         anchors.append(anchor(problem, h, Fit(weights), point.trimmed[h], w_next))
     return AnchoredCritic(problem, tuple(anchors))
 
@@ -158,8 +161,33 @@ def _nearest(problem: CriticProblem, h: int, centre: Array, options: Options) ->
     return result.point, result.status == "optimal" and out_of_reach
 
 
+def _rounded_up(radius: float) -> float:
+    return float(f"{radius * (1 + 1e-5):.6g}")
+
+
+def _common_radius(
+    problem: CriticProblem,
+    options: Options,
+    clock: Clock,
+    last: Fit,
+    rates: list[Array],
+    short: _Shortfall,
+) -> float | None:
+    """A radius with which a whole pass succeeds, since the earlier steps may need more."""
+    radius = _rounded_up(short.radius)
+    for _ in range(2 * problem.horizon):
+        if clock.expired:
+            break
+        steps = tuple(replace(step, alpha=radius) for step in problem.steps)
+        found = _backward(replace(problem, steps=steps), options, clock, last, rates)
+        if isinstance(found, Refit):
+            return radius
+        radius = _rounded_up(_HEADROOM * max(radius, found.radius))
+    return None
+
+
 def _without_point(
-    problem: CriticProblem, options: Options, short: _Shortfall
+    problem: CriticProblem, options: Options, short: _Shortfall, enough: float | None
 ) -> Claim[CriticPoint]:
     # An earlier centre moves with the later weights, so only the last step's shortfall is a proof.
     proved = short.proved and short.step == problem.horizon - 1
@@ -167,7 +195,8 @@ def _without_point(
         f"at step {short.step + 1}, {'there are no' if proved else 'found no'} weights with "
         f"{problem.sparsity} nonzeros in the ℓ1 ball within α = "
         f"{problem.steps[short.step].alpha:.6g} of the centre; the smallest radius "
-        f"{'that would do' if proved else 'found to do'} there is --alpha "
-        f"{short.radius * (1 + 1e-5):.6g}"
+        f"{'that would do' if proved else 'found to do'} there is "
+        f"{_rounded_up(short.radius):.6g}"
     )
+    message += "; raise --alpha" if enough is None else f"; --alpha {enough:.6g} does at every step"
     return Claim(options.oracle, infeasible=proved, message=message)

@@ -5,13 +5,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+import pessopt
 from pessopt.errors import InputError
 from pessopt.logs.log import Log
 from pessopt.logs.steps import CriticSettings, Regressions, uniform
 from pessopt.problems.matrix import AveragedMatrix, DenseMatrix, Matrix
 from pessopt.problems.regression import Fit
 from pessopt.solvers.anchored import freeze as freezing
-from pessopt.solvers.anchored import iteration
 from pessopt.solvers.anchored.freeze import freeze, plain_point
 from pessopt.solvers.anchored.refit import refit, solve_supports
 from pessopt.solvers.critic import solve_anchored, solve_critic
@@ -211,15 +211,57 @@ def test_the_iteration_returns_the_oracle_s_own_centres(oracle):
     assert solution.result.objective < solve_critic(timid, options).result.objective - 0.1
 
 
-def test_a_dense_centre_out_of_reach_names_the_step_and_the_radius(monkeypatch):
-    centre = Fit(np.array([0.5, 0.3, -0.3, 0.2, 0.1]))
-    monkeypatch.setattr(iteration, "_oracle", lambda regression, options: centre)
+def test_a_dense_centre_out_of_reach_names_the_step_and_the_radius():
+    log = random_log(0, n=60, horizon=3)
 
     def solve(alpha):
-        return solve_critic(random_critic(0, alpha=(1.0, alpha)), Options(oracle="srle3")).result
+        flags = {"sparsity": 1, "corruption": 0.05, "ridge": 0.01, "l1": 1.0}
+        return pessopt.critic(log, oracle="srle3", alpha=alpha, **flags)
 
-    result = solve(0.01)
-    assert result.status == "infeasible"
-    assert "step 2" in result.message
-    radius = float(re.search(r"--alpha (\S+)", result.message)[1])
-    assert (solve(radius).status, solve(0.999 * radius).status) == ("feasible", "infeasible")
+    refused = solve(1e-5)
+    assert refused.status == "infeasible"
+    assert "step 3" in refused.message
+    least, enough = map(float, re.search(r"is (\S+); --alpha (\S+)", refused.message).groups())
+    assert solve([9.0, 9.0, 0.999 * least]).status == "infeasible"
+    assert solve([9.0, 9.0, least]).status == "feasible"
+    found = solve(enough)
+    assert found.status == "feasible"
+    assert np.count_nonzero(found.stages[-1].centre) > 1
+
+
+@pytest.mark.parametrize("horizon", [1, 2])
+@pytest.mark.parametrize("coupling", [None, "anchored", "exact"])
+@pytest.mark.parametrize("outlier", [1e9, 1e12])
+def test_a_kept_outlier_that_dwarfs_the_ball_gets_its_centre_but_no_proof(
+    outlier, coupling, horizon
+):
+    def solve(size):
+        log = random_log(0, n=10, horizon=horizon)
+        rewards = log.rewards.copy()
+        rewards[:2] = [[2 * size], [size]]  # only one can be trimmed
+        problem = critic_of(Log(log.features, log.actions, rewards), 2, 0.1, l1=1.0)
+        return solve_critic(problem, SEARCH, coupling if size == outlier else "anchored").result
+
+    mild, gross = solve(500.0), solve(outlier)
+    assert (mild.status, gross.status, gross.bound) == ("optimal", "feasible", None)
+    assert "dwarf" in gross.message
+    # The constant is the outlier's largest feature, so it takes the whole ball.
+    assert gross.point.centres[:, 0] == pytest.approx(np.arange(horizon, 0, -1), abs=1e-6)
+
+
+@pytest.mark.parametrize("solver", ["auto", "heuristic", "scip"])
+def test_an_expired_clock_leaves_the_heuristic_s_patterns(solver):
+    for seed in range(6):
+        problem = random_critic(seed, n=40, d=12, horizon=3, sparsity=3)
+        late, full = freeze(problem, Options(solver, time_limit=0)), freeze(problem, HEURISTIC)
+        for a, b in zip(late.regressions, full.regressions, strict=True):
+            assert a.objective == pytest.approx(b.objective)
+
+
+def test_rounding_does_not_tie_the_vertices_of_a_dwarfed_ball():
+    log = random_log(16, n=10, d=4, horizon=1)
+    rewards = log.rewards.copy()
+    rewards[:2] = 1e12
+    result = solve_critic(critic_of(Log(log.features, log.actions, rewards), 1, 0.1, l1=1.0)).result
+    assert result.status == "feasible"
+    assert result.point.centres[0] == pytest.approx([1, 0, 0, 0], abs=1e-6)
