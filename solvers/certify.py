@@ -48,6 +48,12 @@ def certify(
             bound, message = None, f"{claim.solver}'s bound exceeds a checked point; dropped it"
         status = "optimal" if bound is not None and objective - bound <= tolerance else "feasible"
         bound = None if bound is None else min(bound, objective)
+        if status == "feasible" and bound is not None and not message:
+            cause = "was stopped by Ctrl-C" if claim.interrupted else "ended"
+            message = (
+                f"best point found: {claim.solver} {cause} with a gap of {objective - bound:.2g}"
+                + ("" if claim.interrupted else "; another --solver may close it")
+            )
     elif points:
         status = "unknown"
         message = f"{claim.solver}'s point failed the check: {problem.violation(points[0])}"

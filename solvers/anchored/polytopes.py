@@ -50,14 +50,14 @@ class Polytopes:
         """A count that grows with the time taken, and is the same on every run."""
         return float(self._chain.facts[WORK])
 
-    def bound(self, supports: Index, cutoff: float) -> float:
+    def bound(self, supports: Index, cutoff: float, stiffness: float = _STIFFNESS) -> float:
         """A bound on the value, given the supports of the first steps."""
         chain, last = self._chain, len(supports) - 1
         self._pause()
         chain.supports[: last + 1] = supports
         chain.facts[WORK] += _CALL
         bound = bound_chain(
-            self.geometry, self._cuts, chain, 0, last, self.start, cutoff, 0.0, _STIFFNESS
+            self.geometry, self._cuts, chain, 0, last, self.start, cutoff, 0.0, stiffness
         )
         if bound == -math.inf:
             raise OutOfReach(collinear(last))

@@ -22,6 +22,7 @@ from pessopt.solvers.anchored.refit import refit
 
 _MAX_OPEN_NODES = 2_000_000
 _FIRST_CHILDREN = 16
+_SOFTER = (1.0, 1e-2)
 _GOOD_ROUND = 0.1  # a round of cuts that closes this share of a node's gap earns another
 
 
@@ -159,4 +160,9 @@ class Search:
                 point = self._anchored.point(weights)
                 if not self.offer(point) and (repaired := refit(self._anchored, point)):
                     self.offer(repaired)
+            # Supports far from feasible can stall the cone program. Softer radii still exclude them.
+            for stiffness in _SOFTER:
+                if not self._settled(self._leaves[key]):
+                    softer = self.polytopes.bound(supports, self.value, stiffness)
+                    self._leaves[key] = max(self._leaves[key], softer)
         return self._leaves[key]

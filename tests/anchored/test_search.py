@@ -220,3 +220,15 @@ def test_the_presolve_keeps_the_optimum_and_its_wider_boxes_keep_every_point(see
         supports[rng.integers(3)] = rng.permutation(6)[:2]
         points += [solve_anchored(turned, SEARCH), solve_supports(turned, supports)]
     assert all(inside(other.point, found.feasible) for other in points if other is not None)
+
+
+@pytest.mark.parametrize("seed", [3, 4, 8])
+def test_supports_far_from_feasible_do_not_leave_a_gap(seed):
+    log = random_log(seed, n=10, d=3)
+    log.features[..., 2] = log.features[..., 1]
+    copied = log.features[np.arange(10)[:, None], np.arange(2), log.actions, 1]
+    log = Log(log.features, log.actions, log.rewards + 2 * copied)
+    anchored = frozen(critic_of(log, 1, 0.0, ridge=1e-6, alpha=1e-3, l1=0.3))
+    result = solve_anchored(anchored, SEARCH)
+    assert result.status == "optimal"
+    assert result.objective == pytest.approx(enumerate_critic(anchored), abs=1e-6)

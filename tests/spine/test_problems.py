@@ -49,6 +49,7 @@ def test_certify_trusts_no_claim(weights, bound, status, reported):
     problem = RegressionProblem(DenseMatrix(np.eye(2)), np.array([1.0, 2.0]), sparsity=1)
     result = certify(problem, Claim("test", Fit(np.array(weights, float)), bound), Clock())
     assert (result.status, result.bound) == (status, reported)
+    assert ("gap of 0.1" in result.message) == (bound == 0.4)
 
 
 def test_a_failed_write_keeps_the_old_file(tmp_path):
