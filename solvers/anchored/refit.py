@@ -9,6 +9,7 @@ from scipy import sparse
 
 from pessopt.arrays import Array, Index, Mask
 from pessopt.problems.critic import AnchoredCritic, CriticPoint
+from pessopt.solvers.clarabel_solver import clarabel_solver
 
 _MARGINS = (2e-9, 1e-7, 1e-5)  # shares of each radius given up, in turn, to absorb solver error
 _DUST = 1e-6  # of the ℓ1 radius: interior-point methods stop short of a vertex
@@ -142,12 +143,9 @@ class _Program:
     def solve(self, cost: Array) -> tuple[Array, Array] | None:
         i, j, values = map(np.concatenate, zip(*self._entries, strict=True))
         A = sparse.csc_array((values, (i, j)), shape=(self.height, len(cost)))
-        settings = clarabel.DefaultSettings()
-        settings.verbose, settings.max_threads = False, 1
-        settings.tol_feas = settings.tol_gap_abs = settings.tol_gap_rel = 1e-10
         no_curvature = sparse.csc_array((len(cost), len(cost)))
         b = np.concatenate(self._b)
-        solution = clarabel.DefaultSolver(no_curvature, cost, A, b, self.cones, settings).solve()
+        solution = clarabel_solver(no_curvature, cost, A, b, self.cones, tolerance=1e-10).solve()
         x, z = np.array(solution.x), np.array(solution.z)
         if "Infeasible" in str(solution.status) or not np.isfinite(x).all():
             return None

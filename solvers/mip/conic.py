@@ -9,11 +9,11 @@ import numpy as np
 from scipy import sparse
 
 from pessopt.arrays import Array, Mask
+from pessopt.solvers.clarabel_solver import LOOSE_TOLERANCE, clarabel_solver
 from pessopt.solvers.mip.cones import Cones, cones_of, require_convex
 from pessopt.solvers.mip.program import Program
 from pessopt.solvers.mip.run import Answer, Ending, Run
 
-LOOSE_TOLERANCE = 1e-7
 TOLERANCES = 1e-10, 1e-8, LOOSE_TOLERANCE
 _ENDINGS: dict[str, Ending] = {
     "Solved": "optimal",
@@ -151,13 +151,8 @@ def _propagate(program: Program, lower: Array, upper: Array) -> tuple[Array, Arr
 
 def _clarabel(run: Run | None, *data: Any) -> tuple[Ending, Any]:
     """Ask for less precision whenever rounding derails the last iterations."""
-    settings = clarabel.DefaultSettings()
-    settings.verbose, settings.max_threads = False, 1
-    settings.reduced_tol_gap_abs = settings.reduced_tol_gap_rel = LOOSE_TOLERANCE
-    settings.reduced_tol_feas = LOOSE_TOLERANCE
     for tolerance in TOLERANCES:
-        settings.tol_gap_abs = settings.tol_gap_rel = settings.tol_feas = tolerance
-        solver = clarabel.DefaultSolver(*data, settings)
+        solver = clarabel_solver(*data, tolerance=tolerance)
         if run is not None:
             solver.set_termination_callback(lambda _: run.over)
         solution = solver.solve()
