@@ -148,8 +148,9 @@ class Heuristic:
         trials, kept = [], np.empty(n)
         for j in likely[:count]:
             x = columns.data[np.searchsorted(columns.columns, j)]
+            direction = x / (np.linalg.norm(x) or 1.0)
             for sign in (-1, 1):
-                fitted = sign * np.sqrt(energy.sum() / (4 * x @ x + 1e-300)) * x
+                fitted = sign * np.sqrt(energy.sum()) / 2 * direction
                 keep_smallest(columns.data[-1] - fitted, n - int(problem.trim), kept)
                 trials.append(columns.descend(kept, None, 4))
         for trial in sorted(trials, key=lambda point: point.cost)[:_FINALISTS]:

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from pessopt.problems.matrix import ProductMatrix
+from pessopt.problems.matrix import DenseMatrix, ProductMatrix
 from pessopt.problems.regression import Fit, RegressionProblem
 from pessopt.solvers.options import Options
 from pessopt.solvers.regression import solve_regression
@@ -69,3 +69,12 @@ def test_refit_is_exact_on_its_support(seed, kind):
     assert problem.violation(fit) is None
     optimum = problem.objective(enumerate_regression(problem))
     assert problem.objective(fit) == pytest.approx(optimum, rel=1e-6, abs=1e-12)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_column_of_zeros_overflows_nothing():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(20, 3)) * [1, 1, 0]
+    y = 1e6 * (X[:, 0] + rng.normal(size=20))
+    fit = solve_regression(RegressionProblem(DenseMatrix(X), y, 2, 2), HEURISTIC).point
+    assert fit.support.tolist() == [0, 1]
