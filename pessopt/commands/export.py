@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
     from pessopt.solvers.export.names import Legend
 
-_LEAST_OPTIMUM = 1e-6
+_LEAST_OPTIMUM = 1e-3  # SCIP can stop a few 1e-9 short, which is over 1e-6 of anything smaller
 
 
 @dataclass(frozen=True)
@@ -155,7 +155,7 @@ def export_regress(
     title, optimum = "SRLE2", "the objective of `pessopt regress`"
     if method == "srle2" and subject.model.unit < _LEAST_OPTIMUM:
         logger.warning(
-            "the optimum is below %g, where solvers' absolute tolerances stop them early; "
+            "the optimum is below %g, where solvers' absolute tolerances may stop them early; "
             "scale the target up, or check their answer with `pessopt verify`",
             _LEAST_OPTIMUM,
         )

@@ -205,3 +205,15 @@ def test_bad_flags_exit_2_and_write_nothing(tmp_path, monkeypatch, capsys, flags
     assert run(f"export regress t.csv --target y --sparsity 2 {flags}".split()) == 2
     assert remedy in capsys.readouterr().err
     assert [file.name for file in tmp_path.iterdir()] == ["t.csv"]
+
+
+@pytest.mark.parametrize(("noise", "warned"), [(3e-3, True), (1.0, False)])
+def test_export_warns_of_an_optimum_near_solvers_tolerances(tmp_path, caplog, noise, warned):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=20)
+    pd.DataFrame({"x": x, "y": x + noise * rng.normal(size=20)}).to_csv(
+        tmp_path / "t.csv", index=False
+    )
+    flags = ["--target", "y", "--sparsity", "1", "--out", str(tmp_path / "m.nl")]
+    assert run(["export", "regress", str(tmp_path / "t.csv"), *flags]) == 0
+    assert ("absolute tolerances" in caplog.text) == warned
