@@ -160,7 +160,7 @@ class Search:
                 point = self._anchored.point(weights)
                 if not self.offer(point) and (repaired := refit(self._anchored, point)):
                     self.offer(repaired)
-            # Supports far from feasible can stall the cone program. Softer radii still exclude them.
+            # Supports far from feasible can stall the cone program. Softer radii avoid that.
             for stiffness in _SOFTER:
                 if not self._settled(self._leaves[key]):
                     softer = self.polytopes.bound(supports, self.value, stiffness)
