@@ -88,6 +88,9 @@ def importance_weights(
         # Rows that were cut off hand their weight to the others.
         mass = mass * stage.known * (mass.sum() / max(mass @ stage.known, 1e-300))
         incoming = mass * stage.taken(ratio * share)
+        # Their total is known. Left to chance, it would drift towards 0 over a long horizon.
+        due = (mass * honest) @ (stage.model.pi * share).sum(axis=1)
+        incoming *= np.clip(due / max(incoming @ honest, 1e-300), 0.5, 2)
         weights.append(incoming)
     return np.column_stack(weights), masses, shares
 
@@ -110,8 +113,10 @@ def _state_weights(incoming: Array, stage: Stage, state: Index, rows: Mask) -> A
     shared = (np.bincount(state, raw) / sizes)[state]
     variance = np.mean((shared - smooth) ** 2) / raw.mean() ** 2
     affordable = math.sqrt(_WEIGHT_VARIANCE / max(variance, _WEIGHT_VARIANCE))
-    trust = np.maximum(_reliability(raw - smooth, state, sizes)[state], affordable)
-    mixed = smooth + trust * (shared - smooth)
+    reliability = _reliability(raw - smooth, state, sizes)[state]
+    mixed = smooth + np.maximum(reliability, affordable) * (shared - smooth)
+    if affordable < 1 and not reliability.any():
+        mixed = np.minimum(mixed, len(incoming) ** 0.25 * raw.mean())  # leaves room under the cap
     weights: Array = np.minimum(incoming, mixed.max())  # a suspect keeps its own weight
     weights[rows] = mixed * (raw.sum() / mixed.sum())
     return weights

@@ -169,7 +169,9 @@ class Log:
             used, index = np.unique(self.features.index[:, h], return_inverse=True)
             table = self.features.table
             frame = cache(lambda: table.take(used).frame())
-            return TableStates(self.features.values[used], self.n_actions, index, frame)
+            return TableStates(
+                np.asfortranarray(self.features.values[used]), self.n_actions, index, frame
+            )
         return ArrayStates(self.features[:, h])
 
     def with_horizon(self, horizon: int) -> "Log":

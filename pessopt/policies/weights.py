@@ -10,6 +10,7 @@ from pessopt.errors import require
 
 
 def softmax(scores: Array) -> Array:
+    scores = np.asfortranarray(scores)  # NumPy is slow to reduce along short rows
     odds = np.exp(scores - scores.max(axis=1, keepdims=True))
     probabilities: Array = odds / odds.sum(axis=1, keepdims=True)
     return probabilities

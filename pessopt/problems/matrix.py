@@ -109,8 +109,8 @@ class ProductMatrix(Matrix):
         return np.arange(len(self.factors)) if self.index is None else self.index
 
     @cached_property
-    def _factors_by_block(self) -> Array:
-        return np.ascontiguousarray(self.factors.T)
+    def _transposed(self) -> tuple[Array, Array]:
+        return np.ascontiguousarray(self.states.T), np.ascontiguousarray(self.factors.T)
 
     @cached_property
     def _gather(self) -> Any:
@@ -124,8 +124,10 @@ class ProductMatrix(Matrix):
 
     def columns(self, index: Index) -> Array:
         block, column = np.divmod(index, self.states.shape[1])
-        products: Array = self.states.T[column].take(self._rows, axis=1)
-        products *= self._factors_by_block[block]
+        states, factors = self._transposed
+        products = np.empty((len(index), len(self.factors)))
+        for out, k, j in zip(products, block, column, strict=True):
+            np.multiply(states[j].take(self._rows), factors[k], out=out)
         return products.T
 
     def correlate(self, v: Array) -> Array:

@@ -230,3 +230,9 @@ def test_ctrl_c_keeps_the_iterates_and_says_so(calls, judged, monkeypatch):
     assert chance(result, "right")[1] > 0.6
     assert "stopped early" in result.warnings[-1]
     assert (result.estimate is not None) == judged
+
+
+def test_a_long_horizon_does_not_hide_a_plain_improvement():
+    result = learn(tidy(episodes=150, horizon=60), corruption=0, sparsity=3, iterations=3)
+    assert chance(result, "right", step=30) == pytest.approx([0, 1], abs=1e-3)
+    assert 0.5 * 60 < result.pessimistic_value <= 0.7 * 60
