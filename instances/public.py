@@ -21,7 +21,7 @@ def from_gymnasium(name: str, horizon: int, **options: Any) -> MDP:
     try:
         import gymnasium
     except ImportError as error:
-        raise InputError("Gymnasium is missing; run pip install 'pessopt[gym]'") from error
+        raise InputError("Gymnasium is missing; run pip install gymnasium") from error
     try:
         env: Any = gymnasium.make(name, **options).unwrapped
     except (gymnasium.error.Error, ImportError) as error:

@@ -222,7 +222,7 @@ def _cluster(scheduler: str | None) -> Iterator[None]:
 
         client = Client(scheduler)
     except ImportError as error:
-        raise InputError("Dask is missing; run pip install 'pessopt[dask]'") from error
+        raise InputError("Dask is missing; run pip install 'dask[distributed]'") from error
     except (OSError, ValueError) as error:
         raise InputError(f"--scheduler {scheduler}: {error}; give a Dask address") from error
     with client, parallel_config(backend="dask"):

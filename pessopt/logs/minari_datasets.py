@@ -30,7 +30,9 @@ def _open(source: Any) -> Any:
             return minari.load_dataset(str(source).removeprefix(_PREFIX), download=False)
         return minari.MinariDataset(Path(source, "data"))
     except ImportError as error:
-        raise InputError("Minari datasets need an extra: pip install 'pessopt[minari]'") from error
+        raise InputError(
+            "Minari datasets need an extra: pip install 'minari[create,hdf5]'"
+        ) from error
     except (OSError, ValueError) as error:
         raise InputError(f"cannot read {source}: {error}; see `minari list local`") from error
 
