@@ -57,7 +57,7 @@ def _reference(folder: Path):
 
 
 def suite(quick: bool, seed: int) -> Iterator[Comparison]:
-    limit = 5.0 if quick else 60.0
+    limit = 5.0 if quick else 20.0
     folder = os.environ.get("PESSOPT_CASES")
     for name, problem in _reference(Path(folder)) if folder else _generated(quick, seed):
         solve = solve_regression if isinstance(problem, RegressionProblem) else solve_anchored

@@ -39,6 +39,7 @@ AGAINST_SOLVERS = (
     Case(30, 10, 2, 13),
     Case(40, 15, 3, 18),
 )
+WEAK_SPOT = Case(25, 40, 7, 3, noise=0.4, ridge=1.0)  # a large ridge, with d > N
 BEST_SUBSET = (Case(500, 1000, 5, 0), Case(500, 1000, 5, 0, noise=0.4))
 REACH = Case(150, 200, 5, 15)
 HBK_TRIMMED_SQUARES = 2.9473024
@@ -48,7 +49,9 @@ def _ours(problem, limit=None):
     return measure(lambda: solve_regression(problem, Options("search", time_limit=limit)))
 
 
-def _against_solvers(case: Case, seed: int, limit: float) -> Iterator[Comparison]:
+def _against_solvers(
+    case: Case, seed: int, limit: float, work="SRLE2, proved"
+) -> Iterator[Comparison]:
     problem, _ = case.draw(seed)
     ours = _ours(problem, limit)
     optimum = ours.answer.objective
@@ -61,7 +64,7 @@ def _against_solvers(case: Case, seed: int, limit: float) -> Iterator[Comparison
         below = outcome.objective is not None and outcome.objective < optimum * (1 - 1e-3)
         above = outcome.bound is not None and outcome.bound > optimum * (1 + 1e-3)
         yield versus(
-            "SRLE2, proved",
+            work,
             str(case),
             ours,
             peer,
@@ -136,6 +139,8 @@ def suite(quick: bool, seed: int) -> Iterator[Comparison]:
         _ours(case.draw(seed)[0])  # loads the kernels
     for case in AGAINST_SOLVERS[:2] if quick else AGAINST_SOLVERS:
         yield from _against_solvers(case, seed, limit)
+    if not quick:
+        yield from _against_solvers(WEAK_SPOT, seed, limit, "SRLE2, our weak spot")
     for case in (BEST_SUBSET[:1] if quick else BEST_SUBSET) if find_spec("el0ps") else ():
         yield _against_el0ps(case, seed, limit)
     yield _command(AGAINST_SOLVERS[1], seed)
