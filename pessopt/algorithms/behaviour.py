@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 from scipy.optimize import minimize
+from threadpoolctl import threadpool_limits
 
 from pessopt.arrays import Array, Index, Mask
 from pessopt.logs.log import TableFeatures
@@ -114,7 +115,8 @@ def clone_behaviour(data: Regressions, hidden: int = 0) -> LogLinearPolicy:
     """
     log = data.log
     if isinstance(log.features, TableFeatures):
-        habits = _table_habits(data, log.features)
+        with threadpool_limits(1):  # NumPy's and SciPy's thread pools would fight at every step
+            habits = _table_habits(data, log.features)
     else:
         habits = Habits(_array_weights(data, log.features))
     counts = np.zeros((log.horizon, log.n_actions))
