@@ -119,9 +119,7 @@ def clone_behaviour(data: Regressions, hidden: int = 0) -> LogLinearPolicy:
             habits = _table_habits(data, log.features)
     else:
         habits = Habits(_array_weights(data, log.features))
-    counts = np.zeros((log.horizon, log.n_actions))
-    episode, step = np.nonzero(log.alive & data.kept[:, None])
-    np.add.at(counts, (step, log.actions[episode, step]), 1)
+    counts = log.action_counts(log.alive & data.kept[:, None])
     allowed = (counts > 0) | ~counts.any(axis=1, keepdims=True)
     thin = (counts <= hidden) & (counts.max(axis=1, keepdims=True) > 2 * hidden) & allowed
     blank = LogLinearPolicy.uniform(log.encoder, log.horizon)

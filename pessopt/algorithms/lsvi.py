@@ -107,8 +107,6 @@ def iterate_values(
 
 def logged_actions(regressions: Regressions) -> Mask:
     """Every action, at a step that no episode reaches."""
-    taken = np.zeros((regressions.horizon, regressions.log.n_actions), bool)
-    episode, step = np.nonzero(regressions.present)
-    taken[step, regressions.log.actions[episode, step]] = True
+    taken = regressions.log.action_counts(regressions.present) > 0
     allowed: Mask = taken | ~taken.any(axis=1, keepdims=True)
     return allowed

@@ -163,6 +163,13 @@ class Log:
         cut_off = self.truncated & (self.lengths < self.horizon)
         return self._before(self.lengths - (cut_off | self.observed_end))
 
+    def action_counts(self, rows: Mask) -> Index:
+        """(steps, A): how often each action was taken, among these (N, steps) rows."""
+        counts = np.zeros((rows.shape[1], self.n_actions), np.int64)
+        episode, step = np.nonzero(rows)
+        np.add.at(counts, (step, self.actions[episode, step]), 1)
+        return counts
+
     def states(self, h: int) -> States:
         """Every episode's state at step h. Rows that are not observed hold finite filler."""
         if isinstance(self.features, TableFeatures):

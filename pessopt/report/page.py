@@ -145,7 +145,7 @@ def _coverage(study: Study, policy: FeaturePolicy, steps: range) -> list[Markup]
     log = study.log
     rows = log.alive & ~study.screening.suspect[:, None]
     reached = np.maximum(rows.sum(axis=0), 1)[:, None]
-    counts = (np.eye(log.n_actions)[log.actions] * rows[:, :, None]).sum(axis=0)
+    counts = log.action_counts(rows)
     chosen = (on_logged_states(study, policy) * rows[:, :, None]).sum(axis=0) / reached
     cells = [
         (
