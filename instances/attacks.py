@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from pessopt.arrays import Array, Index
-from pessopt.errors import InputError, require, require_choice
+from pessopt.errors import InputError, require_choice
 from pessopt.instances.episodes import Episodes, Seed
 from pessopt.instances.mdp import MDP
-from pessopt.problems.regression import trim_count
+from pessopt.problems.regression import poisoned_count
 
 Generator = np.random.Generator
 Attack = Callable[[Episodes, Generator], None]  # rewrites the `poisoned` rows of a private copy
@@ -34,9 +34,6 @@ def poison(episodes: Episodes, attack: str, corruption: float, seed: Seed = 0) -
 
 def with_victims(episodes: Episodes, corruption: float, rng: Generator) -> Episodes:
     """A copy that is safe to rewrite, with ⌊εN⌋ episodes chosen at random."""
-    require(
-        0 <= corruption < 0.5, f"--corruption is {corruption}; give a share from 0 to below 0.5"
-    )
     n = len(episodes.lengths)
     return replace(
         episodes,
@@ -45,7 +42,7 @@ def with_victims(episodes: Episodes, corruption: float, rng: Generator) -> Episo
         rewards=episodes.rewards.copy(),
         lengths=episodes.lengths.copy(),
         terminated=episodes.terminated.copy(),
-        poisoned=np.sort(rng.choice(n, trim_count(corruption, n), replace=False)),
+        poisoned=np.sort(rng.choice(n, poisoned_count(corruption, n), replace=False)),
     )
 
 

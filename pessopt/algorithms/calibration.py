@@ -11,21 +11,12 @@ from pessopt.algorithms.presets import Preset, paper_preset
 from pessopt.arrays import Index
 from pessopt.errors import require
 from pessopt.logs.steps import CriticSettings, Regressions, Rule
-from pessopt.problems.regression import Fit, RegressionProblem, trim_count
+from pessopt.problems.regression import Fit, RegressionProblem, poisoned_count
 
 PRESETS = ("calibrated", "paper")
 FOLDS = 3
 _SPARSITIES = (1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 20, 26, 32, 40)
 _RIDGE = 0.01  # against the squared norm of the smallest column, or of a single unit entry
-
-
-def poisoned_count(corruption: float, n: int) -> int:
-    require(
-        0 <= corruption < 0.5,
-        f"--corruption is {corruption}; give a share from 0 to below 0.5, "
-        "so that most episodes are honest",
-    )
-    return trim_count(corruption, n)
 
 
 def folds(n: int, seed: int) -> Index:
@@ -105,7 +96,7 @@ def pilot_sparsity(data: Regressions) -> int:
 def cross_validate_sparsity(
     data: Regressions, policy: Rule, settings: CriticSettings, seed: int
 ) -> int:
-    """The sparsity with the least held-out loss, leaving out each fold's share of K episodes."""
+    """The sparsity with the least held-out loss, on episodes that are already screened."""
     targets = backward_pass(data, policy, settings, seed).targets
     fold = folds(len(targets), seed)
     parts = [data.restricted(fold != k) for k in range(FOLDS)]
@@ -116,10 +107,10 @@ def cross_validate_sparsity(
         for k, part in enumerate(parts):
             for h, Z in enumerate(part.Z):
                 y = targets[:, h] * part.kept
-                problem = RegressionProblem(Z, y, sparsity, settings.trim, settings.ridge)
+                problem = RegressionProblem(Z, y, sparsity, 0, settings.ridge)
                 fits[k, h] = quick_fit(problem, seed, fits.get((k, h)))
                 squares += (fold == k) * (targets[:, h] - data.Z[h].times(fits[k, h].weights)) ** 2
-        losses[sparsity] = float(np.sort(squares)[: len(squares) - settings.trim].sum())
+        losses[sparsity] = float(squares.sum())
         best = min(losses, key=losses.__getitem__)
         if sum(tried > best for tried in losses) >= 3 or sparsity >= data.log.n_features:
             break

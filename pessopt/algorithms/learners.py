@@ -79,9 +79,7 @@ class Learner:
     ) -> Iterator[Iterate]:
         """Every iterate, until the time limit. The first always finishes."""
         log = data.log
-        supports = data.horizon * math.comb(
-            log.n_features, min(self.settings.sparsity, log.n_features)
-        )
+        supports = data.horizon * math.comb(log.n_features, self.settings.sparsity)
         if options.solver == "auto" and not options.formulation and supports > _PROVABLE_SUPPORTS:
             options = replace(options, solver="heuristic")
         if self.recipe.algorithm == "lsvi":

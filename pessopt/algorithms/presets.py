@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from pessopt.errors import require, require_choice
 from pessopt.logs.steps import CriticSettings
-from pessopt.problems.regression import trim_count
+from pessopt.problems.regression import poisoned_count
 from pessopt.solvers.options import ORACLES
 
 
@@ -37,9 +37,7 @@ def paper_preset(
     """
     require_choice("--oracle", oracle, ORACLES)
     require(0 < delta < 1, f"--delta is {delta}; give a probability between 0 and 1")
-    require(
-        0 <= corruption < 0.5, f"--corruption is {corruption}; give a share from 0 to below 0.5"
-    )
+    trim = poisoned_count(corruption, episodes)
     require(sparsity >= 1, f"--sparsity is {sparsity}; the paper's settings need 1 or more")
     require(ridge is None or ridge >= 0, f"--ridge is {ridge}; give a number, 0 or more")
     n, s = episodes, min(sparsity, features)
@@ -52,7 +50,7 @@ def paper_preset(
         theorem={"srle1": "5.1", "srle2": "5.3", "srle3": "5.4"}[oracle],
         settings=CriticSettings(
             sparsity=s,
-            trim=trim_count(corruption, n),
+            trim=trim,
             ridge=regulariser if oracle == "srle2" else ridge or 0.0,  # problem (20) has no ridge
             floor=regulariser + corruption,
             alpha=tuple(rate * left for left in steps_left),

@@ -17,6 +17,7 @@ from pessopt.errors import require
 from pessopt.logs.log import Log
 from pessopt.logs.steps import CriticSettings, Regressions, uniform
 from pessopt.policies.log_linear import LogLinearPolicy
+from pessopt.problems.regression import poisoned_count
 from pessopt.progress import progress
 
 
@@ -76,7 +77,7 @@ def _scaled_rewards(log: Log, scale: RewardScale, steps: int) -> Array:
 def study_log(log: Log, recipe: Recipe, seed: int) -> Study:
     """Screen the episodes, then take the reward range, s and the behaviour from those left."""
     sparsity, given = recipe.sparsity, recipe.reward_range
-    trim = calibration.poisoned_count(recipe.corruption, log.n_episodes)
+    trim = poisoned_count(recipe.corruption, log.n_episodes)
     steps = _steps_with_evidence(log, trim)
     possible = np.ones(log.n_episodes, bool)
     if given is not None:

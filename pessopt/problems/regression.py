@@ -20,6 +20,16 @@ def trim_count(corruption: float, n: int) -> int:
     return math.floor(round(corruption * n, 9))
 
 
+def poisoned_count(corruption: float, n: int) -> int:
+    """K for a log."""
+    require(
+        0 <= corruption < 0.5,
+        f"--corruption is {corruption}; give a share from 0 to below 0.5, "
+        "so that most episodes are honest",
+    )
+    return trim_count(corruption, n)
+
+
 def norm_violation(weights: Array, sparsity: int, l1: float) -> str | None:
     if not np.isfinite(weights).all():
         return "a weight is not finite"

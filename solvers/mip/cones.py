@@ -53,16 +53,6 @@ def cones_of(program: Program) -> Cones:
     )
 
 
-def is_convex(program: Program) -> bool:
-    try:
-        require_convex(program.objective)
-        for quadratic in program.quadratics:
-            _cone(quadratic, program)
-    except Nonconvex:
-        return False
-    return True
-
-
 def require_convex(quadratic: Quadratic) -> None:
     if _squares(quadratic.products)[1]:
         raise _refusal(quadratic)
