@@ -10,10 +10,10 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.harness import Comparison, Run, measure, measure_command, versus
-from pessopt.algorithms.average import experiments
 from pessopt.algorithms.average.alpha import CALIBRATED
 from pessopt.algorithms.average.bound import bound_gain
 from pessopt.clock import Clock
+from pessopt.experiments import average as experiments
 from pessopt.instances.average.families import garnet
 from pessopt.problems.average import AverageProblem, Counts, Values, tally
 from pessopt.problems.result import Result

@@ -1,4 +1,4 @@
-"""Redraw the figures of docs/average-reward.md and print its tables.
+"""Redraw the figures of docs/guide/average-reward.md and print its tables.
 
 python -m benchmarks.average_figures
 """
@@ -8,8 +8,8 @@ from pathlib import Path
 import pandas as pd
 from matplotlib.figure import Figure
 
-from pessopt.algorithms.average import experiments
-from pessopt.algorithms.average.baselines import plan
+from pessopt.experiments import average as experiments
+from pessopt.experiments.average_baselines import plan
 from pessopt.instances.average.chain import PolicyChain
 from pessopt.instances.average.families import machine_repair
 from pessopt.report.chain import draw_chain, draw_losses, draw_transient_losses

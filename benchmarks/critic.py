@@ -16,7 +16,7 @@ from pessopt.instances.episodes import sample
 from pessopt.instances.sparse import correlated_mdp, sparse_mdp
 from pessopt.logs.archives import write_archive
 from pessopt.solvers.critic import solve_critic
-from pessopt.solvers.mip.critic import build
+from pessopt.solvers.critic.anchored.mip import build
 from pessopt.solvers.mip.named import installed
 from pessopt.solvers.mip.solve import solve_model
 from pessopt.solvers.options import Options

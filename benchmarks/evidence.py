@@ -16,7 +16,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 import pessopt
-from pessopt.algorithms.sweeping_rates import estimator_errors
+from pessopt.experiments.rates import estimator_errors
 from pessopt.logs.writing import write_table
 from pessopt.report.sweep import plot_regret, summarise
 from pessopt.report.sweep_rates import plot_rates, slopes

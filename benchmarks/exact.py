@@ -10,7 +10,7 @@ from pessopt.instances.attacks import poison
 from pessopt.instances.episodes import sample
 from pessopt.instances.sparse import sparse_mdp
 from pessopt.problems.critic import CriticProblem
-from pessopt.solvers.bilevel.solve import solve_exact
+from pessopt.solvers.critic.exact.solve import solve_exact
 from pessopt.solvers.options import Options
 
 LIMIT = 60.0

@@ -20,10 +20,10 @@ from pessopt.commands.regression_problem import regression_problem
 from pessopt.instances.episodes import sample
 from pessopt.instances.sparse import sparse_mdp
 from pessopt.problems.regression import RegressionProblem
-from pessopt.solvers.anchored.freeze import freeze
 from pessopt.solvers.critic import solve_anchored
+from pessopt.solvers.critic.anchored.freeze import freeze
 from pessopt.solvers.options import Options
-from pessopt.solvers.regression import solve_regression
+from pessopt.solvers.regression.solve import solve_regression
 
 REGRESSIONS = (20, 10, 2, 2), (30, 20, 3, 3), (50, 30, 3, 5), (100, 50, 3, 10)  # N, d, s, K
 CRITICS = (12, 5, 2, 2, 0.25), (40, 8, 2, 3, 0.2), (100, 15, 3, 3, 0.1), (100, 25, 3, 3, 0.25)

@@ -18,9 +18,9 @@ from pessopt.problems.bonus import READINGS, Bonus, BonusProblem
 from pessopt.problems.matrix import DenseMatrix
 from pessopt.problems.regression import RegressionProblem
 from pessopt.solvers.bonus import solve_bonus
+from pessopt.solvers.critic.uniform import solve_uniform_critic
 from pessopt.solvers.options import Options
-from pessopt.solvers.regression import solve_regression
-from pessopt.solvers.uniform_critic import solve_uniform_critic
+from pessopt.solvers.regression.solve import solve_regression
 
 PEER_SECONDS = 20.0
 ERROR_LIMITS = {"srle1": 0.1, "srle3": 0.3}

@@ -19,10 +19,10 @@ from benchmarks.regression_r import has_r, hbk
 from pessopt.problems.matrix import DenseMatrix
 from pessopt.problems.regression import Fit, RegressionProblem
 from pessopt.solvers.mip.named import installed
-from pessopt.solvers.mip.regression import build
 from pessopt.solvers.mip.solve import solve_model
 from pessopt.solvers.options import Options
-from pessopt.solvers.regression import solve_regression
+from pessopt.solvers.regression.mip import build
+from pessopt.solvers.regression.solve import solve_regression
 
 # All are small enough for Gurobi's free licence.
 AGAINST_SOLVERS = (

@@ -10,7 +10,7 @@ from benchmarks.harness import Comparison, measure
 from benchmarks.regression_cases import Case
 from benchmarks.regression_r import fit_in_r, has_r
 from pessopt.solvers.options import Options
-from pessopt.solvers.regression import solve_regression
+from pessopt.solvers.regression.solve import solve_regression
 
 PEERS = {
     "abess": (

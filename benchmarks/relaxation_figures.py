@@ -1,4 +1,4 @@
-"""Redraw the figure of docs/relaxations.md and print its tables.
+"""Redraw the figure of docs/guide/relaxations.md and print its tables.
 
 python -m benchmarks.relaxation_figures
 """
@@ -20,8 +20,8 @@ from pessopt.instances.mdp import MDP
 from pessopt.instances.sparse import correlated_mdp, sparse_mdp
 from pessopt.logs.steps import CriticSettings, Regressions, uniform
 from pessopt.problems.critic import AnchoredCritic
-from pessopt.solvers.anchored.freeze import freeze, plain_point
 from pessopt.solvers.critic import solve_anchored
+from pessopt.solvers.critic.anchored.freeze import freeze, plain_point
 from pessopt.solvers.options import Options
 from pessopt.solvers.relaxations import RELAXATIONS
 from pessopt.solvers.relaxations.continuous import relax_anchored

@@ -21,7 +21,7 @@ _LEVERAGE = 10
 
 def poison(episodes: Episodes, attack: str, corruption: float, seed: Seed = 0) -> Episodes:
     """A poisoned copy, whose `poisoned` lists the episodes that the attack chose."""
-    require_choice("--attack", attack, ("none", *ATTACKS))
+    require_choice("`attack`", attack, ("none", *ATTACKS))
     rng = np.random.default_rng(seed)
     copy = with_victims(episodes, corruption, rng)
     if attack == "none" or not len(copy.poisoned):
@@ -119,7 +119,7 @@ def _thin(log: Episodes, rng: Generator) -> None:
 def _with_forged_states(log: Episodes, attack: str) -> Episodes:
     """Give every victim's step a state of its own, whose features the attack may then rewrite."""
     if not isinstance(log.features, np.ndarray):
-        raise InputError(f"--attack {attack} forges array features; choose another for a table")
+        raise InputError(f"`attack={attack!r}` forges array features; choose another for a table")
     copied = log.states[log.poisoned]
     log.states[log.poisoned] = len(log.features) + np.arange(copied.size).reshape(copied.shape)
     return replace(log, features=np.concatenate([log.features, log.features[copied.ravel()]]))

@@ -97,7 +97,7 @@ class _Laws:
 
 def sample(mdp: MDP, episodes: int, behaviour: Any = 0.0, seed: Seed = 0) -> Episodes:
     """Draw clean episodes. `behaviour` is a policy, or the share of expert actions."""
-    require(episodes >= 1, f"--episodes is {episodes}; give 1 or more")
+    require(episodes >= 1, f"`episodes` is {episodes}; give 1 or more")
     rng = np.random.default_rng(seed)
     policy = mdp.behaviour(behaviour) if isinstance(behaviour, int | float) else behaviour
     choices, moves = _Laws(mdp.tabulate(policy)), _Laws(mdp.transitions)

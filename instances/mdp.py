@@ -35,7 +35,7 @@ class MDP:
     reward_range: tuple[float, float] = (0.0, 1.0)
 
     def __post_init__(self) -> None:
-        require(self.horizon >= 1, f"--horizon is {self.horizon}; give 1 or more")
+        require(self.horizon >= 1, f"`horizon` is {self.horizon}; give 1 or more")
         states = len(self.start)
         require(
             self.transitions.ndim == self.payoffs.ndim == 3
@@ -45,7 +45,7 @@ class MDP:
         )
         require(
             self.horizon * states * self.n_actions <= MAX_POLICY_ENTRIES,
-            f"a policy is over the limit of {MAX_POLICY_ENTRIES:,} entries; lower --horizon",
+            f"a policy is over the limit of {MAX_POLICY_ENTRIES:,} entries; lower `horizon`",
         )
         for name, laws in (("start", self.start), ("transitions", self.transitions)):
             require(
@@ -89,7 +89,7 @@ class MDP:
 
     def behaviour(self, expertise: float) -> Array:
         """At each step, an optimal action with this probability, and otherwise a uniform one."""
-        require(0 <= expertise <= 1, f"--expertise is {expertise}; give a share from 0 to 1")
+        require(0 <= expertise <= 1, f"`expertise` is {expertise}; give a share from 0 to 1")
         expert = np.eye(self.n_actions)[self.optimal_q.argmax(axis=2)]
         mixed: Array = expertise * expert + (1 - expertise) * self.uniform()
         return mixed

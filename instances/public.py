@@ -25,7 +25,7 @@ def from_gymnasium(name: str, horizon: int, **options: Any) -> MDP:
     try:
         env: Any = gymnasium.make(name, **options).unwrapped
     except (gymnasium.error.Error, ImportError) as error:
-        raise InputError(f"--instance {name}: {' '.join(str(error).split())}") from error
+        raise InputError(f"`instance={name!r}`: {' '.join(str(error).split())}") from error
     require(hasattr(env, "P"), f"{name} does not publish its dynamics; choose a toy-text one")
     n_states = len(env.P)
     transitions = np.zeros((n_states, len(env.P[0]), n_states))

@@ -127,13 +127,13 @@ GENERATORS = {
 def _checked_generator(
     features: int, sparsity: int, actions: int, states: int, seed: Seed
 ) -> np.random.Generator:
-    require(sparsity >= 2, f"--sparsity is {sparsity}; give 2 or more, as it counts the constant")
-    require(features >= sparsity, f"--features is {features}; give at least --sparsity, {sparsity}")
-    require(actions >= 2, f"--actions is {actions}; give 2 or more")
-    require(states >= 2, f"--states is {states}; give 2 or more")
+    require(sparsity >= 2, f"`sparsity` is {sparsity}; give 2 or more, as it counts the constant")
+    require(features >= sparsity, f"`features` is {features}; give at least `sparsity`, {sparsity}")
+    require(actions >= 2, f"`actions` is {actions}; give 2 or more")
+    require(states >= 2, f"`states` is {states}; give 2 or more")
     require(
         states * actions * max(states, features) <= MAX_ENTRIES,
-        f"the MDP is over the limit of {MAX_ENTRIES:,} entries; lower --states or --features",
+        f"the MDP is over the limit of {MAX_ENTRIES:,} entries; lower `states` or `features`",
     )
     return np.random.default_rng(seed)
 

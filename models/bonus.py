@@ -18,7 +18,7 @@ def bonus_model(problem: BonusProblem) -> pyo.ConcreteModel:
     d = len(problem.phi)
     require(
         d <= MAX_MODEL_FEATURES,
-        f"{d} features is over this model's limit of {MAX_MODEL_FEATURES}; use --solver search",
+        f"{d} features is over this model's limit of {MAX_MODEL_FEATURES}; use `solver='search'`",
     )
     return _tight(problem) if problem.bonus.reading == "tight" else _as_printed(problem)
 

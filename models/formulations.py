@@ -15,7 +15,7 @@ def require_buildable(coefficients: int) -> None:
     require(
         coefficients <= MAX_COEFFICIENTS,
         f"the model would hold {coefficients:,} coefficients, over the limit of "
-        f"{MAX_COEFFICIENTS:,}; use --solver search or --solver heuristic",
+        f"{MAX_COEFFICIENTS:,}; use `solver='search'` or `solver='heuristic'`",
     )
 
 
@@ -23,5 +23,5 @@ def require_small_hull(variables: int) -> None:
     require(
         variables <= MAX_HULL_VARIABLES,
         f"the hull over supports would need more than the limit of {MAX_HULL_VARIABLES:,} "
-        "variables; use --formulation perspective",
+        "variables; use `formulation='perspective'`",
     )

@@ -29,7 +29,7 @@ def big_m(b: pyo.Block) -> None:
     require(
         _largest_bound(b) <= LARGEST_M,
         f"a big-M here would be over {LARGEST_M:.0e} times its variable's typical size, where "
-        "solvers go wrong; give a smaller --l1, or use --formulation presolved",
+        "solvers go wrong; give a smaller `l1`, or use `formulation='presolved'`",
     )
     b.upper = pyo.Constraint(b.J, rule=lambda b, j: b.x[j] <= b.x[j].ub * b.on[j])
     b.lower = pyo.Constraint(b.J, rule=lambda b, j: b.x[j] >= b.x[j].lb * b.on[j])

@@ -1,14 +1,49 @@
-"""Wall time that stands still while kernels compile."""
+"""When to stop: wall time that stands still while kernels compile, and runs out on Ctrl-C."""
 
 import math
+import signal
+import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 _compile_seconds = 0.0
+_stop = threading.Event()
 
 
 def discount(seconds: float) -> None:
     global _compile_seconds
     _compile_seconds += seconds
+
+
+def interrupted() -> bool:
+    """Whether Ctrl-C was pressed in the `stoppable` block that is running."""
+    return _stop.is_set()
+
+
+def _on_interrupt(*_: object) -> None:
+    if _stop.is_set():
+        raise KeyboardInterrupt
+    _stop.set()
+
+
+@contextmanager
+def stoppable() -> Iterator[None]:
+    """In this block, or decorated function, Ctrl-C makes every clock run out. A second one raises.
+
+    So code that keeps to its time limit needs nothing more to return its best point on Ctrl-C.
+    Blocks nest, and the outermost forgets the key press as it ends.
+    """
+    in_main_thread = threading.current_thread() is threading.main_thread()
+    if not in_main_thread or signal.getsignal(signal.SIGINT) is _on_interrupt:
+        yield
+        return
+    previous = signal.signal(signal.SIGINT, _on_interrupt)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, previous)
+        _stop.clear()
 
 
 class Clock:
@@ -24,8 +59,8 @@ class Clock:
 
     @property
     def remaining(self) -> float:
-        return max(0.0, self.limit - self.elapsed)
+        return 0.0 if interrupted() else max(0.0, self.limit - self.elapsed)
 
     @property
     def expired(self) -> bool:
-        return self.elapsed >= self.limit
+        return self.remaining == 0

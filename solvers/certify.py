@@ -52,7 +52,7 @@ def certify(
             cause = "was stopped by Ctrl-C" if claim.interrupted else "ended"
             message = (
                 f"best point found: {claim.solver} {cause} with a gap of {objective - bound:.2g}"
-                + ("" if claim.interrupted else "; another --solver may close it")
+                + ("" if claim.interrupted else "; another `solver` may close it")
             )
     elif points:
         status = "unknown"

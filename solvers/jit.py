@@ -1,8 +1,11 @@
 """The decorators for numba kernels, and the notice that they are compiling."""
 
+import re
 import time
 import zlib
 from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -17,16 +20,37 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _REORDER = {"reassoc", "contract", "nsz", "arcp"}  # sums may vectorise; infinities stay safe
 _NO_ENTRY = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "fastmath": _REORDER}
 
-# numba's cache watches only a kernel's own file, and would keep an outdated callee from another.
-_SOURCES = [file.read_bytes() for file in sorted(Path(__file__).parent.rglob("*.py"))]
-_EDITION = zlib.crc32(b"".join(text for text in _SOURCES if b"solvers.jit import" in text))
+_SOLVERS = Path(__file__).parent
+_IMPORT = re.compile(r"^from pessopt\.solvers\.([\w.]+) import (\([^)]*\)|.*)", re.MULTILINE)
+
+
+@cache
+def _kernel_sources(file: Path) -> frozenset[str]:
+    """The text of a file of kernels, and of each such file that it imports, however indirectly."""
+    text = file.read_text(encoding="utf-8") if file.is_file() else ""
+    if not re.search(r"^from pessopt\.solvers\.jit import", text, re.MULTILINE):
+        return frozenset()
+    imported = [
+        _SOLVERS.joinpath(*module.split("."), name).with_suffix(".py")
+        for module, names in _IMPORT.findall(text)
+        for name in ("", *re.findall(r"\w+", names))
+    ]
+    return frozenset([text]).union(*map(_kernel_sources, imported))
+
+
+@cache
+def _edition(file: str) -> int:
+    """numba's cache watches only a kernel's own file, and would keep an outdated callee."""
+    sources = "".join(sorted(_kernel_sources(Path(file))))
+    return zlib.crc32(sources.encode() + Path(__file__).read_bytes())
 
 
 def _cached(function: Function, **flags: Any) -> Function:
-    function.__qualname__ += f"_{_EDITION:08x}"  # names the cache file
-    return cast(
-        Function, numba.njit(cache=True, nogil=True, error_model="numpy", **flags)(function)
-    )
+    function.__qualname__ += f"_{_edition(function.__code__.co_filename):08x}"  # names the cache
+    compiled = numba.njit(nogil=True, error_model="numpy", **flags)(function)
+    with suppress(RuntimeError):  # no folder is writable, so each process compiles for itself
+        compiled.enable_caching()
+    return cast(Function, compiled)
 
 
 def kernel(function: Function) -> Function:

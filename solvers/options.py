@@ -19,16 +19,16 @@ class Options:
     threads: int | None = None  # None uses every core; the answer never depends on it
 
     def __post_init__(self) -> None:
-        require_choice("--oracle or --method", self.oracle, ORACLES)
+        require_choice("`oracle` or `method`", self.oracle, ORACLES)
         require(
             self.time_limit is None or self.time_limit >= 0,
-            f"--time-limit is {self.time_limit}; give seconds, 0 or more",
+            f"`time_limit` is {self.time_limit}; give seconds, 0 or more",
         )
         require(
             isinstance(self.seed, Integral) and self.seed >= 0,
-            f"--seed is {self.seed}; give a whole number, 0 or more",
+            f"`seed` is {self.seed}; give a whole number, 0 or more",
         )
-        require(self.threads is None or self.threads >= 1, "--threads must be at least 1")
+        require(self.threads is None or self.threads >= 1, "`threads` must be at least 1")
 
     @property
     def native(self) -> bool:
@@ -40,6 +40,6 @@ class Options:
             return replace(self, solver="scip")
         require(
             self.formulation is None or not self.native,
-            f"--solver {self.solver} takes no --formulation; drop it, or use --solver scip",
+            f"`solver={self.solver!r}` takes no `formulation`; drop it, or use `solver='scip'`",
         )
         return self

@@ -16,7 +16,7 @@ from pessopt.problems.regression import Fit, RegressionProblem
 from pessopt.problems.result import Result
 from pessopt.progress import progress
 from pessopt.solvers.options import Options
-from pessopt.solvers.regression import solve_regression
+from pessopt.solvers.regression.solve import solve_regression
 
 BONUSES = ("none", *READINGS)
 QFunction = Callable[[States], Array]  # to (m, A), with −∞ for the actions that are not allowed
@@ -47,7 +47,7 @@ def lsvi(
     `allowed` is (H, A); by default it holds the actions that the log takes at each step. The time
     limit covers all the regressions, and after Ctrl-C the remaining ones are only brief.
     """
-    require_choice("--bonus", bonus, BONUSES)
+    require_choice("`bonus`", bonus, BONUSES)
     log, horizon, clock = regressions.log, regressions.horizon, Clock(options.time_limit)
     permitted = logged_actions(regressions) if allowed is None else allowed[:horizon]
     weights = np.zeros((horizon, log.n_features))

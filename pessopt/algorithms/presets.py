@@ -35,11 +35,11 @@ def paper_preset(
     A given `ridge` replaces the theorem's λ, in α too. Theorem 5.1 names neither, so SRLE1 borrows
     those of Theorem 5.3 for uses that need an ellipsoid.
     """
-    require_choice("--oracle", oracle, ORACLES)
-    require(0 < delta < 1, f"--delta is {delta}; give a probability between 0 and 1")
+    require_choice("`oracle`", oracle, ORACLES)
+    require(0 < delta < 1, f"`delta` is {delta}; give a probability between 0 and 1")
     trim = poisoned_count(corruption, episodes)
-    require(sparsity >= 1, f"--sparsity is {sparsity}; the paper's settings need 1 or more")
-    require(ridge is None or ridge >= 0, f"--ridge is {ridge}; give a number, 0 or more")
+    require(sparsity >= 1, f"`sparsity` is {sparsity}; the paper's settings need 1 or more")
+    require(ridge is None or ridge >= 0, f"`ridge` is {ridge}; give a number, 0 or more")
     n, s = episodes, min(sparsity, features)
     regulariser = s / n * math.log(features / (s * delta)) if ridge is None else ridge
     sampling = math.sqrt(math.log(features * horizon * n / delta)) / n**0.25

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import typer
 
 import pessopt
-from pessopt.cli.flags import read_flags, split_docstring, typer_parameters
+from pessopt.cli.flags import as_flags, read_flags, split_docstring, typer_parameters
 from pessopt.commands.base import Output
 from pessopt.commands.registry import MODULES, command
 from pessopt.errors import InputError
@@ -27,7 +27,9 @@ _JSON = inspect.Parameter(
 def _callback(function: Callable[..., Output]) -> Callable[..., None]:
     def call(as_json: bool, **given: Any) -> None:
         output = function(**read_flags(function, given))
-        print(json.dumps(output.as_json(), allow_nan=False) if as_json else output.summary())
+        print(
+            json.dumps(output.as_json(), allow_nan=False) if as_json else as_flags(output.summary())
+        )
         raise typer.Exit(0 if output.answered else 1)
 
     parameters = [*typer_parameters(function), _JSON]
@@ -64,7 +66,7 @@ def run(arguments: Sequence[str]) -> int:
         program = typer.main.get_command(_application())
         return int(program.main(list(arguments) or ["--help"], "pessopt", standalone_mode=False))
     except InputError as error:
-        message = str(error)
+        message = as_flags(str(error))
     except typer.TyperException as error:
         message = f"{error.format_message()} See --help."
     except MemoryError:

@@ -91,3 +91,15 @@ def _read(parameter: inspect.Parameter, text: str | bool) -> Any:
         except ValueError:
             continue
     raise InputError(f"{_flag(parameter.name)} is {text!r}; give {readers[-1][2]}")
+
+
+def as_flags(text: str) -> str:
+    """Messages name keywords, as `time_limit` or `solver='scip'`. Show them as they are typed."""
+
+    def typed(match: re.Match[str]) -> str:
+        name, value = match.groups()
+        if value in (None, "True", "False"):
+            return _flag(f"no_{name}" if value == "False" else name)
+        return f"{_flag(name)} {value.strip(chr(39))}"
+
+    return re.sub(r"`([a-z][a-z0-9_]*)(?:=([^`]+))?`", typed, text)

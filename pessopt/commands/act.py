@@ -65,7 +65,7 @@ def act(
     """Apply a saved policy to a table of states.
 
     Args:
-        policy: A file that `learn --out` or `average --out` wrote.
+        policy: A file that learn or average wrote.
         states: A table with the log's state columns, or an NPZ file with (m, A, d) `features`.
         step: A step for every state, counted from 0, or the column that holds each state's step
             (default: the log's step column).
@@ -82,7 +82,7 @@ def act(
     from pessopt.policies.log_linear import MixturePolicy
     from pessopt.policies.storage import load_policy
 
-    require(seed >= 0, f"--seed is {seed}; give a whole number, 0 or more")
+    require(seed >= 0, f"`seed` is {seed}; give a whole number, 0 or more")
     if out is not None:
         require_table_path(out)
     policy = policy if isinstance(policy, Policy) else load_policy(policy)

@@ -77,10 +77,10 @@ class AverageOutput(Output):
         ]
         rules = [(str(s), str(a)) for s, a in islice(self.policy.items(), _MOST_STATES_SHOWN)]
         hidden = len(self.policy) - len(rules)
-        more = f"\n... and {hidden:,} more, which --json and --out give" if hidden else ""
+        more = f"\n... and {hidden:,} more, which --json and `out` give" if hidden else ""
         assumed = (
             "The bound holds from any start, provided that there are no other states\n"
-            f"and no reward is below {self.reward_range[0]:.7g} (--reward-range)."
+            f"and no reward is below {self.reward_range[0]:.7g} (`reward_range`)."
         )
         policy = text_table([("state", "action"), *rules]) + more
         return "\n\n".join([text_table(facts), policy, assumed, *self._advice()])
@@ -128,7 +128,7 @@ def average_problem(
     from pessopt.logs.tables import read_table
     from pessopt.logs.transitions import read_transitions
 
-    require(1e-100 <= delta < 1, f"--delta is {delta}; give a chance from 1e-100 to below 1")
+    require(1e-100 <= delta < 1, f"`delta` is {delta}; give a chance from 1e-100 to below 1")
     columns = state, action, reward, next_state
     log = read_transitions(read_table(table), columns, reward_range, drop_incomplete, categories)
     return problem_at(alpha, log.counts, delta), log

@@ -72,7 +72,7 @@ class CompareOutput(Output):
             table.append((r.at, r.name, r.kind, r.status, r.value, gap, seconds, *counts, r.note))
         title = self.problem + (", stopped by Ctrl-C" if self.interrupted else "")
         if self.coupling == "exact":
-            title += "\nIts lower rows also relax the oracle; --coupling anchored relaxes ℓ0 alone."
+            title += "\nLower rows also relax the oracle; `coupling='anchored'` relaxes ℓ0 alone."
         return f"{title}\n\n{text_table([line[self.sweep is None :] for line in table])}"
 
 
@@ -93,12 +93,12 @@ class _Request:
         from pessopt.solvers.relaxations.comparison import Plan
 
         for name in self.relaxations or ():
-            require_choice("--relaxations", name, relaxations)
+            require_choice("`relaxations`", name, relaxations)
         chosen = formulations if self.formulations == ["all"] else self.formulations
         for name in chosen or ():
-            require_choice("--formulation", name, (*formulations, "all"))
+            require_choice("`formulation`", name, (*formulations, "all"))
         if options.solver in ("search", "heuristic"):
-            require(not chosen, f"--solver {options.solver} takes no --formulation; drop one")
+            require(not chosen, f"`solver={options.solver!r}` takes no `formulation`; drop one")
         elif chosen is None and (self.sweep is None or options.solver != "auto"):
             chosen = formulations[:1]
         solver = "scip" if options.native else options.solver
@@ -167,13 +167,13 @@ def _request(
     from pessopt.logs.writing import require_table_path
     from pessopt.solvers.relaxations.sweeps import setting_named
 
-    require(values is None or sweep, "--values needs --sweep alpha, sparsity or features")
+    require(values is None or sweep, "`values` needs `sweep='alpha'`, sparsity or features")
     if out is not None:
         require_table_path(out)
     if plot is not None:
         require_writable(plot)
         known = Path(plot).suffix.lower() in _PICTURES
-        require(known, f"cannot tell the format of {plot}; end --plot in .png, .svg or .pdf")
+        require(known, f"cannot tell the format of {plot}; end `plot` in .png, .svg or .pdf")
     setting = None if sweep is None else setting_named(sweep)
     return _Request(_names(relaxations), _names(formulation), setting, values, plot, out)
 
@@ -202,7 +202,7 @@ def compare_critic(log: Any, *, coupling: str | None = None, **keywords: Any) ->
         coupling: anchored or exact (default: the one that `critic` would solve).
     """
     from pessopt.models.formulations import CRITIC_FORMULATIONS
-    from pessopt.solvers.coupling import chosen_coupling
+    from pessopt.solvers.critic.coupling import chosen_coupling
     from pessopt.solvers.relaxations import RELAXATIONS
 
     request, options = _request(**keywords_of(_request, keywords)), options_of(keywords)

@@ -35,21 +35,21 @@ def critic_problem(
         log: The log: an NPZ of arrays, or a table with a row for each step.
         sparsity: Most nonzero weights at each step.
         corruption: Upper bound on the share of poisoned episodes, below 0.5.
-        ridge: The ridge λ of each step's regression (default: from --preset).
-        alpha: The ellipsoids' radius, or one for each step (default: from --preset).
-        l1: B, so that step h of 1…H has ℓ1 radius B·(H+1−h); inf for none (default: from --preset).
+        ridge: The ridge λ of each step's regression (default: from `preset`).
+        alpha: The ellipsoids' radius, or one for each step (default: from `preset`).
+        l1: B, so that step h of 1…H has ℓ1 radius B·(H+1−h); inf for none (default: from `preset`).
         policy: The policy to judge: uniform, or a saved policy.
         preset: Where values left out come from: calibrated on the data, or paper.
         oracle: The estimator at each centre: srle2, srle1 or srle3.
     """
-    from pessopt.algorithms import calibration
+    from pessopt.learning import calibration
     from pessopt.logs.steps import Regressions
     from pessopt.policies.matching import rule_for
 
-    require_choice("--preset", preset, calibration.PRESETS)
+    require_choice("`preset`", preset, calibration.PRESETS)
     data = Regressions(load_log(log, **reading))
     rule = rule_for(policy, data.log)
-    require(ridge is None or ridge >= 0, f"--ridge is {ridge}; give a number, 0 or more")
+    require(ridge is None or ridge >= 0, f"`ridge` is {ridge}; give a number, 0 or more")
     if preset == "paper":
         settings = calibration.theorem(data, oracle, sparsity, corruption, ridge, l1).settings
     else:

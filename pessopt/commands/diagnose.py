@@ -12,10 +12,10 @@ from pessopt.errors import require
 from pessopt.files import FilePath
 
 if TYPE_CHECKING:
-    from pessopt.algorithms.diagnostics_assumptions import Check
-    from pessopt.algorithms.diagnostics_coverage import Bracket
-    from pessopt.algorithms.diagnostics_theory import JensenGap
     from pessopt.arrays import Array
+    from pessopt.diagnostics.assumptions import Check
+    from pessopt.diagnostics.coverage import Bracket
+    from pessopt.diagnostics.theory import JensenGap
     from pessopt.instances.mdp import MDP
     from pessopt.logs.log import Log
     from pessopt.policies.base import Policy
@@ -53,7 +53,7 @@ class DiagnoseOutput(Output):
         overall = ("all", self.xi, self.kappa and _span(*self.kappa))
         parts.append(text_table([("step", "coverage ξ", "concentrability κ"), *steps, overall]))
         if self.kappa is None:
-            parts.append(f"κ needs --sparsity{'' if self.values else ' and --policy'}.")
+            parts.append(f"κ needs `sparsity`{'' if self.values else ' and `policy`'}.")
         if gap := self.jensen:
             parts.append(
                 f"Jensen gap at λ = 1: {cell(gap.gap)}. Proposition 4.4 claims {cell(gap.claimed)} "
@@ -94,7 +94,7 @@ def diagnose(
     from pessopt.instances.mdp import MDP
     from pessopt.instances.storage import Instance, is_instance_file, load_instance
 
-    require(sparsity is None or sparsity >= 1, f"--sparsity is {sparsity}; give 1 or more")
+    require(sparsity is None or sparsity >= 1, f"`sparsity` is {sparsity}; give 1 or more")
     if isinstance(source, MDP):
         source = Instance(source, source.uniform(), np.empty(0, np.int64))
     elif is_instance_file(source):
@@ -102,15 +102,15 @@ def diagnose(
     if not isinstance(source, Instance):
         return _of_log(load_log(source, **reading), sparsity, policy)
     given = [name.replace("_", "-") for name, value in reading.items() if value]
-    require(not given, f"--{', --'.join(given)} is for reading a log, and this is an MDP; drop it")
+    require(not given, f"`{'`, `'.join(given)}` is for reading a log, and this is an MDP; drop it")
     return _of_mdp(source.mdp, source.behaviour, sparsity, policy)
 
 
 def _of_mdp(mdp: MDP, behaviour: Array, sparsity: int | None, policy: Any) -> DiagnoseOutput:
     import os
 
-    from pessopt.algorithms.diagnostics_assumptions import check_assumptions
-    from pessopt.algorithms.diagnostics_coverage import occupied_rows
+    from pessopt.diagnostics.assumptions import check_assumptions
+    from pessopt.diagnostics.coverage import occupied_rows
     from pessopt.instances.episodes import expanded_features
     from pessopt.policies.storage import load_policy
 
@@ -136,8 +136,8 @@ def _of_mdp(mdp: MDP, behaviour: Array, sparsity: int | None, policy: Any) -> Di
 def _of_log(log: Log, sparsity: int | None, policy: Any) -> DiagnoseOutput:
     import numpy as np
 
-    from pessopt.algorithms.diagnostics_assumptions import range_checks
-    from pessopt.algorithms.diagnostics_coverage import acted_rows
+    from pessopt.diagnostics.assumptions import range_checks
+    from pessopt.diagnostics.coverage import acted_rows
     from pessopt.policies.matching import rule_for
 
     rule = None if policy is None else rule_for(policy, log)
@@ -159,7 +159,7 @@ def _coverage(
     rows: Iterable[tuple[Array, Array | None]], sparsity: int | None, horizon: int
 ) -> list[StepCoverage]:
     """From each step's weighted rows: the data's, and the target policy's if there is one."""
-    from pessopt.algorithms import diagnostics_coverage as coverage
+    from pessopt.diagnostics import coverage
     from pessopt.progress import progress
 
     steps = []
@@ -183,7 +183,7 @@ def _output(
     values: dict[str, float],
     regret: float | None,
 ) -> DiagnoseOutput:
-    from pessopt.algorithms.diagnostics_theory import jensen_gap
+    from pessopt.diagnostics.theory import jensen_gap
 
     brackets = [step.kappa for step in steps if step.kappa is not None]
     kappa = (max(b.lower for b in brackets), max(b.upper for b in brackets)) if brackets else None

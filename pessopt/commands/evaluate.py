@@ -44,10 +44,10 @@ def evaluate(
         delta: The chance allowed for pessimistic_value to exceed the true value.
         seed: Seed of every random choice.
     """
-    from pessopt.algorithms.cross_fitting import judge
-    from pessopt.algorithms.recipe import Recipe
-    from pessopt.algorithms.study import study_log
     from pessopt.commands.learned import ValueOutput, value_fields
+    from pessopt.learning.cross_fitting import judge
+    from pessopt.learning.recipe import Recipe
+    from pessopt.learning.study import study_log
     from pessopt.policies.matching import rules_for
 
     clock, options = Clock(), solver_options(seed=seed)

@@ -124,7 +124,7 @@ def export_critic(log: Any, *, coupling: str | None = None, **keywords: Any) -> 
     Args:
         coupling: anchored or exact (default: the one that `critic` would solve).
     """
-    from pessopt.solvers.coupling import chosen_coupling
+    from pessopt.solvers.critic.coupling import chosen_coupling
     from pessopt.solvers.export.subjects import critic_subject
 
     destination, options = _destination_of(keywords), options_of(keywords)
@@ -133,8 +133,8 @@ def export_critic(log: Any, *, coupling: str | None = None, **keywords: Any) -> 
     subject = critic_subject(problem, options, coupling)
     title = f"the {coupling} critic"
     if subject.frozen is not None and not subject.frozen.proved:
-        title += ", on patterns that are not proved (--solver search proves them)"
-    optimum = f"the value of `pessopt critic --coupling {coupling}`"
+        title += ", on patterns that are not proved (`solver='search'` proves them)"
+    optimum = f"the value of the {coupling} critic"
     return destination.write(subject.model, subject.legend, title, optimum, subject.facts)
 
 
@@ -177,7 +177,7 @@ def export_average(table: Any, **keywords: Any) -> ExportOutput:
 
     destination, options = _destination_of(keywords), options_of(keywords)
     require(
-        options.formulation in (None, "cone"), "the one formulation is cone; drop --formulation"
+        options.formulation in (None, "cone"), "the one formulation is cone; drop `formulation`"
     )
     problem, log = average_problem(table, **keywords)
     model = build_for_gain(problem, log.reward_range[0], log.reward_unit)
@@ -217,10 +217,10 @@ def export_uniform(
     Args:
         seed: Seed of every random choice.
     """
-    from pessopt.models.uniform_critic import uniform_critic_model
+    from pessopt.models.critic.uniform import uniform_critic_model
+    from pessopt.solvers.critic.uniform import solve_uniform_critic
     from pessopt.solvers.export.legends import uniform_legend
     from pessopt.solvers.options import Options
-    from pessopt.solvers.uniform_critic import solve_uniform_critic
 
     destination = _destination_of(keywords)
     problem = critic_problem(log, oracle=oracle, **keywords)

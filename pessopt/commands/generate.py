@@ -46,7 +46,7 @@ class GenerateOutput(Output):
                 ("optimal value", self.optimal_value),
                 ("behaviour's value", self.behaviour_value),
                 ("uniform policy's value", self.uniform_value),
-                ("log", self.log_file or "not written; give --out"),
+                ("log", self.log_file or "not written; give `out`"),
                 ("MDP", self.mdp_file),
             ]
         )
@@ -72,7 +72,7 @@ def generate(
     Args:
         out: The log, as .npz, .csv, .tsv or .parquet. The MDP goes beside it, as NAME.mdp.npz.
         instance: sparse, correlated or bernoulli for arrays; table, icu-sepsis or a Gymnasium
-            toy-text name for a table (default: sparse or table, to suit --out).
+            toy-text name for a table (default: sparse or table, to suit `out`).
         episodes: How many episodes to log.
         horizon: Steps in an episode (default: 4; 10 for icu-sepsis; 20 for Gymnasium).
         features: Features of a generated MDP, or its state columns (default: 600, or 100).
@@ -82,8 +82,8 @@ def generate(
         expertise: Share of logged actions that are optimal, the rest being uniform (default: 0;
             for icu-sepsis, the clinicians' policy).
         attack: none, flipped, gross, lure, actions, transitions, thin, leverage or decoy
-            (default: gross if --corruption is given).
-        corruption: Share of the episodes to poison (default: 0.1 if --attack is given).
+            (default: gross if `corruption` is given).
+        corruption: Share of the episodes to poison (default: 0.1 if `attack` is given).
         seed: Seed of the MDP, the episodes and the attack.
     """
     import numpy as np
@@ -92,12 +92,12 @@ def generate(
     from pessopt.instances.episodes import sample
     from pessopt.instances.storage import Instance
 
-    require(seed >= 0, f"--seed is {seed}; give a whole number, 0 or more")
+    require(seed >= 0, f"`seed` is {seed}; give a whole number, 0 or more")
     suffix = None if out is None else Path(out).suffix.lower()
     if out is not None:
         require(
             suffix in (".npz", *_TABLE_SUFFIXES),
-            f"--out is {out}; end it in .npz, {', '.join(_TABLE_SUFFIXES)}",
+            f"`out` is {out}; end it in .npz, {', '.join(_TABLE_SUFFIXES)}",
         )
         require_writable(out)
     instance = instance or ("table" if suffix in _TABLE_SUFFIXES else "sparse")
@@ -112,12 +112,12 @@ def generate(
     arrays = isinstance(mdp.features, np.ndarray)
     require(
         suffix is None or arrays == (suffix == ".npz"),
-        f"--instance {instance} gives {'arrays' if arrays else 'a table'}; "
-        f"end --out in {'.npz' if arrays else '.csv'}",
+        f"`instance={instance!r}` gives {'arrays' if arrays else 'a table'}; "
+        f"end `out` in {'.npz' if arrays else '.csv'}",
     )
     require(
         episodes * mdp.horizon * (mdp.features.size // mdp.n_states + 8) <= MAX_LOG_ENTRIES,
-        f"the log is over the limit of {MAX_LOG_ENTRIES:,} entries; lower --episodes",
+        f"the log is over the limit of {MAX_LOG_ENTRIES:,} entries; lower `episodes`",
     )
     share = 0.1 if corruption is None else corruption
     drawn = poison(sample(mdp, episodes, behaviour, rng), attack, share, rng)
@@ -155,10 +155,10 @@ def _build(
         return GENERATORS[name](horizon=4 if horizon is None else horizon, seed=rng, **sizes), None
     require(
         name == "icu-sepsis" or name[:1].isupper(),
-        f"--instance {name!r} is unknown; choose from {', '.join(GENERATORS)}, icu-sepsis, "
+        f"`instance={name!r}` is unknown; choose from {', '.join(GENERATORS)}, icu-sepsis, "
         "or a Gymnasium toy-text name such as FrozenLake-v1",
     )
-    require(not sizes, f"--instance {name} has a fixed size; drop --{', --'.join(sizes)}")
+    require(not sizes, f"`instance={name!r}` has a fixed size; drop `{'`, `'.join(sizes)}`")
     if name == "icu-sepsis":
         return public.icu_sepsis(10 if horizon is None else horizon)
     return public.from_gymnasium(name, 20 if horizon is None else horizon), None

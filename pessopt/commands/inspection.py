@@ -98,7 +98,7 @@ class CriticOutput(Output):
     trim: int
     ridge: float
     alpha: list[float]
-    l1: float  # the last step's radius, as `--l1` gives it
+    l1: float  # the last step's radius, as `l1` gives it
     stages: list[Stage]
     names: Sequence[str] = field(metadata=PYTHON_ONLY, repr=False)
     problem: CriticProblem = field(metadata=PYTHON_ONLY, repr=False)

@@ -44,8 +44,8 @@ def learn(
 ) -> LearnOutput:
     """Learn a policy from a log in which some episodes may be poisoned.
 
-    Only the log and --corruption are needed. Rewards are scaled to a range of width 1, and --ridge,
-    --alpha, --l1 and --step-size act on that scale. Values are reported in the log's own units.
+    Only the log and `corruption` are needed. Rewards are scaled to a range of width 1, and `ridge`,
+    `alpha`, `l1` and `step_size` act on that scale. Values are reported in the log's own units.
 
     Args:
         corruption: Upper bound on the share of poisoned episodes, below 0.5.
@@ -57,23 +57,23 @@ def learn(
         algorithm: actor-critic or lsvi.
         oracle: The regression at each step: srle2, srle1 or srle3.
         preset: Where values left out come from: calibrated on the data, or paper.
-        screen: Remove suspect episodes once; --no-screen trims every regression, as in the paper.
-        ridge: The ridge λ (default: from --preset).
-        alpha: The critic's radius, or one for each step (default: from --preset).
-        l1: B, so that step h of 1…H has ℓ1 radius B·(H+1−h) (default: from --preset).
-        iterations: Policies that the critic judges, the first included (default: from --preset).
+        screen: Remove suspect episodes once; `screen=False` trims each regression, as in the paper.
+        ridge: The ridge λ (default: from `preset`).
+        alpha: The critic's radius, or one for each step (default: from `preset`).
+        l1: B, so that step h of 1…H has ℓ1 radius B·(H+1−h) (default: from `preset`).
+        iterations: Policies that the critic judges, the first included (default: from `preset`).
         step_size: A constant actor step η (default: growing steps, scaled to the advantages).
         mixture: Return the paper's mixture of all iterates instead of the best one.
         coupling: The critic's coupling: anchored (the default) or exact.
         relaxation: Use this relaxed critic, as named by `compare`, instead of the ℓ0 one.
         bonus: LSVI's bonus: none, sparse or tight.
     """
-    from pessopt.algorithms.calibration import FOLDS
-    from pessopt.algorithms.learners import Learner
-    from pessopt.algorithms.learning import learn_policy
-    from pessopt.algorithms.recipe import Recipe
-    from pessopt.algorithms.study import study_log
     from pessopt.commands.learned import describe
+    from pessopt.learning.calibration import FOLDS
+    from pessopt.learning.learners import Learner
+    from pessopt.learning.learning import learn_policy
+    from pessopt.learning.recipe import Recipe
+    from pessopt.learning.study import study_log
 
     recipe = Recipe(**keywords_of(Recipe, dict(locals())))
     options = options_of(keywords, oracle)
@@ -91,7 +91,7 @@ def learn(
     if out is not None and output.policy is not None:
         output.policy.save(out)
     if report is not None and output.policy is not None:
-        from pessopt.algorithms.sensitivity import sensitivity
+        from pessopt.learning.sensitivity import sensitivity
         from pessopt.report.page import render
 
         variants = [] if learned.stopped else sensitivity(study, recipe, output.policy, options)

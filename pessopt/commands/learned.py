@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from pessopt.algorithms.cautions import cautions, ranked_suspects
-from pessopt.algorithms.evaluation import Bound
-from pessopt.algorithms.learners import Learner
-from pessopt.algorithms.learning import Learned
-from pessopt.algorithms.study import Study
 from pessopt.commands.base import PYTHON_ONLY, Output, cell, listing, text_table
+from pessopt.evaluation.bound import Bound
+from pessopt.learning.cautions import cautions, ranked_suspects
+from pessopt.learning.learners import Learner
+from pessopt.learning.learning import Learned
+from pessopt.learning.study import Study
 from pessopt.policies.base import FeaturePolicy
 
 

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
     from pessopt.problems.critic import CriticProblem
     from pessopt.problems.regression import RegressionProblem
-    from pessopt.solvers.anchored.freeze import Frozen
+    from pessopt.solvers.critic.anchored.freeze import Frozen
     from pessopt.solvers.options import Options
 
 
@@ -94,7 +94,7 @@ def _describe(objective: Any) -> str:
 def _regression(problem: RegressionProblem, formulation: str | None) -> tuple[ConcreteModel, Any]:
     import pyomo.environ as pyo
 
-    from pessopt.solvers.mip.regression import build
+    from pessopt.solvers.regression.mip import build
 
     m, labels = build(problem, formulation, adaptable=True), problem.labels
     _name_weights(m, {labels.feature(j): (m.w, j) for j in range(problem.X.shape[1])})
@@ -104,8 +104,8 @@ def _regression(problem: RegressionProblem, formulation: str | None) -> tuple[Co
 
 
 def _critic(problem: CriticProblem, formulation: str | None) -> tuple[ConcreteModel, Any]:
-    from pessopt.solvers.anchored.freeze import freeze
-    from pessopt.solvers.mip.critic import build, require_formulation
+    from pessopt.solvers.critic.anchored.freeze import freeze
+    from pessopt.solvers.critic.anchored.mip import build, require_formulation
 
     require_formulation(formulation)
     frozen = freeze(problem)
@@ -137,7 +137,7 @@ def _binary(vector: Any, j: int) -> Any:
 def _answer_regression(
     problem: RegressionProblem, m: ConcreteModel, options: Options
 ) -> RegressOutput:
-    from pessopt.models.regression import read_fit
+    from pessopt.models.regression.srle2 import read_fit
     from pessopt.solvers.mip.adapted import solve_adapted
 
     result = solve_adapted(m, problem, read_fit, options, floor=0.0, ceiling=m.ceiling)
@@ -148,10 +148,10 @@ def _answer_regression(
 
 
 def _answer_critic(frozen: Frozen, m: ConcreteModel, options: Options) -> CriticOutput:
-    from pessopt.solvers.anchored.freeze import is_consistent
     from pessopt.solvers.critic import CriticSolution
+    from pessopt.solvers.critic.anchored.freeze import is_consistent
+    from pessopt.solvers.critic.anchored.mip import read_point
     from pessopt.solvers.mip.adapted import solve_adapted
-    from pessopt.solvers.mip.critic import read_point
 
     anchored = frozen.anchored
     result = solve_adapted(m, anchored, partial(read_point, anchored=anchored), options)

@@ -1,4 +1,4 @@
-"""Every command, in the order that `--help` lists them, and where its function lives."""
+"""Every command, in the order that --help lists them, and where its function lives."""
 
 from collections.abc import Callable
 from importlib import import_module

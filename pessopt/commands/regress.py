@@ -100,7 +100,7 @@ def regress(X: Any, y: Any = None, *, method: str = "srle2", **keywords: Any) ->
         method: srle2 (best subset with trimming), or srle1 or srle3 (robust mirror descent).
     """
 
-    from pessopt.solvers.regression import solve_regression
+    from pessopt.solvers.regression.solve import solve_regression
 
     options = options_of(keywords, method)
     problem = regression_problem(X, y, **keywords)

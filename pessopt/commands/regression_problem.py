@@ -46,10 +46,10 @@ def regression_problem(
     from pessopt.problems.matrix import DenseMatrix
     from pessopt.problems.regression import RegressionProblem, trim_count
 
-    require(trim is None or corruption is None, "give either --trim or --corruption, not both")
+    require(trim is None or corruption is None, "give either `trim` or `corruption`, not both")
     require(
         corruption is None or 0 <= corruption < 1,
-        f"--corruption is {corruption}; give a share of the rows, at least 0 and below 1",
+        f"`corruption` is {corruption}; give a share of the rows, at least 0 and below 1",
     )
     values, targets, labels = read_regression(X, y, target, drop, drop_incomplete, categories)
     if trim is None:

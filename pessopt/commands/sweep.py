@@ -78,7 +78,7 @@ def sweep(
     """Run learners on a grid of instances and attacks, and tabulate and plot their regret.
 
     Every combination runs, on the log that `generate` gives for it. Each finished run is kept in
-    --out, so the same command resumes, and a wider grid runs only what is new.
+    `out`, so the same command resumes, and a wider grid runs only what is new.
 
     Args:
         out: A folder for the runs, the table sweep.csv and the plots.
@@ -99,8 +99,8 @@ def sweep(
         jobs: Runs at a time; -1 for one on each core (default: 1, or the whole Dask cluster).
         scheduler: Run on the Dask cluster at this address.
     """
-    from pessopt.algorithms.sweeping import run_cases
     from pessopt.commands.sweep_runs import measure
+    from pessopt.experiments.engine import run_cases
     from pessopt.logs.writing import write_table
     from pessopt.report.sweep import save_plots, summarise, tidy
 
@@ -118,8 +118,8 @@ def sweep(
     }
     for flag, count, least in (("seeds", seeds, 1), ("seed", seed, 0), ("trials", trials, 0)):
         valid = isinstance(count, Integral) and count >= least
-        require(valid, f"--{flag} is {count}; give a whole number, {least} or more")
-    require(jobs != 0, "--jobs is 0; give 1 or more, or -1 for one on each core")
+        require(valid, f"`{flag}` is {count}; give a whole number, {least} or more")
+    require(jobs != 0, "`jobs` is 0; give 1 or more, or -1 for one on each core")
     cases = _grid(axes, range(seed, seed + seeds), int(trials))
     with _cluster(scheduler):
         runs = run_cases(partial(measure, learners), cases, Path(out, "runs"), jobs)
@@ -152,7 +152,7 @@ def _listed(name: str, given: Any) -> list[Any]:
     """One value or several, each once."""
     several = isinstance(given, Iterable) and not isinstance(given, str)
     values = list(dict.fromkeys(given)) if several else [given]
-    require(values, f"--{name} is empty; give at least one value")
+    require(values, f"`{name}` is empty; give at least one value")
     return values
 
 
@@ -168,7 +168,7 @@ def _numbers(name: str, given: Any) -> list[Any]:
             valid, wanted = isinstance(value, Real) and 0 <= float(value) < 0.5, "shares below 0.5"
         else:
             valid, wanted = isinstance(value, Real) and 0 <= float(value) <= 1, "shares from 0 to 1"
-        require(valid, f"--{name} has {value}; give {wanted}")
+        require(valid, f"`{name}` has {value}; give {wanted}")
     return list(map(int if name in _COUNTS else float, values))
 
 
@@ -196,10 +196,10 @@ def _grid(axes: dict[str, list[Any]], seeds: range, trials: int) -> list[dict[st
     from pessopt.instances.sparse import GENERATORS
 
     for name in axes["attack"]:
-        require_choice("--attack", name, ("none", *ATTACKS, "adaptive"))
+        require_choice("`attack`", name, ("none", *ATTACKS, "adaptive"))
     for name in axes["instance"]:
         if not str(name)[:1].isupper():  # as Gymnasium's names are
-            require_choice("--instance", name, (*GENERATORS, "icu-sepsis"))
+            require_choice("`instance`", name, (*GENERATORS, "icu-sepsis"))
     count = len(seeds) * math.prod(map(len, axes.values()))
     require(count <= MAX_RUNS, f"{count:,} runs is over the limit of {MAX_RUNS:,}; split the grid")
     return [
@@ -224,6 +224,6 @@ def _cluster(scheduler: str | None) -> Iterator[None]:
     except ImportError as error:
         raise InputError("Dask is missing; run pip install 'dask[distributed]'") from error
     except (OSError, ValueError) as error:
-        raise InputError(f"--scheduler {scheduler}: {error}; give a Dask address") from error
+        raise InputError(f"`scheduler={scheduler!r}`: {error}; give a Dask address") from error
     with client, parallel_config(backend="dask"):
         yield

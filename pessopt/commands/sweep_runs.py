@@ -11,17 +11,17 @@ from typing import Any
 
 import numpy as np
 
-from pessopt.algorithms import baselines
-from pessopt.algorithms.behaviour import clone_behaviour
-from pessopt.algorithms.recipe import Recipe
-from pessopt.algorithms.sweeping import Case, Row
 from pessopt.commands.generate import generate
 from pessopt.commands.learn import learn
 from pessopt.commands.learned import LearnOutput
 from pessopt.errors import InputError, require, require_choice
+from pessopt.experiments import baselines
+from pessopt.experiments.engine import Case, Row
 from pessopt.instances.adaptive import adaptive_attack
 from pessopt.instances.episodes import Episodes, sample
 from pessopt.instances.mdp import MDP
+from pessopt.learning.behaviour import clone_behaviour
+from pessopt.learning.recipe import Recipe
 from pessopt.logs.log import Log
 from pessopt.logs.reading import read_log
 from pessopt.logs.steps import Regressions
@@ -61,24 +61,24 @@ class Named:
     @classmethod
     def parse(cls, text: str) -> "Named":
         name, *pairs = text.split(":")
-        require_choice("--learner", name, LEARNERS)
+        require_choice("`learner`", name, LEARNERS)
         known = _SETTINGS if name in _VARIANTS else ["bonus"] * (name == "dense-lsvi")
-        require(known or not pairs, f"--learner {name} has no settings; give its name alone")
+        require(known or not pairs, f"`learner={name!r}` has no settings; give its name alone")
         settings: dict[str, Any] = {}
         for pair in pairs:
             key, _, value = pair.partition("=")
             key = key.replace("-", "_")
-            require_choice(f"--learner {name}: the setting", key, known)
+            require_choice(f"`learner={name!r}`: the setting", key, known)
             settings[key] = value
             if name in _BASELINES or key not in _WORDS:
                 with suppress(ValueError):
                     settings[key] = json.loads(value.lower())
                 require(
                     isinstance(settings[key], int | float),
-                    f"--learner {name}: {key} is {value!r}; give a number, true or false",
+                    f"`learner={name!r}`: {key} is {value!r}; give a number, true or false",
                 )
         # A MIP back end answers Ctrl-C itself, so a run that it cut short would be kept.
-        require_choice(f"--learner {name}: solver", settings.get("solver", "auto"), NATIVE_SOLVERS)
+        require_choice(f"{name}'s solver", settings.get("solver", "auto"), NATIVE_SOLVERS)
         return cls(name, settings)
 
     def run(self, source: Any, mdp: MDP, corruption: float, seed: int) -> Any:

@@ -50,10 +50,10 @@ def verify_critic(
         coupling: anchored or exact (default: the one that `critic` would solve).
         time_limit: Seconds for pessopt's own bound on the optimum (default: 10).
     """
-    from pessopt.solvers.anchored.freeze import is_consistent
-    from pessopt.solvers.bilevel.solve import solve_exact
-    from pessopt.solvers.coupling import chosen_coupling, oracle_options
     from pessopt.solvers.critic import CriticSolution, solve_anchored
+    from pessopt.solvers.critic.anchored.freeze import is_consistent
+    from pessopt.solvers.critic.coupling import chosen_coupling, oracle_options
+    from pessopt.solvers.critic.exact.solve import solve_exact
     from pessopt.solvers.export.checking import check_solution
     from pessopt.solvers.export.solutions import read_solution
     from pessopt.solvers.export.subjects import critic_subject
@@ -90,7 +90,7 @@ def verify_regress(
     from pessopt.solvers.export.checking import check_solution
     from pessopt.solvers.export.solutions import read_solution
     from pessopt.solvers.export.subjects import regression_subject
-    from pessopt.solvers.regression import solve_regression
+    from pessopt.solvers.regression.solve import solve_regression
 
     answer, options = read_solution(solution), replace(options_of(keywords), oracle=method)
     subject = regression_subject(regression_problem(X, y, **keywords), options)

@@ -14,7 +14,7 @@ from pessopt.problems.regression import Fit, RegressionProblem
 from pessopt.problems.result import Result
 from pessopt.progress import progress
 from pessopt.solvers.options import Options
-from pessopt.solvers.regression import solve_regression
+from pessopt.solvers.regression.solve import solve_regression
 
 if TYPE_CHECKING:
     import pandas as pd

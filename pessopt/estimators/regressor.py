@@ -14,7 +14,7 @@ from pessopt.problems.matrix import DenseMatrix
 from pessopt.problems.regression import Fit, RegressionProblem, trim_count
 from pessopt.problems.result import Result
 from pessopt.solvers.options import Options
-from pessopt.solvers.regression import solve_regression
+from pessopt.solvers.regression.solve import solve_regression
 
 _PROOF_SECONDS = 1.0
 

@@ -42,19 +42,19 @@ class Roles:
     ) -> "Roles":
         def optional(wanted: str | None, default: str) -> str | None:
             absent = wanted is None and table.find(default) is None
-            return None if absent else table.role(wanted or default, f"--{default}")
+            return None if absent else table.role(wanted or default, f"`{default}`")
 
         roles = cls(
             optional(episode, "episode"),
             optional(step, "step"),
-            table.role(action, "--action"),
-            table.role(reward, "--reward"),
+            table.role(action, "`action`"),
+            table.role(reward, "`reward`"),
             *(_flag_column(table, names) for names in (_TERMINATED, _TRUNCATED, _DONE)),
         )
         named = [name for name in astuple(roles) if name is not None]
         require(
             len(set(named)) == len(named),
-            "one column has two roles; give --episode, --step, --action and --reward their own",
+            "one column has two roles; give `episode`, `step`, `action` and `reward` their own",
         )
         return roles
 
@@ -122,7 +122,7 @@ class _Sorted:
             raise self.error(
                 i,
                 f"has no step {expected[i]:.0f} before step {steps[i]:.0f}; add the row, remove "
-                "the episode, or follow the file's order by naming the step column in --drop",
+                "the episode, or follow the file's order by naming the step column in `drop`",
             )
 
     def error(self, i: int, fault: str) -> InputError:
@@ -196,7 +196,7 @@ def arrange(
     lengths = np.minimum(whole, limit)
     kept = np.flatnonzero(lengths)
     require(
-        len(kept), f"{table.source}: every episode starts with a blank; fill or --drop its column"
+        len(kept), f"{table.source}: every episode starts with a blank; fill or `drop` its column"
     )
 
     horizon = int(lengths.max()) if horizon is None else horizon

@@ -13,7 +13,7 @@ from pessopt.logs.columns import as_text
 from pessopt.logs.tables import DROP_INCOMPLETE, Table
 from pessopt.progress import logger
 
-_NOT_A_NUMBER = "correct it, or name the column in --categories or --drop"
+_NOT_A_NUMBER = "correct it, or name the column in `categories` or `drop`"
 _FENCE = 6.0  # times the deviation that three rows in four stay within: 6.9σ for a Gaussian
 
 
@@ -140,7 +140,7 @@ def require_one_spelling(table: Table, name: str) -> None:
                 text.codes == code,
                 name,
                 f"is {label!r}, and elsewhere {text.labels[other]!r}; spell them alike, "
-                "or keep them apart by naming the column in --categories",
+                "or keep them apart by naming the column in `categories`",
             )
 
 
@@ -151,7 +151,7 @@ def incomplete(table: Table, refuse: Mask | None = None) -> Mask:
         missing = ~np.isfinite(column) if isinstance(column, np.ndarray) else table.blank(name)
         require(
             not missing.all(),
-            f"{table.source}: column {name!r} has no values; leave it out with --drop",
+            f"{table.source}: column {name!r} has no values; leave it out with `drop`",
         )
         if refuse is not None:
             table.refuse(missing & refuse, name, f"is blank or not finite; {DROP_INCOMPLETE}")

@@ -195,7 +195,7 @@ class Log:
         else:
             require(
                 horizon <= self.horizon,
-                f"--horizon is {horizon}, but the log has {self.horizon} steps; give at most that",
+                f"`horizon` is {horizon}, but the log has {self.horizon} steps; give at most that",
             )
             log.features = self.features[:, :horizon]
         log.actions, log.rewards = fitted(self.actions), fitted(self.rewards)
@@ -208,7 +208,7 @@ class Log:
 def require_horizon(horizon: int) -> None:
     require(
         isinstance(horizon, Integral) and horizon >= 1,
-        f"--horizon is {horizon}; give a whole number, 1 or more",
+        f"`horizon` is {horizon}; give a whole number, 1 or more",
     )
 
 
@@ -216,7 +216,7 @@ def require_steps(n_episodes: int, horizon: int) -> None:
     require(
         n_episodes * horizon <= MAX_STEPS,
         f"{n_episodes:,} episodes padded to {horizon:,} steps are over the limit of "
-        f"{MAX_STEPS:,} steps; lower --horizon",
+        f"{MAX_STEPS:,} steps; lower `horizon`",
     )
 
 

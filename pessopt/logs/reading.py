@@ -56,9 +56,9 @@ def read_log(
         log = log if horizon in (None, log.horizon) else log.with_horizon(horizon)
     else:
         table = minari_table(source) if is_minari(source) else read_table(source)
-        table = table.without(table.listed(drop, "--drop"))
+        table = table.without(table.listed(drop, "`drop`"))
         roles = Roles.find(table, episode, step, action or "action", reward or "reward")
-        categories = table.listed(categories, "--categories")
+        categories = table.listed(categories, "`categories`")
         log = table_log(table, roles, horizon, categories, drop_incomplete, features)
     if start is not None:
         log = copy(log)

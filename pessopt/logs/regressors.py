@@ -24,12 +24,12 @@ def read_regression(
 ) -> tuple[Array, Array, Labels]:
     if isinstance(y, str) and target is None:
         y, target = None, y
-    require((y is None) != (target is None), "name the target column with --target, or give y")
+    require((y is None) != (target is None), "name the target column with `target`, or give y")
     is_plain = isinstance(X, np.ndarray) and X.dtype.kind in "biuf" and X.ndim == 2
     table = _array_table(X) if isinstance(X, np.ndarray | list | tuple) else read_table(X)
-    table = table.without(table.listed(drop, "--drop"))
+    table = table.without(table.listed(drop, "`drop`"))
     if target is not None:
-        target = table.role(target, "--target")
+        target = table.role(target, "`target`")
         targets, table = table.numbers(target), table.without([target])
     else:
         targets = _targets(y, len(table))
@@ -37,7 +37,7 @@ def read_regression(
     table.refuse(np.isinf(targets), target or "y", fault)
     require(table.names, f"{table.source} has no column beside the target; give a feature")
 
-    table = typed(table, table.listed(categories, "--categories"))
+    table = typed(table, table.listed(categories, "`categories`"))
     kept = ~np.isnan(targets)
     if is_plain and kept.all() and not (len(drop) or len(categories)) and np.isfinite(X.sum()):
         values, names = np.ascontiguousarray(X, np.float64), table.names
@@ -73,13 +73,13 @@ def _features(table: Table) -> tuple[Array, list[str]]:
     """Numbers as they are, and an indicator for every label."""
     levels = {name: indicators(table, name) for name in table.names if table.is_text(name)}
     names = [x for name in table.names for x in (levels[name].names if name in levels else [name])]
-    require_size(len(table), len(names), "the features", "--drop columns with many labels")
+    require_size(len(table), len(names), "the features", "`drop` columns with many labels")
     values = np.zeros((len(names), len(table))).T
     j = 0
     for name in table.names:
         if name in levels:
             if identifies_rows(width := len(levels[name].levels), len(table)):
-                logger.warning("the labels of column %r hardly ever repeat; consider --drop", name)
+                logger.warning("the labels of column %r hardly ever repeat; consider `drop`", name)
             levels[name].fill(table, values[:, j : j + width])
         else:
             values[:, j], width = table.numbers(name), 1

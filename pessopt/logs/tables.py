@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 MAX_TEXT_BYTES = 2 << 30
 MAX_CELLS = 500_000_000
-DROP_INCOMPLETE = "fill it in, or leave such rows out with --drop-incomplete"
+DROP_INCOMPLETE = "fill it in, or leave such rows out with `drop_incomplete=True`"
 _TOTALS = ("total", "totals", "grand total")
 
 
@@ -85,7 +85,7 @@ class Table:
         require(
             f"{name}.2" not in self.columns,
             f"{self.source} has the columns {name!r} and {name + '.2'!r}, as when a name is "
-            f"repeated; rename one, or leave the second out with --drop {name}.2",
+            f"repeated; rename one, or leave the second out with `drop` {name}.2",
         )
         return name
 

@@ -34,7 +34,7 @@ def table_log(
     function: FeatureFunction | None,
 ) -> Log:
     if roles.episode is None and roles.step is not None:
-        logger.warning("there is no episode column, so each row is an episode; see --episode")
+        logger.warning("there is no episode column, so each row is an episode; see `episode`")
     if roles.action not in categories and table.is_text(roles.action):
         require_one_spelling(table, roles.action)
     states = typed(roles.states(table), categories)
@@ -86,7 +86,7 @@ def _actions(decisions: Table, name: str) -> tuple[Index, list[Label]]:
     require(
         len(labels) <= MAX_ACTIONS,
         f"column {name!r} holds {len(labels):,} different actions, over the limit of "
-        f"{MAX_ACTIONS:,}; group them into a few choices, or name another column with --action",
+        f"{MAX_ACTIONS:,}; group them into a few choices, or name another column with `action`",
     )
     require(
         len(labels) <= max(20, len(codes) // 2) or not any(isinstance(x, float) for x in labels),
@@ -112,9 +112,9 @@ def _distinct(states: Table) -> tuple[Index, Index]:
 def _require_width(encoder: TableEncoder, held: int) -> None:
     """The learners hold each step's distinct states, at most `held` in all."""
     width, n_actions = len(encoder.state_names), len(encoder.actions)
-    require_size(held, width, "the states", "lower --horizon, or --drop columns with many labels")
+    require_size(held, width, "the states", "lower `horizon`, or `drop` columns with many labels")
     require(
         width * (n_actions + 1) <= MAX_FEATURES,
         f"{width:,} state features by {n_actions:,} actions is over the limit of "
-        f"{MAX_FEATURES:,} features; --drop columns with many labels",
+        f"{MAX_FEATURES:,} features; `drop` columns with many labels",
     )

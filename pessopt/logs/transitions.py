@@ -14,7 +14,7 @@ from pessopt.logs.tables import DROP_INCOMPLETE, Table
 from pessopt.problems.average import Counts, tally
 from pessopt.progress import logger
 
-_FLAGS = ("--state", "--action", "--reward", "--next-state")
+_FLAGS = ("`state`", "`action`", "`reward`", "`next_state`")
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +44,7 @@ def read_transitions(
     names = [table.role(name, flag) for name, flag in zip(columns, _FLAGS, strict=True)]
     require(len(set(names)) == 4, f"{', '.join(_FLAGS)} must name four different columns")
     state, action, reward, next_state = names
-    as_written = table.listed(categories, "--categories")
+    as_written = table.listed(categories, "`categories`")
     for name in (state, action, next_state):
         if name not in as_written and table.is_text(name):
             require_one_spelling(table, name)
@@ -55,7 +55,7 @@ def read_transitions(
     rewards = table.finite(reward, DROP_INCOMPLETE)
     low, high = _range_of(rewards) if reward_range is None else _checked(reward_range)
     require(math.isfinite(high - low), "the rewards span more than a float holds; rescale them")
-    fault = f"is outside --reward-range {low:g},{high:g}; widen the range"
+    fault = f"is outside `reward_range` {low:g},{high:g}; widen the range"
     table.refuse((rewards < low) | (rewards > high), reward, fault)
     scaled = (rewards - low) / (high - low or 1.0)
     counts = tally(source, chosen, scaled, target, (len(states), len(actions)))
@@ -81,6 +81,6 @@ def _range_of(rewards: Array) -> tuple[float, float]:
 def _checked(reward_range: Sequence[float]) -> tuple[float, float]:
     require(
         np.shape(reward_range) == (2,) and -math.inf < reward_range[0] < reward_range[1] < math.inf,
-        f"--reward-range is {reward_range}; give two numbers, the lower first, as in 0,1",
+        f"`reward_range` is {reward_range}; give two numbers, the lower first, as in 0,1",
     )
     return float(reward_range[0]), float(reward_range[1])

@@ -23,7 +23,7 @@ def steps_of(policy: Policy, table: Table, step: int | str | None) -> Index:
     if step is not None and not isinstance(step, str):
         require(
             isinstance(step, Integral) and 0 <= step <= last,
-            f"--step is {step}; give 0 (the first) to {last}, or a column's name",
+            f"`step` is {step}; give 0 (the first) to {last}, or a column's name",
         )
         return np.full(len(table), step)
     if step is None and last == 0:
@@ -34,9 +34,9 @@ def steps_of(policy: Policy, table: Table, step: int | str | None) -> Index:
     require(
         step is not None or table.find(name) is not None,
         f"the policy differs by step, and {table.source} has no column {name!r}; "
-        f"give --step with a number from 0 (the first) to {last}, or a column's name",
+        f"give `step` with a number from 0 (the first) to {last}, or a column's name",
     )
-    name = table.column(step or name, "--step")
+    name = table.column(step or name, "`step`")
     steps = whole_steps(table, name) - first
     fault = f"is outside the policy's steps, {first} to {first + last}; remove the row"
     table.refuse((steps < 0) | (steps > last), name, fault)
@@ -45,7 +45,7 @@ def steps_of(policy: Policy, table: Table, step: int | str | None) -> Index:
 
 def components_of(policy: MixturePolicy, table: Table, episode: str | None, seed: int) -> Index:
     """A draw for each row that depends only on the seed and its episode, so later calls agree."""
-    name = table.find("episode") if episode is None else table.column(episode, "--episode")
+    name = table.find("episode") if episode is None else table.column(episode, "`episode`")
     (codes,), labels = (
         ([np.zeros(len(table), np.int64)], [""]) if name is None else table.labels(name)
     )

@@ -61,7 +61,7 @@ def rules_for(policy: Any, log: Log) -> list[Rule]:
         return [uniform]
     if isinstance(policy, str) and policy.startswith("always:"):
         position = match_labels([policy.removeprefix("always:")], actions)[0]
-        require(position >= 0, f"--policy {policy}: choose from the log's actions, {list(actions)}")
+        require(position >= 0, f"`policy={policy!r}`: the log's actions are {list(actions)}")
         return [lambda _, states: np.eye(log.n_actions)[np.full(states.shape[0], position)]]
     if callable(policy):
         return [_in_log_order(policy, actions, log)]
@@ -71,7 +71,7 @@ def rules_for(policy: Any, log: Log) -> list[Rule]:
         require(
             policy.horizon >= log.horizon,
             f"the policy has {policy.horizon} steps and the log {log.horizon}; "
-            f"give --horizon {policy.horizon}",
+            f"give `horizon={policy.horizon}`",
         )
         if isinstance(policy.encoder, ArrayEncoder) != isinstance(log.encoder, ArrayEncoder):
             raise InputError(

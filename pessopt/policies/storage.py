@@ -18,8 +18,8 @@ _KINDS = {
 
 
 def load_policy(path: FilePath) -> Policy:
-    """Restore a policy that `Policy.save` or `--out` wrote."""
-    remedy = "give a file that `pessopt learn --out` or `pessopt average --out` wrote"
+    """Restore a policy that `Policy.save` or `out` wrote."""
+    remedy = "give a file that learn or average wrote"
     try:
         saved = json.loads(Path(path).read_bytes())
     except OSError as error:

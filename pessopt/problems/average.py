@@ -124,7 +124,7 @@ class AverageProblem:
     unit: float = 1.0  # the reward in which the margin and the tolerance are measured
 
     def __post_init__(self) -> None:
-        require(0 <= self.alpha < math.inf, f"--alpha is {self.alpha}; give 0 or more, or paper")
+        require(0 <= self.alpha < math.inf, f"`alpha` is {self.alpha}; give 0 or more, or paper")
 
     @property
     def leak(self) -> float:

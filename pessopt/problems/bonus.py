@@ -30,10 +30,10 @@ class Bonus:
     reading: str
 
     def __post_init__(self) -> None:
-        require_choice("--bonus", self.reading, READINGS)
-        require(self.floor > 0, "the bonus is unbounded; give --ridge or --corruption above 0")
-        require(0 <= self.alpha < math.inf, f"--alpha is {self.alpha}; give a radius, 0 or more")
-        require(self.size >= 0, "--sparsity is negative; give a whole number, 0 or more")
+        require_choice("`bonus`", self.reading, READINGS)
+        require(self.floor > 0, "the bonus is unbounded; give `ridge` or `corruption` above 0")
+        require(0 <= self.alpha < math.inf, f"`alpha` is {self.alpha}; give a radius, 0 or more")
+        require(self.size >= 0, "`sparsity` is negative; give a whole number, 0 or more")
         require(np.isfinite(self.factor).all(), "the bonus's covariance is not finite")
         object.__setattr__(self, "size", min(int(self.size), self.factor.shape[1]))
 

@@ -47,15 +47,15 @@ class CriticProblem:
     labels: Labels = field(default_factory=Labels)
 
     def __post_init__(self) -> None:
-        require(self.steps, "the critic needs at least one step; raise --horizon")
+        require(self.steps, "the critic needs at least one step; raise `horizon`")
         last = self.regression(self.horizon - 1, None)
         object.__setattr__(self, "sparsity", last.sparsity)
         require(
-            self.floor > 0, "the ellipsoids are unbounded; give --ridge or --corruption above 0"
+            self.floor > 0, "the ellipsoids are unbounded; give `ridge` or `corruption` above 0"
         )
         for step in self.steps:
             require(
-                0 <= step.alpha < math.inf, f"--alpha is {step.alpha}; give a radius, 0 or more"
+                0 <= step.alpha < math.inf, f"`alpha` is {step.alpha}; give a radius, 0 or more"
             )
 
     @property

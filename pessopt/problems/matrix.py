@@ -42,7 +42,7 @@ class Matrix(ABC):
         require(
             n * d <= MAX_DENSE_ENTRIES,
             f"{n} rows by {d} features is over the limit of {MAX_DENSE_ENTRIES:,} entries; "
-            "use --solver heuristic",
+            "use `solver='heuristic'`",
         )
         return self.columns(np.arange(d))
 

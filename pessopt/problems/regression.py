@@ -24,7 +24,7 @@ def poisoned_count(corruption: float, n: int) -> int:
     """K for a log."""
     require(
         0 <= corruption < 0.5,
-        f"--corruption is {corruption}; give a share from 0 to below 0.5, "
+        f"`corruption` is {corruption}; give a share from 0 to below 0.5, "
         "so that most episodes are honest",
     )
     return trim_count(corruption, n)
@@ -74,14 +74,14 @@ class RegressionProblem:
         require(np.isfinite(self.y).all(), "a target is not finite; remove that row")
         require(
             isinstance(self.sparsity, Integral) and self.sparsity >= 0,
-            f"--sparsity is {self.sparsity}; give a whole number, 0 or more",
+            f"`sparsity` is {self.sparsity}; give a whole number, 0 or more",
         )
         require(
             isinstance(self.trim, Integral) and 0 <= self.trim < n,
-            f"--trim is {self.trim}; give a whole number from 0 to {n - 1}, so that a row is left",
+            f"`trim` is {self.trim}; give a whole number from 0 to {n - 1}, so that a row is left",
         )
-        require(0 <= self.ridge < math.inf, f"--ridge is {self.ridge}; give a number, 0 or more")
-        require(self.l1 >= 0, f"--l1 is {self.l1}; give a radius, 0 or more, or inf")
+        require(0 <= self.ridge < math.inf, f"`ridge` is {self.ridge}; give a number, 0 or more")
+        require(self.l1 >= 0, f"`l1` is {self.l1}; give a radius, 0 or more, or inf")
         object.__setattr__(self, "sparsity", min(int(self.sparsity), d))
 
     def residuals(self, fit: Fit) -> Array:

@@ -5,8 +5,8 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from pessopt.algorithms.average.experiments import LEARNERS
 from pessopt.errors import require
+from pessopt.experiments.average import LEARNERS
 from pessopt.instances.average.chain import PolicyChain, graph_of
 
 MOST_STATES_DRAWN = 60

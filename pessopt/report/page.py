@@ -6,11 +6,11 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from pessopt.algorithms.cautions import ranked_suspects
-from pessopt.algorithms.evaluation import Bound
-from pessopt.algorithms.learning import Learned
-from pessopt.algorithms.sensitivity import Variant, on_logged_states
-from pessopt.algorithms.study import Study
+from pessopt.evaluation.bound import Bound
+from pessopt.learning.cautions import ranked_suspects
+from pessopt.learning.learning import Learned
+from pessopt.learning.sensitivity import Variant, on_logged_states
+from pessopt.learning.study import Study
 from pessopt.policies.base import FeaturePolicy
 from pessopt.report.markup import Markup, document, drawing, shaded, table, tag
 

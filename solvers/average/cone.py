@@ -5,7 +5,7 @@ import pyomo.environ as pyo
 
 from pessopt.clock import Clock
 from pessopt.errors import require
-from pessopt.models.average import fixed_point_model
+from pessopt.models.average.fixed_point import fixed_point_model
 from pessopt.problems.average import AverageProblem, Values
 from pessopt.solvers.average.greedy import Bellman
 from pessopt.solvers.average.strategy import evaluate
@@ -22,7 +22,7 @@ def build(problem: AverageProblem) -> pyo.ConcreteModel:
     require(
         size <= MOST_SUCCESSORS,
         f"the log has {size:,} distinct transitions, over the cone model's limit of "
-        f"{MOST_SUCCESSORS:,}; use --solver search",
+        f"{MOST_SUCCESSORS:,}; use `solver='search'`",
     )
     return fixed_point_model(problem)
 

@@ -5,7 +5,7 @@ import numpy as np
 from pessopt.arrays import Array
 from pessopt.errors import require
 from pessopt.instances.average.mdp import TabularMDP
-from pessopt.models.average_gain import optimal_gain_model
+from pessopt.models.average.gain import optimal_gain_model
 from pessopt.solvers.mip.solve import solve_model
 
 

@@ -13,7 +13,7 @@ _DEFAULTS = Options()
 
 def solve_average(problem: AverageProblem, options: Options = _DEFAULTS) -> Result[Values]:
     """Every method has a point, and a bracket that one more application of F gave it."""
-    require_choice("--formulation", options.formulation or "cone", ["cone"])
+    require_choice("`formulation`", options.formulation or "cone", ["cone"])
     clock = Clock(options.time_limit)
     if options.native:
         claim = strategy.solve(problem, clock)

@@ -27,8 +27,8 @@ def solve(problem: AverageProblem, clock: Clock) -> Claim[Values]:
     needed, work = sweep_count(counts.total), len(counts.successor)
     require(
         needed * work <= MOST_WORK or clock.limit < math.inf,
-        f"--solver sweeps needs {needed:,} sweeps of {work:,} successors, over the limit of "
-        f"{MOST_WORK:.0e} in all; use --solver search, or give --time-limit",
+        f"`solver='sweeps'` needs {needed:,} sweeps of {work:,} successors, over the limit of "
+        f"{MOST_WORK:.0e} in all; use `solver='search'`, or give `time_limit`",
     )
     h, done, interrupted = np.zeros(counts.n_states), 0, False
     try:

@@ -35,7 +35,7 @@ def check_solution(
     elif own and own.objective is not None and _beats(own.objective, result, subject):
         notes.append(f"its point is feasible, but pessopt finds a better one, {own.objective:.9g}")
     else:
-        notes.append("its point is feasible; --solver search with more time may prove it optimal")
+        notes.append("its point is feasible; `solver='search'` with more time may prove it optimal")
     return replace(result, message="; ".join(notes))
 
 

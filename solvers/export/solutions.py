@@ -30,13 +30,13 @@ def read_solution(path: FilePath) -> SolutionFile:
     try:
         text = Path(path).read_text(encoding="utf-8-sig", errors="replace")
     except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}; check --solution") from error
+        raise InputError(f"cannot read {path}: {error.strerror}; check `solution`") from error
     text = text.partition("\n# Rows")[0]  # HiGHS goes on to rows, duals and a basis
     values = {name: float(number) for name, number in _VALUE.findall(text)}
     stated = _OBJECTIVE.search(text)
     require(
         values or stated,
-        f"{path} holds no solution; give --solution a .sol file that SCIP, Gurobi or HiGHS wrote "
+        f"{path} holds no solution; give `solution` a .sol file that SCIP, Gurobi or HiGHS wrote "
         "for an exported model",
     )
     for name, value in values.items():

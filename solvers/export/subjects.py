@@ -10,24 +10,25 @@ from pyomo.gdp import Disjunct
 
 from pessopt.errors import require
 from pessopt.models.formulations import DEFAULT
-from pessopt.models.lasso import lasso_model, read_lasso
-from pessopt.models.regression import read_fit
+from pessopt.models.regression.lasso import lasso_model, read_lasso
+from pessopt.models.regression.srle2 import read_fit
 from pessopt.problems.critic import AnchoredCritic, CriticPoint, CriticProblem
 from pessopt.problems.regression import Fit, RegressionProblem
 from pessopt.problems.result import Point, Problem
-from pessopt.solvers.anchored.freeze import Frozen, freeze
-from pessopt.solvers.anchored.refit import refit as refit_critic
-from pessopt.solvers.bilevel import mip as bilevel
-from pessopt.solvers.bilevel.check import ExactCritic
-from pessopt.solvers.coupling import is_bilevel, oracle_options
+from pessopt.solvers.critic.anchored import mip as critic
+from pessopt.solvers.critic.anchored.freeze import Frozen, freeze
+from pessopt.solvers.critic.anchored.refit import refit as refit_critic
+from pessopt.solvers.critic.coupling import is_bilevel, oracle_options
+from pessopt.solvers.critic.exact import mip as bilevel
+from pessopt.solvers.critic.exact.check import ExactCritic
 from pessopt.solvers.export.legends import critic_legend, pattern_facts, regression_legend
 from pessopt.solvers.export.names import Facts, Legend
-from pessopt.solvers.mip import critic, regression
 from pessopt.solvers.mip.outer import outer_approximation
 from pessopt.solvers.mip.program import active, objective_of
 from pessopt.solvers.options import Options
+from pessopt.solvers.regression import mip as regression
+from pessopt.solvers.regression.refit import refit as refit_regression
 from pessopt.solvers.relaxations.continuous import drop_nonconvex_cuts
-from pessopt.solvers.srle2.refit import refit as refit_regression
 
 _COST_SIZE = 100.0  # the quadratic cost's row is scaled to this, far above solvers' tolerances
 _LEAST_COEFFICIENT = 1e-6  # solvers take a smaller term of the objective for zero
@@ -55,7 +56,7 @@ def regression_subject(problem: RegressionProblem, options: Options) -> Subject[
         facts["always_trimmed"] = [labels.position(i) for i in gone]
         _move_cost_to_a_row(model)
     else:
-        require(options.formulation is None, "(20) has one model; drop --formulation or --method")
+        require(options.formulation is None, "(20) has one model; drop `formulation` or `method`")
         model, read = lasso_model(problem), read_lasso
         problem = replace(problem, sparsity=d, trim=0)
     if problem.intercept:
@@ -102,7 +103,7 @@ def linearised(model: pyo.ConcreteModel) -> pyo.ConcreteModel:
     require(
         not active(model, (pyo.SOSConstraint, Disjunct)),
         "this model has SOS1 or indicator constraints, which plain MILP solvers do not read; use "
-        "--formulation tight, with --l1 or --ridge if nothing else bounds the weights",
+        "`formulation='tight'`, with `l1` or `ridge` if nothing else bounds the weights",
     )
     drop_nonconvex_cuts(model)
     linear: Any = outer_approximation(model, getattr(model, "unit", 1.0))

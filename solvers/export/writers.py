@@ -34,7 +34,7 @@ class Written:
 def require_model_path(path: FilePath) -> None:
     require_writable(path)
     known = Path(path).suffix.lower() in FORMATS
-    require(known, f"cannot tell the format of {path}; end --out in .lp, .mps or .nl")
+    require(known, f"cannot tell the format of {path}; end `out` in .lp, .mps or .nl")
 
 
 def write_model(
@@ -50,7 +50,7 @@ def write_model(
     require_model_path(path)
     require(
         not active(model, Disjunct) and not active(model, pyo.LogicalConstraint),
-        "Pyomo writes no indicator or logical constraints to files; use --formulation sos1",
+        "Pyomo writes no indicator or logical constraints to files; use `formulation='sos1'`",
     )
     target, entries = Path(path), entries_of(model, legend or {})
     files = [target, Path(f"{target}.json")]
@@ -63,7 +63,7 @@ def write_model(
         variables = (
             _nl(model, entries, scratch, *lists) if is_nl else _text(model, entries, scratch)
         )
-        require(variables, "the model has no variables; give --sparsity and --l1 above 0")
+        require(variables, "the model has no variables; give `sparsity` and `l1` above 0")
         document = {
             "format": "pessopt-export",
             "version": SIDE_FILE_VERSION,

@@ -134,5 +134,5 @@ def _matrix(rows: list[Affine], width: int) -> sparse.csr_array:
 def _refusal(quadratic: Quadratic) -> Nonconvex:
     return Nonconvex(
         f"{quadratic.source.name} is not convex, nor a cone whose radius is bounded below by 0; "
-        "use --solver scip"
+        "use `solver='scip'`"
     )

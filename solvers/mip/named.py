@@ -41,7 +41,7 @@ def solve(
     """Load the best point into the model; give the status, the scaled bound and the nodes."""
     require(
         installed(name),
-        f"--solver {name!r} is not an installed solver; choose from scip, highs, ortools",
+        f"`solver={name!r}` is not an installed solver; choose from scip, highs, ortools",
     )
     limit = None if run.clock.limit == math.inf else run.clock.remaining
     with _scaled(model, scale):
@@ -51,7 +51,7 @@ def solve(
             return _legacy(model, name, warm, limit)
         except Exception as error:  # each solver has its own types, for licences and for models
             cause = str(error).strip().partition("\n")[0]
-            raise InputError(f"{name} failed: {cause}; use --solver scip") from error
+            raise InputError(f"{name} failed: {cause}; use `solver='scip'`") from error
 
 
 @contextmanager

@@ -268,13 +268,13 @@ class _Reader:
 
     def members(self, sos: Any) -> Index:
         if sos.level != 1:
-            raise Unsupported(f"{sos.name} is an SOS2 constraint; use --solver scip")
+            raise Unsupported(f"{sos.name} is an SOS2 constraint; use `solver='scip'`")
         return np.array([self.column(v) for v in sos.get_variables()], dtype=np.int64)
 
     def read(self, expression: Any, source: Any) -> Quadratic:
         form = generate_standard_repn(expression, quadratic=True)
         if form.nonlinear_expr is not None:
-            raise Unsupported(f"{source.name} is neither linear nor quadratic; use --solver scip")
+            raise Unsupported(f"{source.name} is neither linear nor quadratic; use `solver='scip'`")
         products: dict[tuple[int, int], float] = {}
         for (u, v), a in zip(form.quadratic_vars, form.quadratic_coefs, strict=True):
             i, j = sorted((self.column(u), self.column(v)))

@@ -68,5 +68,5 @@ def prove(
         warm_start = outcome.objective is not None and polish(model, unit)
         if result.objective is not None:
             unit = 1e6 * problem.tolerance(result.objective) or unit
-    message = f"{options.solver}'s tolerances leave the proof short; use --solver search"
+    message = f"{options.solver}'s tolerances leave the proof short; use `solver='search'`"
     return replace(claim, message=message)

@@ -36,15 +36,15 @@ def require_solver(solver: str, formulation: str | None = None) -> None:
     """Refuse, before anything is built, a solver that cannot take a mixed-integer model."""
     if solver in BACK_ENDS:
         return
-    require(solver != "clarabel", "clarabel takes no integer variables; use --solver scip")
+    require(solver != "clarabel", "clarabel takes no integer variables; use `solver='scip'`")
     require(
         named.installed(solver),
-        f"--solver {solver!r} is not an installed solver; choose from auto, search, heuristic, "
+        f"`solver={solver!r}` is not an installed solver; choose from auto, search, heuristic, "
         f"{', '.join(BACK_ENDS)}",
     )
     require(
         formulation != "indicator",
-        f"Pyomo passes no indicator constraints to {solver}; use --formulation sos1",
+        f"Pyomo passes no indicator constraints to {solver}; use `formulation='sos1'`",
     )
 
 
@@ -120,7 +120,7 @@ def _solve(program: Program, solver: str, warm_start: bool, run: Run) -> Answer:
         feasible = program.violation(x) <= run.feasibility
         return Answer("optimal", x, program.objective(x), 0) if feasible else Answer("infeasible")
     if solver == "clarabel":
-        require(not program.discrete, "clarabel takes no integer variables; use --solver scip")
+        require(not program.discrete, "clarabel takes no integer variables; use `solver='scip'`")
         return Conic(program).relaxation(run)
     start = _start(program) if warm_start else None
     back_end = import_module(f"pessopt.solvers.mip.{BACK_ENDS[solver]}")

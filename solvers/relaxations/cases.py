@@ -11,22 +11,23 @@ import numpy as np
 from pessopt.arrays import Array, Index
 from pessopt.clock import Clock
 from pessopt.errors import require
-from pessopt.models.critic_bounds import no_bounds, tight_bounds
+from pessopt.models.critic.bounds import no_bounds, tight_bounds
 from pessopt.models.formulations import MAX_HULL_VARIABLES
 from pessopt.models.sparsity import choose, support_count
 from pessopt.problems.critic import AnchoredCritic, CriticPoint, CriticProblem
 from pessopt.problems.matrix import Matrix
 from pessopt.problems.regression import Fit, RegressionProblem
 from pessopt.problems.result import Result
-from pessopt.solvers.anchored.freeze import plain_point
-from pessopt.solvers.anchored.refit import solve_supports
-from pessopt.solvers.bilevel import mip as bilevel
-from pessopt.solvers.bilevel.solve import solve_exact
 from pessopt.solvers.certify import Claim, certify
 from pessopt.solvers.critic import solve_anchored
-from pessopt.solvers.mip import regression
+from pessopt.solvers.critic.anchored.freeze import plain_point
+from pessopt.solvers.critic.anchored.refit import solve_supports
+from pessopt.solvers.critic.exact import mip as bilevel
+from pessopt.solvers.critic.exact.solve import solve_exact
 from pessopt.solvers.options import Options
-from pessopt.solvers.regression import solve_regression
+from pessopt.solvers.regression import mip as regression
+from pessopt.solvers.regression.refit import refit
+from pessopt.solvers.regression.solve import solve_regression
 from pessopt.solvers.relaxations.continuous import (
     Relaxed,
     drop_nonconvex_cuts,
@@ -34,7 +35,6 @@ from pessopt.solvers.relaxations.continuous import (
     relax_anchored,
     relax_model,
 )
-from pessopt.solvers.srle2.refit import refit
 
 # Building a model cannot be cut short, so one that would outlast the row's time is not begun.
 _COEFFICIENTS_A_SECOND = 200_000
@@ -133,7 +133,7 @@ class ExactCase(Case):
         return result
 
     def relax(self, relaxation: str, clock: Clock) -> Relaxed:
-        require(self._charted, "the search did not list the candidate patterns; raise --time-limit")
+        require(self._charted, "the search did not list the candidate patterns; raise `time_limit`")
         supports = self.problem.horizon * _supports(self.problem.shape[1], self.problem.sparsity)
         _require_time_for_critic(self.problem, relaxation, supports, clock)
         self._model = model = bilevel.build(self.problem, formulation_of(relaxation))
@@ -184,5 +184,5 @@ def _require_time(relaxation: str, coefficients: int, hull_variables: int, clock
         seconds += hull_variables / _HULL_VARIABLES_A_SECOND
     require(
         seconds <= max(clock.remaining, 0.5),
-        f"its model takes about {seconds:.2g} s to build; raise --time-limit",
+        f"its model takes about {seconds:.2g} s to build; raise `time_limit`",
     )

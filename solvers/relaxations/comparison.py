@@ -11,9 +11,9 @@ from pessopt.errors import InputError
 from pessopt.problems.critic import CriticProblem
 from pessopt.problems.regression import RegressionProblem
 from pessopt.problems.result import Result
-from pessopt.solvers.anchored.freeze import freeze
-from pessopt.solvers.coupling import is_bilevel
 from pessopt.solvers.critic import solve_critic
+from pessopt.solvers.critic.anchored.freeze import freeze
+from pessopt.solvers.critic.coupling import is_bilevel
 from pessopt.solvers.options import Options
 from pessopt.solvers.relaxations.cases import AnchoredCase, Case, ExactCase, RegressionCase
 from pessopt.solvers.relaxations.rows import Kind, Row, nonzeros_of, row_of, with_gaps
@@ -153,7 +153,7 @@ def _on_unproved_patterns(row: Row) -> Row:
     if row.value is None:
         return row
     row = replace(row, bound=None, gap=None)
-    cause = "the regressions behind the centres are not proved; raise --time-limit"
+    cause = "the regressions behind the centres are not proved; raise `time_limit`"
     if row.kind == "lower":
         return replace(row, status="unknown", value=None, note=f"{row.value:.7g}, but {cause}")
     return replace(

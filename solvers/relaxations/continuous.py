@@ -76,7 +76,7 @@ def relax_anchored(
             return Relaxed(
                 bound, weights, critic.start @ weights[0] - bound <= critic.tolerance(bound)
             )
-    from pessopt.solvers.mip.critic import build
+    from pessopt.solvers.critic.anchored.mip import build
 
     model = build(anchored, formulation_of(relaxation))
     return relax_model(model, [step.w for step in model.step.values()], clock)

@@ -5,9 +5,9 @@ from dataclasses import replace
 from pessopt.clock import Clock
 from pessopt.errors import require, require_choice
 from pessopt.problems.critic import CriticProblem
-from pessopt.solvers.anchored.freeze import Frozen, freeze, plain_point
 from pessopt.solvers.certify import Claim, certify
 from pessopt.solvers.critic import CriticSolution
+from pessopt.solvers.critic.anchored.freeze import Frozen, freeze, plain_point
 from pessopt.solvers.options import Options
 from pessopt.solvers.relaxations.continuous import RELAXATIONS, Relaxed, relax_anchored
 from pessopt.solvers.relaxations.dense import inside
@@ -29,16 +29,16 @@ def solve_relaxed_critic(
     The weights are checked against the ellipsoids and the ℓ1 balls, but may be dense, so the status
     is never `optimal`. `options` choose the oracle's back end; `previous` warms it.
     """
-    require_choice("--relaxation", relaxation, RELAXATIONS)
+    require_choice("`relaxation`", relaxation, RELAXATIONS)
     require(
         options.oracle == "srle2",
-        f"{options.oracle} has no pattern to anchor; drop --relaxation, or use --oracle srle2",
+        f"{options.oracle} has no pattern to anchor; drop `relaxation`, or use `oracle='srle2'`",
     )
     count = problem.horizon * problem.shape[1]
     require(
         relaxation == "l1" or count <= MAX_WEIGHTS,
         f"the {relaxation} relaxation would have {count:,} weights, over the limit of "
-        f"{MAX_WEIGHTS:,}; use --relaxation l1",
+        f"{MAX_WEIGHTS:,}; use `relaxation='l1'`",
     )
     clock, warm = Clock(options.time_limit), None
     if previous is not None and previous.anchored is not None and previous.regressions:

@@ -15,7 +15,7 @@ from pessopt.arrays import Array
 from pessopt.clock import Clock
 from pessopt.problems.critic import AnchoredCritic, CriticProblem
 from pessopt.problems.matrix import Matrix
-from pessopt.solvers.anchored.freeze import plain_point
+from pessopt.solvers.critic.anchored.freeze import plain_point
 
 _ROUNDS, _ITERATIONS_PER_ROUND = 200, 20
 _OVERSHOOT = 1.7  # ADMM's over-relaxation

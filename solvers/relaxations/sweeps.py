@@ -19,17 +19,17 @@ _SYMBOLS = {"α": "alpha", "s": "sparsity", "d": "features"}
 
 def setting_named(name: str) -> str:
     setting = _SYMBOLS.get(name, name)
-    require_choice("--sweep", setting, SETTINGS)
+    require_choice("`sweep`", setting, SETTINGS)
     return setting
 
 
 def swept(problem: Swept, setting: str, values: Sequence[float] | None) -> dict[float, Swept]:
     """The problem at each value, with all else as it is. d features are the first d."""
     d = problem.shape[1] if isinstance(problem, CriticProblem) else problem.X.shape[1]
-    require(values is None or len(values), "--values is empty; give at least one")
+    require(values is None or len(values), "`values` is empty; give at least one")
     if setting == "alpha":
         if not isinstance(problem, CriticProblem):
-            raise InputError("a regression has no alpha; give --sweep sparsity or features")
+            raise InputError("a regression has no alpha; give `sweep='sparsity'` or features")
         alpha = max(step.alpha for step in problem.steps)
         radii = sorted(map(float, alpha * 2.0 ** np.arange(-2, 3) if values is None else values))
         return {
@@ -42,7 +42,7 @@ def swept(problem: Swept, setting: str, values: Sequence[float] | None) -> dict[
         values = np.geomspace(min(d, problem.sparsity + 1), d, 5).round().tolist()
     require(
         all(1 <= value <= d and value == int(value) for value in values),
-        f"--values must be whole numbers from 1 to {d}, the number of features",
+        f"`values` must be whole numbers from 1 to {d}, the number of features",
     )
     counts = sorted(map(int, values))
     if setting == "sparsity":

@@ -40,6 +40,6 @@ def problem_at(alpha: float | str | None, counts: Counts, delta: float) -> Avera
         alpha = min(CALIBRATED, 1 / counts.total) if has_trap(counts) else CALIBRATED
         return AverageProblem(counts, alpha, reward_unit(counts))
     if isinstance(alpha, str):
-        require(alpha == "paper", f"--alpha is {alpha!r}; give a number, or paper")
+        require(alpha == "paper", f"`alpha` is {alpha!r}; give a number, or paper")
         alpha = paper_alpha(counts.n_states, counts.n_actions, counts.total, delta)
     return AverageProblem(counts, float(alpha))

@@ -1,7 +1,7 @@
 """Confidence sets for a pair's mean reward and its successor law.
 
 Each comes from a nonnegative martingale and Ville's inequality, so it holds however the logging
-decided when to visit the pair. docs/average-reward.md derives both.
+decided when to visit the pair. docs/guide/average-reward.md derives both.
 """
 
 import numpy as np

@@ -1,0 +1,1 @@
+"""Lower bounds on a policy's value, from a log."""

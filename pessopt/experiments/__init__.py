@@ -1,0 +1,1 @@
+"""Experiments on known problems: baselines, grids of runs, and rates."""

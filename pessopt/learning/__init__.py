@@ -1,0 +1,1 @@
+"""The default learner: screen a log, propose policies, and select one."""

@@ -1,0 +1,202 @@
+"""The ℓ0 critic over an oracle with no finite pattern: a fixed-point iteration on the centres."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from pessopt.arrays import Array, Index
+from pessopt.clock import Clock
+from pessopt.problems.critic import Anchor, AnchoredCritic, CriticPoint, CriticProblem
+from pessopt.problems.matrix import Matrix
+from pessopt.problems.regression import Fit, RegressionProblem
+from pessopt.solvers.certify import Claim
+from pessopt.solvers.critic.anchored.freeze import anchor, within
+from pessopt.solvers.critic.anchored.heuristic import directions, local_search
+from pessopt.solvers.critic.anchored.refit import Refit, solve_supports, without_dust
+from pessopt.solvers.options import Options
+from pessopt.solvers.regression.solve import solve_regression
+from pessopt.solvers.regression.thresholding import largest
+
+_PASSES = 4
+_HEADROOM = 1.01  # an earlier centre moves a little with the later radii
+
+
+@dataclass(frozen=True)
+class _Shortfall:
+    step: int
+    radius: float  # the distance from the centre to the nearest allowed weights found
+    proved: bool
+
+
+def solve(problem: CriticProblem, options: Options) -> Claim[CriticPoint]:
+    """Alternate backward passes with updates of the direction that each step pushes against.
+
+    A pass takes each centre from the oracle at the weights it has just chosen, so every completed
+    pass is a point of (14). The first has no directions yet, and stays nearest to the centres.
+    """
+    clock = Clock(options.time_limit)
+    last = _oracle(problem.regression(problem.horizon - 1, None), options)
+    rates = [problem.start, *np.zeros((problem.horizon - 1, problem.shape[1]))]
+    best: CriticPoint | None = None
+    try:
+        for _ in range(_PASSES if problem.horizon > 1 else 1):
+            found = _backward(problem, options, clock, last, rates)
+            if isinstance(found, _Shortfall):
+                if best is None:
+                    enough = _common_radius(problem, options, clock, last, rates, found)
+                    return _without_point(problem, options, found, enough)
+                break
+            point = found.point
+            gain = math.inf if best is None else problem.objective(best) - found.value
+            best = point if gain > 0 else best
+            if gain <= problem.tolerance(found.value) or clock.expired:
+                break
+            rates = directions(_linearised(problem, point), found)
+    except KeyboardInterrupt:
+        return Claim(options.oracle, best, interrupted=True)
+    return Claim(options.oracle, best, message=f"{options.oracle} allows no proof")
+
+
+def _oracle(regression: RegressionProblem, options: Options) -> Fit:
+    """Always from a cold start and to the end, so that the centre depends on the targets alone.
+
+    Given a ball, SRLE3 is the published one, whose centre is dense.
+    """
+    if options.oracle == "srle3" and regression.l1 < math.inf:
+        regression = replace(regression, sparsity=regression.X.shape[1])
+    result = solve_regression(regression, replace(options, time_limit=None))
+    if result.interrupted:
+        raise KeyboardInterrupt
+    assert result.point is not None, result.message
+    return result.point
+
+
+def _backward(
+    problem: CriticProblem, options: Options, clock: Clock, last: Fit, rates: list[Array]
+) -> Refit | _Shortfall:
+    stages: list[Refit] = []
+    w_next = None
+    for h in reversed(range(problem.horizon)):
+        regression = problem.regression(h, w_next)
+        fit = last if w_next is None else _oracle(regression, options)
+        support = fit.support
+        no_slope = np.broadcast_to(0.0, (len(support), problem.shape[1]))
+        alone = AnchoredCritic(
+            replace(problem, steps=(replace(problem.steps[h], Psi=None),), start=rates[h]),
+            (Anchor(support, regression.trimmed(fit), fit.weights[support], no_slope, fit),),
+        )
+        start = solve_supports(alone, [support[largest(fit.weights[support], problem.sparsity)]])
+        if start is None:
+            nearest, proved = _nearest(problem, h, fit.weights, within(options, clock))
+            start = solve_supports(alone, [nearest.support])
+            if start is None:
+                return _Shortfall(h, problem.distance(h, nearest.weights, fit.weights), proved)
+        stage = local_search(alone, start, clock)
+        stages.insert(0, replace(stage, point=without_dust(alone, stage.point) or stage.point))
+        w_next = stages[0].point.weights[0]
+    point = CriticPoint(
+        np.concatenate([stage.point.weights for stage in stages]),
+        np.concatenate([stage.point.centres for stage in stages]),
+        tuple(stage.point.trimmed[0] for stage in stages),
+    )
+    return Refit(
+        point,
+        problem.objective(point),
+        [stage.supports[0] for stage in stages],
+        np.concatenate([stage.pull for stage in stages]),
+        np.concatenate([stage.price for stage in stages]),
+    )
+
+
+def _linearised(problem: CriticProblem, point: CriticPoint) -> AnchoredCritic:
+    """Least squares on each centre's largest weights stands in for the oracle's response."""
+    anchors = []
+    for h, w_next in enumerate([*point.weights[1:], None]):
+        weights = np.zeros(problem.shape[1])
+        leading = largest(point.centres[h], problem.sparsity)
+        weights[leading] = point.centres[h, leading]
+        anchors.append(anchor(problem, h, Fit(weights), point.trimmed[h], w_next))
+    return AnchoredCritic(problem, tuple(anchors))
+
+
+@dataclass(frozen=True, eq=False)
+class _Root(Matrix):
+    """X = [a·Z; b·I], never stored."""
+
+    Z: Matrix
+    a: float
+    b: float
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return sum(self.Z.shape), self.Z.shape[1]
+
+    def columns(self, index: Index) -> Array:
+        identity = np.arange(self.shape[1])[:, None] == index
+        return np.vstack([self.a * self.Z.columns(index), self.b * identity])
+
+    def correlate(self, v: Array) -> Array:
+        n = self.Z.shape[0]
+        return self.a * self.Z.correlate(v[:n]) + self.b * v[n:]
+
+    def squared_norms(self, row_weights: Array) -> Array:
+        n = self.Z.shape[0]
+        return self.a**2 * self.Z.squared_norms(row_weights[:n]) + self.b**2 * row_weights[n:]
+
+    def times(self, w: Array) -> Array:
+        return np.concatenate([self.a * self.Z.times(w), self.b * w])
+
+
+def _nearest(problem: CriticProblem, h: int, centre: Array, options: Options) -> tuple[Fit, bool]:
+    """The allowed weights nearest to the centre, and whether they are proved to be too far."""
+    step, (n, d) = problem.steps[h], problem.shape
+    root = _Root(step.Z, math.sqrt((n + d) / n), math.sqrt((n + d) * problem.floor))
+    regression = RegressionProblem(root, root.times(centre), problem.sparsity, l1=step.l1)
+    result = solve_regression(regression, replace(options, oracle="srle2"))
+    if result.interrupted:
+        raise KeyboardInterrupt
+    assert result.point is not None, result.message
+    out_of_reach = result.bound is not None and result.bound > step.alpha**2
+    return result.point, result.status == "optimal" and out_of_reach
+
+
+def _rounded_up(radius: float) -> float:
+    return float(f"{radius * (1 + 1e-5):.6g}")
+
+
+def _common_radius(
+    problem: CriticProblem,
+    options: Options,
+    clock: Clock,
+    last: Fit,
+    rates: list[Array],
+    short: _Shortfall,
+) -> float | None:
+    """A radius with which a whole pass succeeds, since the earlier steps may need more."""
+    radius = _rounded_up(short.radius)
+    for _ in range(2 * problem.horizon):
+        if clock.expired:
+            break
+        steps = tuple(replace(step, alpha=radius) for step in problem.steps)
+        found = _backward(replace(problem, steps=steps), options, clock, last, rates)
+        if isinstance(found, Refit):
+            return radius
+        radius = _rounded_up(_HEADROOM * max(radius, found.radius))
+    return None
+
+
+def _without_point(
+    problem: CriticProblem, options: Options, short: _Shortfall, enough: float | None
+) -> Claim[CriticPoint]:
+    # An earlier centre moves with the later weights, so only the last step's shortfall is a proof.
+    proved = short.proved and short.step == problem.horizon - 1
+    message = (
+        f"at step {short.step + 1}, {'there are no' if proved else 'found no'} weights with "
+        f"{problem.sparsity} nonzeros in the ℓ1 ball within α = "
+        f"{problem.steps[short.step].alpha:.6g} of the centre; the smallest radius "
+        f"{'that would do' if proved else 'found to do'} there is "
+        f"{_rounded_up(short.radius):.6g}"
+    )
+    message += "; raise `alpha`" if enough is None else f"; `alpha` {enough:.6g} does at every step"
+    return Claim(options.oracle, infeasible=proved, message=message)

@@ -1,0 +1,146 @@
+"""Polytopes around the centres that the later steps can produce, and the bounds that use them.
+
+Every cut holds at every feasible point, so all nodes of a search share them.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from pessopt.arrays import Array, Index
+from pessopt.solvers.critic.anchored.chain import TERMINAL, VALUE, WORK, Chain, bound_chain
+from pessopt.solvers.critic.anchored.geometry import Geometry, OutOfReach, collinear
+from pessopt.solvers.critic.anchored.program import Cuts
+from pessopt.solvers.critic.anchored.scan import CEILING, FOUND, Scan, advance, families
+
+_MAX_DROPPABLE = 16  # a step has two to this power of families
+_SLICE = 2e7  # work between two pauses
+_CALL = 3e4  # work charged for the Python around a kernel
+_STIFFNESS = 1e4
+
+
+@dataclass(frozen=True, slots=True)
+class Tangent:
+    """At every feasible point, a chain's value is at least constant + direction·w_next."""
+
+    bound: float
+    constant: float
+    slope: Array  # the same tangent, in the chain's last centre
+    direction: Array
+
+
+class Polytopes:
+    def __init__(self, geometry: Geometry, start: Array, pause: Callable[[], None]) -> None:
+        if geometry.droppable.sum(axis=1).max() > _MAX_DROPPABLE:
+            raise OutOfReach(
+                f"over {_MAX_DROPPABLE} of a centre's features could be dropped; "
+                "lower `sparsity` or `alpha`"
+            )
+        self.geometry, self._pause = geometry, pause
+        self.start = np.ascontiguousarray(start[geometry.order[0]], float)
+        self.horizon, self.sparsity = geometry.offset.shape
+        self._cuts = Cuts.none(self.horizon, self.sparsity)
+        self._chain = Chain.empty(self.horizon, self.sparsity)
+        self._leaders = [families(geometry, h) for h in range(self.horizon)]
+
+    @property
+    def work(self) -> float:
+        """A count that grows with the time taken, and is the same on every run."""
+        return float(self._chain.facts[WORK])
+
+    def bound(self, supports: Index, cutoff: float, stiffness: float = _STIFFNESS) -> float:
+        """A bound on the value, given the supports of the first steps."""
+        chain, last = self._chain, len(supports) - 1
+        self._pause()
+        chain.supports[: last + 1] = supports
+        chain.facts[WORK] += _CALL
+        bound = bound_chain(
+            self.geometry, self._cuts, chain, 0, last, self.start, cutoff, 0.0, stiffness
+        )
+        if bound == -math.inf:
+            raise OutOfReach(collinear(last))
+        return bound
+
+    def tangent(self, supports: Index, cutoff: float) -> Tangent:
+        if not len(supports):
+            return Tangent(-math.inf, 0.0, np.zeros(0), self.start)
+        bound, h = self.bound(supports, cutoff), len(supports) - 1
+        slope = self._chain.tangents[h].copy()
+        constant = bound - self._chain.facts[TERMINAL] + slope @ self.geometry.offset[h]
+        return Tangent(bound, constant, slope, slope @ self.geometry.slope[h])
+
+    def weights_under(self, value: float) -> Array | None:
+        """The weights of the full chain just bounded, unchecked, if they beat the value."""
+        if not self._chain.facts[VALUE] < value:
+            return None
+        weights = np.zeros(self.geometry.order.shape)
+        for h, support in enumerate(self._chain.supports):
+            chosen = self.geometry.order[h, support[support >= 0]]
+            weights[h, chosen] = self._chain.weights[h, : len(chosen)]
+        return weights
+
+    def cut(self, h: int, slope: Array, least: float) -> None:
+        """Record that the direction which `slope` gives to w_{h+1} is worth at least `least`."""
+        if slope.any():
+            self._cuts.add(h, slope, least + slope @ self.geometry.offset[h])
+
+    def best_supports(
+        self, prefix: Index, count: int, ceiling: float, slack: float
+    ) -> tuple[Array, Index, float]:
+        """The least `count` bounds under the ceiling, their supports, and a bound on the rest."""
+        self._chain.supports[: len(prefix)] = prefix
+        scan = self._scan(0, len(prefix), self.start, count, ceiling, slack)
+        found = scan.cursor[FOUND]
+        return scan.bounds[:found], np.sort(scan.supports[:found]), scan.levels[CEILING] - slack
+
+    def sweep(self, first: int, q: Array, enough: float, gap: float) -> tuple[float, Index]:
+        """Pass the best support's tangent down the steps, and add a cut for each on the way back.
+
+        Returns a bound on q·w_first and the supports met. It stops early if the bound is `enough`.
+        """
+        slack, path = gap / (4 * self.horizon), []
+        for h in range(first, self.horizon):
+            scan = self._scan(h, h, q, 1, math.inf, slack)
+            least = scan.levels[CEILING] - slack
+            path.append((h, q, scan, least))
+            if h == first and least >= enough:
+                break
+            q = scan.tangent[:-1] @ self.geometry.slope[h]
+        for h, q, scan, old in reversed(path[:-1]):
+            slope, assumed = scan.tangent[:-1], scan.tangent[-1]
+            if least + slope @ self.geometry.offset[h] > assumed + 2 * slack:
+                self.cut(h, slope, least)
+                old = max(old, self._scan(h, h, q, 1, math.inf, slack).levels[CEILING] - slack)
+            least = old
+        return least, np.concatenate([scan.supports for _, _, scan, _ in path])
+
+    def cut_along(self, since: int, supports: Index, gap: float) -> None:
+        """Cut each polytope from step `since` on by the tangents of a full chain.
+
+        A bound that rests on a single cut has that cut's normal as its tangent, and so cannot ask
+        for a new one. A chain's tangents touch centres that the later steps do produce.
+        """
+        self.bound(supports, math.inf)
+        slopes, size = self._chain.tangents.copy(), np.abs(self.start).max() or 1.0
+        for h in reversed(range(since, self.horizon - 1)):
+            # An infeasible chain's tangents are huge, which would make the slack too small.
+            slope = slopes[h] * size / max(size, np.abs(slopes[h]).max() / 4)
+            direction, slack = slope @ self.geometry.slope[h], gap / (4 * self.horizon)
+            scan = self._scan(h + 1, h + 1, direction, 1, math.inf, slack)
+            self.cut(h, slope, scan.levels[CEILING] - slack)
+
+    def _scan(self, first: int, h: int, q: Array, count: int, ceiling: float, slack: float) -> Scan:
+        scan = Scan.begin(count, self.sparsity, len(q), ceiling, slack)
+        self._chain.facts[WORK] += _CALL
+        done = False
+        while not done:
+            self._pause()
+            leaders, until = self._leaders[h], self.work + _SLICE
+            done = advance(
+                self.geometry, self._cuts, self._chain, scan, leaders, first, h, q, until
+            )
+        if scan.levels[CEILING] == -math.inf:
+            raise OutOfReach(collinear(h))
+        return scan

@@ -1,0 +1,168 @@
+"""The exact search: best first over the supports of the first steps.
+
+A node fixes the supports of steps 0…h. All that the later steps can do to it is move the centre
+c_h, so its bound replaces them by a polytope. Cuts shrink the polytopes while that pays, which
+often settles the root. Where the later steps' supports compete, the node branches.
+"""
+
+import heapq
+import itertools
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from pessopt.arrays import Index, Mask
+from pessopt.problems.critic import AnchoredCritic, CriticPoint
+from pessopt.solvers.critic.anchored.freeze import plain_point
+from pessopt.solvers.critic.anchored.geometry import Geometry, OutOfReach
+from pessopt.solvers.critic.anchored.polytopes import Polytopes
+from pessopt.solvers.critic.anchored.refit import refit
+
+_MAX_OPEN_NODES = 2_000_000
+_FIRST_CHILDREN = 16
+_SOFTER = (1.0, 1e-2)
+_GOOD_ROUND = 0.1  # a round of cuts that closes this share of a node's gap earns another
+
+
+@dataclass(order=True, slots=True)
+class _Node:
+    bound: float
+    serial: int
+    prefix: Index = field(compare=False)  # (depth, s)
+    listed: frozenset[bytes] = field(compare=False, default=frozenset())  # children already made
+
+
+class Search:
+    """`point` and `bound` are valid at every moment, so any exception may stop `run`.
+
+    `pause` is called every few milliseconds.
+    """
+
+    def __init__(
+        self, anchored: AnchoredCritic, geometry: Geometry, pause: Callable[[], None]
+    ) -> None:
+        self._anchored = anchored
+        self.polytopes = Polytopes(geometry, anchored.critic.start, pause)
+        self.point = plain_point(anchored)
+        self.value = self._plain_value = anchored.objective(self.point)
+        self.nodes = 0
+        start, s = self.polytopes.start, anchored.critic.sparsity
+        spread = np.abs(start[:s]) @ geometry.half[0] + geometry.reach(0, start[None])[0]
+        self._lowest = float(start[:s] @ geometry.middle[0] - spread)
+        self._serials = itertools.count()
+        self._open = [_Node(self._lowest, -1, np.zeros((0, s), np.int64))]
+        self._leaves: dict[bytes, float] = {}
+        self._active = math.inf  # the bound of the node in hand
+        self._closed = math.inf  # the least bound among the nodes that were set aside
+
+    @property
+    def bound(self) -> float:
+        waiting = self._open[0].bound if self._open else math.inf
+        return float(min(self.value, self._closed, self._active, waiting))
+
+    @property
+    def _gap(self) -> float:
+        """A fifth of the gap that a proof may leave, and less where all the values are small."""
+        effect = max(self._plain_value - self.value, 1e-3 * (self._plain_value - self._lowest))
+        return 2e-7 * max(abs(self.value), min(1.0, effect))
+
+    def offer(self, point: CriticPoint) -> bool:
+        """Keep the point if it is better. False if it fails the check."""
+        critic = self._anchored.critic
+        if critic.violation(point) is not None:
+            return False
+        if (value := critic.objective(point)) < self.value:
+            self.point, self.value = point, value
+        return True
+
+    def run(self) -> None:
+        while self._open and not self._settled(self._open[0].bound):
+            if len(self._open) > _MAX_OPEN_NODES:
+                raise OutOfReach(f"the search holds over {_MAX_OPEN_NODES:,} nodes; lower `alpha`")
+            self._active = self._open[0].bound
+            node = heapq.heappop(self._open)
+            self.nodes += 1
+            if len(node.prefix) == self.polytopes.horizon:
+                self._closed = min(self._closed, max(node.bound, self._leaf(node.prefix)))
+            elif self._tighten(node.prefix):
+                self._closed = min(self._closed, self._active)
+            else:
+                self._branch(node)
+            self._active = math.inf
+
+    def live_features(self) -> Mask:
+        """(H, d): the best point has the feature at that step, or a better one might."""
+        live: Mask = self.point.weights != 0
+        if min(self._closed, self._active) < self.value - self._anchored.tolerance(self.value) / 2:
+            return np.ones_like(live)
+        for node in self._open:
+            if not self._settled(node.bound):
+                live[len(node.prefix) :] = True
+                for h, support in enumerate(node.prefix):
+                    live[h, self.polytopes.geometry.order[h, support[support >= 0]]] = True
+        return live
+
+    def _settled(self, bound: float) -> bool:
+        return bound >= self.value - self._gap
+
+    def _tighten(self, prefix: Index) -> bool:
+        """Raise the node's bound by cuts while they pay. True if that settles it."""
+        polytopes, h, before = self.polytopes, len(prefix), -math.inf
+        while True:
+            tangent = polytopes.tangent(prefix, self.value)
+            self._active = max(self._active, tangent.bound)
+            if self._settled(self._active):
+                return True
+            enough = self.value - self._gap - tangent.constant
+            least, supports = polytopes.sweep(h, tangent.direction, enough, self._gap)
+            polytopes.cut(h - 1, tangent.slope, least)
+            self._active = max(self._active, tangent.constant + least)
+            if least >= enough:
+                return True
+            chain = np.sort(np.concatenate([prefix, supports]))
+            fresh = chain.tobytes() not in self._leaves
+            self._leaf(chain)
+            if self._settled(self._active):
+                return True
+            if self._active < _GOOD_ROUND * self.value + (1 - _GOOD_ROUND) * before:
+                return False
+            before = self._active
+            if fresh:
+                polytopes.cut_along(max(h - 1, 0), chain, self._gap)
+
+    def _branch(self, node: _Node) -> None:
+        """Make the likeliest children, and leave the node in the queue to stand for the others."""
+        count, listed = _FIRST_CHILDREN + 4 * len(node.listed), set(node.listed)
+        ceiling, slack = self.value - self._gap / 2, self._gap / 4
+        bounds, supports, rest = self.polytopes.best_supports(node.prefix, count, ceiling, slack)
+        for bound, support in zip(bounds.tolist(), supports, strict=True):
+            if support.tobytes() not in listed:
+                listed.add(support.tobytes())
+                self._push(bound, np.concatenate([node.prefix, support[None]]))
+        if len(bounds) == count:
+            self._push(rest, node.prefix, frozenset(listed))
+        else:
+            self._closed = min(self._closed, rest)
+
+    def _push(self, bound: float, prefix: Index, listed: frozenset[bytes] = frozenset()) -> None:
+        node = _Node(max(bound, self._active), next(self._serials), prefix, listed)
+        heapq.heappush(self._open, node)
+
+    def _leaf(self, supports: Index) -> float:
+        """Bound a full choice of supports, and keep its point if that is the best so far."""
+        key = supports.tobytes()
+        if key not in self._leaves:
+            self._leaves[key] = self.polytopes.bound(supports, self.value)
+            weights = self.polytopes.weights_under(self.value)
+            if self._leaves[key] < self.value and weights is not None:
+                point = self._anchored.point(weights)
+                if not self.offer(point) and (repaired := refit(self._anchored, point)):
+                    self.offer(repaired)
+            # Supports far from feasible can stall the cone program. Softer radii avoid that.
+            for stiffness in _SOFTER:
+                if not self._settled(self._leaves[key]):
+                    softer = self.polytopes.bound(supports, self.value, stiffness)
+                    self._leaves[key] = max(self._leaves[key], softer)
+        return self._leaves[key]

@@ -1,0 +1,191 @@
+"""The convex relaxation of a chain of slices and patterns, solved by cutting planes."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pessopt.arrays import Array, Index
+from pessopt.solvers.critic.exact.forms import ceiling
+from pessopt.solvers.critic.exact.simplex import Basis, lagrangian, pivot, restart
+from pessopt.solvers.jit import kernel
+
+FEASIBLE, UNFINISHED = -1, -2
+_PIVOTS_PER_VARIABLE = 200
+_TOLERANCE = 1e-10  # on a cut, as a share of the weights' size
+_NO_ROOM = 1e-300  # a margin that asks only whether the chosen patterns win at x
+
+
+class Chain(NamedTuple):
+    """The critic with its first k patterns and k + 1 slices chosen. x stacks the slices' u.
+
+    Link h is step h's ellipsoid and regression, and joins blocks h and h + 1 of x.
+    """
+
+    objective: Array  # (n,)
+    lower: Array  # (n,)
+    upper: Array  # (n,)
+    rows: Array  # (m, s + 1): each ≤ 0 on its block's (u, 1)
+    row_blocks: Index  # (m,)
+    maps: Array  # (k, 2s, 2s + 1): ‖maps[h]·(u_h, u_{h+1}, 1)‖ ≤ alphas[h]
+    alphas: Array  # (k,)
+    counts: Index  # (k,) patterns of each link, the chosen one and then its rivals
+    centres: Array  # of all those patterns in turn
+    costs: Array
+    hulls: Array
+    pulls: Array  # (k, s)
+    slacks: Array  # (k,)
+    radii: Array  # (k,) of the ℓ1 ball
+
+
+@kernel
+def relax(
+    chain: Chain,
+    basis: Basis,
+    box: Array,
+    cutoff: float,
+    size: float,
+    margin: float,
+    scratch: Array,
+) -> tuple[float, int]:
+    """A lower bound over the box, and how `basis.x` stands: FEASIBLE, UNFINISHED, or the link
+    whose chosen pattern is beaten there. `size` is the weights' scale.
+
+    With a positive `margin` the rivals' cuts are tangents, not underestimates. The bound then
+    means nothing, but at a feasible point the chosen patterns win with that much room.
+    """
+    n, lower, upper = len(chain.objective), box[0], box[1]
+    restart(basis, chain.objective, lower, upper)
+    tolerance, state = 1e-2 * size, UNFINISHED
+    for _ in range(_PIVOTS_PER_VARIABLE * n):
+        value = 0.0
+        for j in range(n):
+            value += chain.objective[j] * basis.x[j]
+        if value > cutoff and lagrangian(basis, chain.objective, lower, upper, n) > cutoff:
+            break
+        depth = _convex_cut(chain, basis, box, tolerance)
+        if depth == tolerance:
+            depth = _rival_cut(chain, basis, box, tolerance, margin, scratch)[0]
+        if depth > tolerance:
+            if pivot(basis):
+                continue
+            proved = lagrangian(basis, np.zeros(n), lower, upper, n) > 0
+            return (np.inf if proved else -np.inf), UNFINISHED
+        # Precision is wasted on a box that will be split anyway.
+        final = tolerance < 2 * _TOLERANCE * size
+        clear = tolerance if final else 30 * tolerance
+        link = _rival_cut(chain, basis, box, clear, _NO_ROOM, scratch)[1]
+        if link >= 0 or final:
+            state = link
+            break
+        tolerance /= 10
+    return lagrangian(basis, chain.objective, lower, upper, n), state
+
+
+@kernel
+def _offer(basis: Basis, offset: int, size: int, excess: float, depth: float) -> float:
+    """Keep the deeper of two cuts. The new one has slopes `work[:size]` and is `excess` at x."""
+    rows, _, _, x, work = basis
+    n, norm = len(x) - 1, 1e-200
+    for j in range(size):
+        norm += work[j] ** 2
+    norm = np.sqrt(norm)
+    if not excess > depth * norm:
+        return depth
+    for j in range(n):
+        rows[n, j] = 0.0
+    rows[n, n] = excess / norm
+    for j in range(size):
+        rows[n, offset + j] = work[j] / norm
+        rows[n, n] -= rows[n, offset + j] * x[offset + j]
+    return float(excess / norm)
+
+
+@kernel
+def _convex_cut(chain: Chain, basis: Basis, box: Array, depth: float) -> float:
+    """The deepest cut from the box, the linear rows and the ellipsoids, if it exceeds `depth`."""
+    x, work, s = basis.x, basis.work, chain.rows.shape[1] - 1
+    rows, maps = chain.rows, chain.maps
+    one: Any = np.int64(1)  # a literal would compile the callee twice
+    for j in range(len(x) - 1):
+        excess = max(box[0, j] - x[j], x[j] - box[1, j])
+        if excess > depth:
+            work[0] = 1.0 if x[j] > box[1, j] else -1.0
+            depth = _offer(basis, j, one, excess, depth)
+    for k in range(len(rows)):
+        offset, excess = s * chain.row_blocks[k], rows[k, s]
+        for j in range(s):
+            work[j] = rows[k, j]
+            excess += rows[k, j] * x[offset + j]
+        if excess > 0:
+            depth = _offer(basis, offset, s, excess, depth)
+    for h in range(len(maps)):
+        square = 0.0
+        for j in range(2 * s):
+            work[j] = 0.0
+        for i in range(2 * s):
+            entry = maps[h, i, 2 * s]
+            for j in range(2 * s):
+                entry += maps[h, i, j] * x[s * h + j]
+            square += entry**2
+            for j in range(2 * s):
+                work[j] += entry * maps[h, i, j]
+        distance = np.sqrt(square)
+        if distance > chain.alphas[h]:
+            depth = _offer(basis, s * h, 2 * s, distance * (distance - chain.alphas[h]), depth)
+    return depth
+
+
+@kernel
+def _rival_cut(
+    chain: Chain, basis: Basis, box: Array, depth: float, margin: float, scratch: Array
+) -> tuple[float, int]:
+    """The deepest cut from "the chosen pattern costs no more than a rival", and its link, if any.
+
+    Each product in that difference of costs gives way to its convex envelope on the box, whose
+    error shrinks with the square of the width. A positive `margin` takes the box as x alone.
+    """
+    x, work, s = basis.x, basis.work, chain.rows.shape[1] - 1
+    costs, hulls = chain.costs, chain.hulls
+    mid, half, roof = scratch[0, :s], scratch[1, :s], scratch[2:]
+    link, chosen = FEASIBLE, np.int64(0)
+    for h in range(len(chain.counts)):
+        offset, pull = s * (h + 1), chain.pulls[h]
+        for i in range(s):
+            low, high = box[0, offset + i], box[1, offset + i]
+            mid[i] = x[offset + i] if margin > 0 else (high + low) / 2
+            half[i] = 0.0 if margin > 0 else (high - low) / 2
+        for rival in range(chosen + 1, chosen + chain.counts[h]):
+            near = True
+            for i in range(s):
+                inside = min(max(x[offset + i], box[0, offset + i]), box[1, offset + i])
+                near = near and hulls[rival, 0, i] <= inside <= hulls[rival, 1, i]
+            if not (
+                near and ceiling(chain.centres, costs, rival, mid, half, pull, chain.radii[h], roof)
+            ):
+                continue
+            excess = costs[chosen, s, s] - roof[s, s] - chain.slacks[h]
+            for i in range(s):
+                linear = slope = costs[chosen, i, s] - roof[i, s]
+                for j in range(s):
+                    slope += (costs[chosen, i, j] - roof[i, j]) * mid[j]
+                work[i] = 2 * slope
+                excess += (slope + linear) * mid[i] + 2 * slope * (x[offset + i] - mid[i])
+            for i in range(s):
+                move = x[offset + i] - mid[i]
+                curve = costs[chosen, i, i] - roof[i, i]
+                excess += curve * (move if curve > 0 else half[i]) ** 2
+                work[i] += 2 * max(curve, 0.0) * move
+                for j in range(i):
+                    curve = 2 * (costs[chosen, i, j] - roof[i, j])
+                    along = abs(curve) * half[j] * move + curve * half[i] * (x[offset + j] - mid[j])
+                    excess += abs(along) - abs(curve) * half[i] * half[j]
+                    side = 1.0 if along > 0 else -1.0
+                    work[i] += side * abs(curve) * half[j]
+                    work[j] += side * curve * half[i]
+            for i in range(s):
+                excess += margin * abs(work[i])
+            deeper = _offer(basis, offset, s, excess, depth) if excess > 0 else depth
+            if deeper > depth:
+                depth, link = deeper, h
+        chosen += chain.counts[h]
+    return depth, link

@@ -1,0 +1,263 @@
+"""Branch and bound on the weights of one support, in whitened, homogeneous coordinates.
+
+Up to scale, every point lies on a face of the cube around the origin, so the search starts from
+those faces and needs no bound on the weights. A box ends by the bound in `corners`, or by
+handing its few undecided rows to `branching`.
+"""
+
+import numpy as np
+
+from pessopt.arrays import Array, Index
+from pessopt.solvers.jit import inner_kernel
+from pessopt.solvers.regression.search.basis import gather, invert, list_rows, orthonormalise
+from pessopt.solvers.regression.search.corners import (
+    CORNER,
+    FIXED,
+    GRADIENT,
+    RESIDUAL,
+    SIDE,
+    SPARE,
+    SPREAD,
+    TERM,
+    evaluate_centre,
+    linearise,
+    lowest_corner,
+)
+from pessopt.solvers.regression.search.design import Design
+from pessopt.solvers.regression.search.nodes import (
+    BOX,
+    COUNT,
+    CUTOFF,
+    HALVINGS,
+    HEADER,
+    KEPT,
+    KIND,
+    NODES,
+    OPEN,
+    QUOTA,
+    ROWS,
+    SHARE,
+    TRIMMED,
+    WORK,
+    Scratch,
+    choose,
+    push,
+)
+from pessopt.solvers.regression.search.rows import keep_smallest, select
+
+_NARROW = 0.25  # a wider box decides too few rows to be worth the count
+_NARROWEST = 2.0 ** (1 - HALVINGS)
+_AT_INFINITY = 2.0**-8  # an open box this narrow that touches v_y = 0 may never close
+
+
+@inner_kernel
+def search_boxes(
+    design: Design, stack: Array, top: int, tally: Array, work: Scratch, improving: bool
+) -> int:
+    """Search the box of `work.node`, or all of space; push what is left and return the new top."""
+    node, order, basis, factor, inverse, by_row, by_column, slopes, boxes = work
+    total, p = design.columns.shape[1], int(node[COUNT])
+    m, at, base = p + 1, HEADER + total + p + 1, top
+    free, rows, trim = list_rows(node, total, design.trim, order)
+    size, weight = by_row[SPARE], by_row[CORNER]
+    n = gather(design, node, order, rows, basis, size)
+    for i in range(n):
+        outlying = (max(size[i], abs(basis[p, i])) / 6) ** 2
+        weight[i] = design.trust[order[i]] / (1 + outlying) if i < free else 1.0
+    unit = np.sqrt(max(orthonormalise(basis, p, n, weight, size, factor), design.unit))
+    for i in range(n):
+        basis[p, i] /= unit
+    factor[p, p] = unit
+    ball = design.price[0] > 0
+    priced = ball and invert(factor, p, inverse)
+    for j in range(p if priced else 0):
+        for k in range(m):
+            inverse[j, k] *= design.price[int(node[at - m + j])] * unit
+    depth = _first_boxes(node, at, m, factor, boxes)
+    level, shape = np.sqrt(tally[CUTOFF]) / unit, (m, p, free, n, trim)
+    tally[WORK] += 200 + n * m * m / 2
+    low, high = node[at : at + m], node[at + m : at + 2 * m]
+    paused = False
+    while depth > 0:
+        depth -= 1
+        for k in range(2 * m):
+            node[at + k] = boxes[depth, k]
+        node[SHARE], node[KIND] = boxes[depth, 2 * m], BOX
+        if paused or tally[WORK] > tally[QUOTA] or top + len(boxes) + 4 > len(stack):
+            top = push(stack, top, node, at + 2 * m)
+            paused = True
+            continue
+        tally[NODES] += 1
+        if low[p] < high[p] and n > free:
+            least = _least_fixed_norm(basis, m, free, n, low, high) / level
+            if least > high[p]:
+                continue
+            low[p] = max(low[p], least)
+        evaluate_centre(basis, m, n, low, high, by_row)
+        edge, cost = linearise(basis, shape, low, high, level, by_row, by_column, slopes)
+        excess = _charge_for_ball(inverse, m, low, high, by_column) if priced else 0.0
+        lowest, passes = lowest_corner(shape, low, high, 1.0, edge, 0.0, by_row, by_column, slopes)
+        tally[WORK] += 150 + n * (6 + m) + passes * (6 + free / 4)
+        if lowest >= 0 or excess == np.inf:
+            continue
+        side = p
+        for k in range(p):
+            if high[k] - low[k] > high[side] - low[side]:
+                side = k
+        width = high[side] - low[side]
+        if low[p] == 0 and width <= _AT_INFINITY:
+            # Too few rows pin this direction down. Settle the row that it moves most, and restart.
+            row = 0
+            for i in range(free):
+                if abs(by_row[RESIDUAL, i]) > abs(by_row[RESIDUAL, row]):
+                    row = i
+            for below in range(depth):
+                node[SHARE] += boxes[below, 2 * m]
+            node[SHARE], node[KIND], node[HEADER + order[row]] = node[SHARE] / 2, OPEN, KEPT
+            push(stack, base, node, at)
+            node[HEADER + order[row]] = TRIMMED
+            return push(stack, base + 1, node, at)
+        if width <= _NARROW:
+            push(stack, top, node, at)
+            ways = _mark_rows(basis, shape, low, high, by_row, order, stack[top])
+            tally[WORK] += n * (10 + m)
+            if ways <= 2 ** (p + 4) or width <= _NARROWEST:
+                stack[top, KIND] = ROWS
+                top += 1
+                continue
+        better = cost < (level * (low[p] + high[p]) / 2) ** 2 and excess <= 0
+        if better and improving and priced == ball:
+            push(stack, top, node, at)
+            _mark_centre(by_row, free, trim, order, stack[top])
+            top += 1
+            paused = True
+        middle = (low[side] + high[side]) / 2
+        upper_first = by_column[GRADIENT, side] < 0
+        for child in range(2):
+            for k in range(2 * m):
+                boxes[depth, k] = node[at + k]
+            boxes[depth, side if upper_first == (child == 1) else m + side] = middle
+            boxes[depth, 2 * m] = node[SHARE] / 2
+            depth += 1
+    # Leaves go on top of the paused boxes, so that a better point is known before they resume.
+    for i in range(base, top if paused else base):
+        if stack[i, KIND] == OPEN:
+            for k in range(at + 2 * m):
+                stack[i, k], stack[top - 1, k] = stack[top - 1, k], stack[i, k]
+            break
+    return top
+
+
+@inner_kernel
+def _first_boxes(node: Array, at: int, m: int, factor: Array, boxes: Array) -> int:
+    if node[KIND] == BOX:
+        for k in range(2 * m):
+            boxes[0, k] = node[at + k]
+        boxes[0, 2 * m] = node[SHARE]
+        return 1
+    depth = 0
+    for face in range(2 * m - 1):
+        fixed = m - 1 - (face + 1) // 2
+        if factor[fixed, fixed] != 0:
+            for k in range(m):
+                boxes[depth, m + k] = factor[k, k] != 0
+                boxes[depth, k] = -boxes[depth, m + k] if k < m - 1 else 0.0
+            boxes[depth, fixed] = boxes[depth, m + fixed] = -1.0 if face % 2 else 1.0
+            boxes[depth, 2 * m] = node[SHARE] / (2 * m - 1)
+            depth += 1
+    return depth
+
+
+@inner_kernel
+def _least_fixed_norm(basis: Array, m: int, free: int, n: int, low: Array, high: Array) -> float:
+    """A bound over the box on the norm of the rows that cannot be trimmed."""
+    total = 0.0
+    for i in range(free, n):
+        centre = reach = 0.0
+        for k in range(m):
+            centre += (low[k] + high[k]) * basis[k, i]
+            reach += (high[k] - low[k]) * abs(basis[k, i])
+        total += max(0.0, abs(centre) - reach * (1 + 1e-9)) ** 2
+    return float(np.sqrt(total) / 2)
+
+
+@inner_kernel
+def _charge_for_ball(inverse: Array, m: int, low: Array, high: Array, by_column: Array) -> float:
+    """Add a multiple of signs·w − v_y, which is at most 0 in the ℓ1 ball, to flatten the bound.
+
+    Returns the centre's excess over the ball, or infinity if the whole box lies outside.
+    """
+    v_y = (low[m - 1] + high[m - 1]) / 2
+    excess, linear, nearest = -v_y, -v_y, -high[m - 1]
+    for k in range(m):
+        by_column[SIDE, k] = -(high[k] - low[k]) / 2 if k == m - 1 else 0.0
+    for j in range(m - 1):
+        w = reach = 0.0
+        for k in range(m):
+            w += inverse[j, k] * (low[k] + high[k]) / 2
+            reach += abs(inverse[j, k]) * (high[k] - low[k]) / 2
+        sign = w / max(abs(w), reach / 2, 1e-300)
+        excess, linear = excess + abs(w), linear + sign * w
+        nearest += max(0.0, abs(w) - reach)
+        for k in range(m):
+            by_column[SIDE, k] += sign * inverse[j, k] * (high[k] - low[k]) / 2
+    # The tangent's bound is concave and piecewise linear in the multiplier: try each kink.
+    best, multiplier, reach = -np.inf, 0.0, 0.0
+    for kink in range(-1, m):
+        trial = -by_column[GRADIENT, kink] / by_column[SIDE, kink] if kink >= 0 else 0.0
+        if 0 <= trial < np.inf:
+            value = trial * linear
+            for k in range(m):
+                value -= abs(by_column[GRADIENT, k] + trial * by_column[SIDE, k])
+            if value > best:
+                best, multiplier = value, trial
+    by_column[SIDE, m] = linear - 1e-12 * v_y
+    for k in range(m + 1):
+        by_column[FIXED, k] += multiplier * by_column[SIDE, k]
+        by_column[GRADIENT, k] += multiplier * by_column[SIDE, k]
+        reach += abs(by_column[SIDE, k]) if k < m else 0.0
+    return np.inf if max(nearest, linear - reach) > 1e-9 * high[m - 1] else excess
+
+
+@inner_kernel
+def _mark_rows(
+    basis: Array,
+    shape: tuple[int, int, int, int, int],
+    low: Array,
+    high: Array,
+    by_row: Array,
+    order: Index,
+    node: Array,
+) -> float:
+    """Mark the rows that all of the box keeps, or trims; count the ways to settle the rest."""
+    m, _, free, _, trim = shape
+    for i in range(free):
+        by_row[SPREAD, i] = 1e-12 * abs(by_row[RESIDUAL, i])
+    for k in range(m):
+        half = (high[k] - low[k]) / 2 + 1e-12
+        for i in range(free):
+            by_row[SPREAD, i] += half * abs(basis[k, i])
+    for i in range(free):
+        by_row[TERM, i] = abs(by_row[RESIDUAL, i]) - by_row[SPREAD, i]
+        by_row[SPARE, i] = abs(by_row[RESIDUAL, i]) + by_row[SPREAD, i]
+    least_trimmed = select(by_row[TERM], free, free - trim)
+    largest_kept = select(by_row[SPARE], free, free - trim - 1)
+    undecided = free
+    for i in range(free):
+        if abs(by_row[RESIDUAL, i]) + by_row[SPREAD, i] < least_trimmed:
+            node[HEADER + order[i]] = KEPT
+            undecided -= 1
+        elif abs(by_row[RESIDUAL, i]) - by_row[SPREAD, i] > largest_kept and trim > 0:
+            node[HEADER + order[i]] = TRIMMED
+            undecided -= 1
+            trim -= 1
+    return choose(float(undecided), float(trim))
+
+
+@inner_kernel
+def _mark_centre(by_row: Array, free: int, trim: int, order: Index, node: Array) -> None:
+    """Make `node` the leaf that keeps the rows that the centre fits best."""
+    keep_smallest(by_row[RESIDUAL, :free], free - trim, by_row[SPARE])
+    for i in range(free):
+        node[HEADER + order[i]] = KEPT if by_row[SPARE, i] else TRIMMED
+    node[SHARE], node[KIND] = 0.0, OPEN

@@ -1,0 +1,166 @@
+import json
+import math
+
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from pytest import approx
+
+import pessopt
+from pessopt.cli import run
+from pessopt.solvers.critic.anchored.freeze import freeze
+from pessopt.solvers.relaxations import RELAXATIONS, cases
+from pessopt.solvers.relaxations.rows import Row, with_gaps
+from tests.solvers.critic.cases import critic_of, enumerate_critic, random_log
+from tests.solvers.regression.enumeration import enumerate_regression
+from tests.solvers.relaxations.cases import CRITIC, REGRESS, table
+
+
+def by_name(output):
+    return {row.name: row for row in output.rows}
+
+
+def assert_brackets(output, optimum, tolerance):
+    """A bound that overshoots is dropped, so every lower row must also have kept its value."""
+    for row in output.rows:
+        if row.kind == "lower":
+            assert row.status == "optimal" and row.value <= optimum + tolerance, row
+        elif row.value is not None:
+            assert row.value >= optimum - tolerance, row
+        if row.value is not None:
+            assert row.gap == approx(abs(row.value - optimum), abs=2 * tolerance), row
+    search = by_name(output)["search"]
+    assert (search.kind, search.solver) == ("exact", "search")
+    assert search.value == approx(optimum, abs=tolerance)
+
+
+@settings(max_examples=12)
+@given(
+    seed=st.integers(0, 999),
+    alpha=st.sampled_from([0.0, 0.05, 0.3, 2.0]),
+    l1=st.sampled_from([math.inf, 0.4]),
+    ragged=st.booleans(),
+)
+def test_anchored_bounds_rise_in_order_and_never_pass_the_optimum(seed, alpha, l1, ragged):
+    log, flags = random_log(seed, d=4, ragged=ragged), CRITIC | {"alpha": alpha, "l1": l1}
+    output = pessopt.compare("critic", log, coupling="anchored", solver="search", **flags)
+    assert_brackets(output, enumerate_critic(freeze(critic_of(log, **flags)).anchored), 3e-6)
+    bounds = [by_name(output)[name].value for name in RELAXATIONS]
+    assert bounds == approx(sorted(bounds), abs=3e-6)
+
+
+@settings(max_examples=10)
+@given(
+    seed=st.integers(0, 999),
+    trim=st.integers(0, 1),
+    l1=st.sampled_from([None, 2.0]),
+    intercept=st.booleans(),
+)
+def test_regression_bounds_never_pass_the_optimum(seed, trim, l1, intercept):
+    frame = table(seed, n=8).iloc[:, 2:]
+    flags = REGRESS | {"trim": trim, "l1": l1, "intercept": intercept}
+    problem = pessopt.regress(frame, **flags).problem
+    optimum = problem.objective(enumerate_regression(problem))
+    assert_brackets(
+        pessopt.compare("regress", frame, solver="search", **flags), optimum, 1e-6 * optimum
+    )
+
+
+@settings(max_examples=5)
+@given(seed=st.integers(0, 999), l1=st.sampled_from([math.inf, 0.5]))
+def test_exact_bounds_never_pass_the_exact_optimum(seed, l1):
+    log = random_log(seed, n=10, d=3)
+    exact = pessopt.critic(log, coupling="exact", l1=l1, **CRITIC)
+    assert_brackets(pessopt.compare("critic", log, l1=l1, **CRITIC), exact.value, 3e-6)
+
+
+def test_anchored_bounds_are_not_passed_off_as_exact_ones(switching_log):
+    exact = pessopt.compare("critic", switching_log, **CRITIC)
+    anchored = pessopt.compare("critic", switching_log, coupling="anchored", **CRITIC)
+    optimum = by_name(exact)["search"].value
+    assert exact.coupling == "exact" and by_name(anchored)["hull"].value > optimum + 1e-3
+    assert_brackets(exact, optimum, 3e-6)
+    assert by_name(anchored)["scip presolved"].kind == "exact"
+
+
+def test_a_bound_above_a_checked_point_is_dropped():
+    lower = Row("hull", "lower", "optimal", 2.0, bound=2.0)
+    dropped, _ = with_gaps([Row("heuristic", "upper", "feasible", 1.0), lower], lambda _: 1e-6)
+    assert (dropped.status, dropped.value) == ("unknown", None) and "exceeds" in dropped.note
+
+
+def test_a_row_that_cannot_be_built_says_why():
+    flags = {"target": "y", "sparsity": 2, "trim": 1, "solver": "search"}
+    rows = by_name(pessopt.compare("regress", table(n=6), **flags))
+    assert rows["big-m"].value is None and "--l1" in rows["big-m"].note
+    assert rows["search"].kind == "exact" and rows["l1"].value == 0
+
+
+def test_rows_without_time_prove_nothing():
+    flags = CRITIC | {"sparsity": 4, "coupling": "anchored", "solver": "search", "time_limit": 0}
+    output = pessopt.compare(
+        "critic", random_log(0, n=80, d=40), relaxations=["l1", "hull"], **flags
+    )
+    rows = by_name(output)
+    assert (rows["search"].kind, rows["search"].status) == ("upper", "feasible")
+    assert rows["l1"].value is None and "not proved" in rows["l1"].note
+    assert "limit" in rows["hull"].note
+
+
+def test_ctrl_c_keeps_the_rows_so_far(monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(cases.RegressionCase, "relax", interrupt)
+    output = pessopt.compare("regress", table(), sweep="s", **REGRESS)
+    assert output.interrupted and [row.name for row in output.rows] == ["search", "heuristic"]
+
+
+@pytest.mark.parametrize(("sweep", "values"), [("alpha", [0.1, 0.3]), ("s", [1, 3]), ("d", [3, 4])])
+def test_a_sweep_solves_the_problem_at_each_value(sweep, values):
+    log, flags = random_log(0), CRITIC | {"coupling": "anchored"}
+    output = pessopt.compare("critic", log, sweep=sweep, values=values, relaxations="l1", **flags)
+    for row in (row for row in output.rows if row.name == "search"):
+        width = row.at if sweep == "d" else None
+        cut = pessopt.Log(log.features[..., :width], log.actions, log.rewards)
+        changed = {"alpha": {"alpha": row.at}, "s": {"sparsity": row.at}, "d": {}}[sweep]
+        assert row.value == approx(pessopt.critic(cut, **flags | changed).value, abs=2e-6)
+    assert sorted(set(output.frame()[output.sweep])) == values
+    assert output.plot().axes[0].lines[0].get_xdata().tolist() == values
+
+
+@pytest.fixture
+def command(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    table().to_csv("t.csv", index=False)
+    flags = "compare regress t.csv --target y --sparsity 2 --trim 1 --ridge 0.01"
+    return lambda more: run(f"{flags} {more}".split())
+
+
+def test_the_command_prints_plots_and_saves_its_rows(command, tmp_path, capsys):
+    more = "--relaxations l1,conic --solver highs --formulation tight --method srle1"
+    assert command(f"{more} --json --plot p.svg --out rows.csv") == 0
+    rows = json.loads(capsys.readouterr().out)["rows"]
+    assert [(row["name"], row["kind"]) for row in rows] == [
+        *[("l1", "lower"), ("conic", "lower"), ("search", "exact"), ("highs tight", "exact")],
+        *[("heuristic", "upper"), ("rounded", "upper"), ("srle1", "upper")],
+    ]
+    assert pd.read_csv("rows.csv").value.tolist() == approx([row["value"] for row in rows])
+    assert "highs tight" in (tmp_path / "p.svg").read_text()
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        ("--relaxations lasso", "choose from l1"),
+        ("--formulation lasso", "choose from"),
+        ("--solver nobody", "not an installed solver"),
+        ("--sweep alpha", "no alpha"),
+        ("--sweep d --values 2,99", "from 1 to 6"),
+        ("--values 1,2", "--sweep"),
+        ("--plot p.doc", ".png"),
+    ],
+)
+def test_bad_flags_exit_2(command, capsys, flags, cause):
+    assert command(flags) == 2 and cause in capsys.readouterr().err

@@ -1,0 +1,128 @@
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+import pyomo.environ as pyo
+import pytest
+from scipy.optimize import lsq_linear
+
+import pessopt
+from pessopt.errors import InputError
+from pessopt.models.formulations import CRITIC_FORMULATIONS
+from tests.solvers.critic.cases import random_log
+from tests.solvers.mip.cases import BACK_ENDS, data, regression
+from tests.solvers.regression.enumeration import enumerate_regression
+
+NAMES = ["age", "a b", "x[1]", "st"]
+X, y = data(0, n=8)
+TABLE = pd.DataFrame(X, columns=NAMES)
+FLAGS = {"sparsity": 2, "trim": 1, "intercept": False}
+CRITIC = {"sparsity": 2, "corruption": 0.1, "ridge": 0.01, "alpha": 0.5, "l1": np.inf}
+
+
+def constrained_optimum(allowed=lambda S: True, lower=-np.inf, upper=np.inf, kept=()):
+    """By listing supports and rows, with bounds on the weight of `a b`."""
+    costs = []
+    for S in filter(allowed, [*combinations(range(4), 1), *combinations(range(4), 2)]):
+        bounds = [
+            [lower if j == 1 else -np.inf for j in S],
+            [upper if j == 1 else np.inf for j in S],
+        ]
+        for out in set(range(len(y))) - set(kept):
+            fit = lsq_linear(np.delete(X[:, S], out, 0), np.delete(y, out), bounds, "bvls")
+            costs.append(2 * fit.cost / len(y))
+    return min(costs)
+
+
+def test_an_unchanged_model_gives_the_commands_answer():
+    result = pessopt.solve(pessopt.model("regress", TABLE, y, sparsity=2, trim=1, ridge=0.01))
+    expected = pessopt.regress(TABLE, y, sparsity=2, trim=1, ridge=0.01)
+    assert (result.status, result.trimmed) == ("optimal", expected.trimmed)
+    assert result.objective == pytest.approx(expected.objective, rel=1e-7)
+    assert result.weights == pytest.approx(expected.weights, abs=1e-7)
+    assert result.intercept == pytest.approx(expected.intercept, abs=1e-7)
+
+
+@pytest.mark.parametrize("solver", BACK_ENDS)
+def test_added_constraints_hold_and_the_optimum_is_true(solver):
+    def solved(add):
+        m = pessopt.model("regress", TABLE, y, **FLAGS)
+        m.mine = pyo.Constraint(rule=add)
+        result = pessopt.solve(m, solver)
+        assert result.status == "optimal", result.message
+        return result
+
+    forced = solved(lambda m: m.selected["st"] == 1)
+    assert forced.objective == pytest.approx(constrained_optimum(lambda S: 3 in S))
+    assert forced.weights[3] != 0
+    apart = solved(lambda m: m.selected["age"] + m.selected["a b"] <= 1)
+    assert apart.objective == pytest.approx(constrained_optimum(lambda S: S != (0, 1)))
+    signed = solved(lambda m: m.weight["a b"] >= 0)
+    assert signed.objective == pytest.approx(constrained_optimum(lower=0))
+    far = solved(lambda m: m.weight["a b"] >= 50)  # costs far more than no fit at all
+    assert far.objective == pytest.approx(constrained_optimum(lambda S: 1 in S, lower=50))
+    assert far.weights[1] == pytest.approx(50)
+    trusted = solved(lambda m: m.trimmed[0] == 0)
+    assert trusted.objective == pytest.approx(constrained_optimum(kept=[0]))
+    assert 0 not in trusted.trimmed
+
+
+def test_a_sign_holds_on_a_weight_of_a_millionth():
+    m = pessopt.model("regress", TABLE * [1, 1e9, 1, 1], y, **FLAGS)
+    m.sign = pyo.Constraint(expr=m.weight["a b"] >= 0)
+    assert pessopt.solve(m).objective == pytest.approx(constrained_optimum(lower=0))
+
+
+def test_big_ms_prove_nothing_past_the_cost_they_came_from():
+    m = pessopt.model("regress", TABLE, y, ridge=0.1, formulation="tight", **FLAGS)
+    m.selected["age"].fix(0)
+    without = regression(X[:, 1:], y, ridge=0.1)
+    result = pessopt.solve(m)
+    assert result.status == "optimal"
+    assert result.objective == pytest.approx(without.objective(enumerate_regression(without)))
+    m.far = pyo.Constraint(expr=m.weight["a b"] >= 50)
+    result = pessopt.solve(m)
+    assert result.status == "unknown"
+    assert "default formulation" in result.message
+
+
+def test_contradictions_and_nonlinear_constraints():
+    m = pessopt.model("regress", TABLE, y, **FLAGS)
+    m.curved = pyo.Constraint(expr=pyo.exp(m.weight["a b"]) >= 1)
+    assert pessopt.solve(m).objective == pytest.approx(constrained_optimum(lower=0), rel=1e-5)
+    m.curved.deactivate()
+    m.three = pyo.Constraint(expr=sum(m.selected.values()) >= 3)
+    assert pessopt.solve(m).status == "infeasible"
+
+
+def test_forbidding_a_critics_feature_gives_the_next_best_in_every_formulation():
+    log = random_log(1, n=12, d=4)
+    free = pessopt.solve(pessopt.model("critic", log, **CRITIC))
+    expected = pessopt.critic(log, coupling="anchored", **CRITIC)
+    assert (free.status, free.consistent) == ("optimal", expected.consistent)
+    assert free.value == pytest.approx(expected.value, abs=1e-6)
+    banned = int(np.flatnonzero(free.stages[0].weights)[-1])
+    values = []
+    for k, formulation in enumerate(CRITIC_FORMULATIONS):
+        m = pessopt.model("critic", log, formulation=formulation, **CRITIC)
+        m.ban = pyo.Constraint(expr=m.selected[0, f"x{banned}"] == 0)
+        m.sign = pyo.Constraint(expr=m.weight[1, "x0"] >= 0.2)
+        result = pessopt.solve(m, BACK_ENDS[k % 3])
+        assert result.status == "optimal", result.message
+        assert result.stages[0].weights[banned] == 0
+        assert result.stages[1].weights[0] >= 0.2 - 1e-9
+        values.append(result.value)
+    assert np.ptp(values) < 1e-6 < values[0] - free.value
+
+
+def test_misuse_is_refused():
+    m = pessopt.model("regress", TABLE, y, **FLAGS)
+    with pytest.raises(InputError, match="scip, highs or ortools"):
+        pessopt.solve(m, "search")
+    m.cost.expr += m.weight["age"]
+    with pytest.raises(InputError, match="objective has changed"):
+        pessopt.solve(m)
+    with pytest.raises(InputError, match="not from pessopt"):
+        pessopt.solve(pyo.ConcreteModel())
+    with pytest.raises(InputError, match="regress, critic"):
+        pessopt.model("learn", TABLE)

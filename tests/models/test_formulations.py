@@ -1,0 +1,184 @@
+import json
+import math
+
+import numpy as np
+import pandas as pd
+import pyomo.environ as pyo
+import pytest
+
+import pessopt
+from pessopt.errors import InputError
+from pessopt.models.formulations import CRITIC_FORMULATIONS, FORMULATIONS
+from pessopt.models.regression.bounds import textbook_bounds, tight_bounds
+from pessopt.solvers.critic import solve_anchored
+from pessopt.solvers.critic.anchored import mip as mip_critic
+from pessopt.solvers.critic.anchored.freeze import freeze
+from pessopt.solvers.mip.outer import outer_approximation
+from pessopt.solvers.mip.program import active, compile_model
+from pessopt.solvers.mip.solve import solve_model
+from pessopt.solvers.options import Options
+from pessopt.solvers.regression import mip as mip_regression
+from pessopt.solvers.regression.solve import solve_regression
+from tests.solvers.critic.cases import critic_of, enumerate_critic
+from tests.solvers.mip.cases import BACK_ENDS, anchored, assert_proves, data, regression
+from tests.solvers.regression.enumeration import enumerate_regression
+
+SETTINGS = {
+    "ridge": {"ridge": 0.05},
+    "ball": {"l1": 1.5},
+    "intercept": {"ridge": 0.05, "l1": 1.0, "intercept": True},
+    "bare": {"intercept": True},
+}
+
+
+def optimum(problem):
+    return problem.objective(enumerate_regression(problem))
+
+
+@pytest.mark.parametrize("solver", BACK_ENDS)
+@pytest.mark.parametrize(("seed", "kind"), list(enumerate(SETTINGS)))
+def test_default_regression_matches_enumeration(solver, seed, kind):
+    problem = regression(*data(seed), trim=2, **SETTINGS[kind])
+    result = solve_regression(problem, Options(solver))
+    assert_proves(result, problem, optimum(problem))
+    if "l1" in SETTINGS[kind]:
+        assert np.abs(result.point.weights).sum() == pytest.approx(problem.l1)
+
+
+@pytest.mark.parametrize("kind", ["ridge", "intercept"])
+@pytest.mark.parametrize(("seed", "formulation"), list(enumerate(FORMULATIONS)))
+def test_each_regression_model_has_the_true_optimum(seed, formulation, kind):
+    """The model alone, with no start, and no heuristic point to fall back on."""
+    problem = regression(*data(seed, n=7, d=3), **SETTINGS[kind])
+    model = mip_regression.build(problem, formulation)
+    outcome = solve_model(model, BACK_ENDS[(seed + len(kind)) % 3], unit=model.unit, time_limit=30)
+    assert outcome.status == "optimal"
+    assert [outcome.objective, outcome.bound] == pytest.approx([optimum(problem)] * 2, rel=2e-6)
+
+
+@pytest.mark.parametrize("solver", BACK_ENDS)
+def test_zero_ridge_needs_no_big_m(solver):
+    problem = regression(*data(5, n=6, d=7), sparsity=1, intercept=True)
+    assert_proves(solve_regression(problem, Options(solver, "sos1")), problem, optimum(problem))
+    with pytest.raises(InputError, match="`l1`"):
+        solve_regression(problem, Options(solver, "big-m"))
+
+
+@pytest.mark.parametrize("l1", [math.inf, 0.1])
+@pytest.mark.parametrize(("seed", "formulation"), list(enumerate(CRITIC_FORMULATIONS)))
+def test_each_critic_formulation_matches_enumeration(seed, formulation, l1):
+    problem = anchored(seed, l1=l1, alpha=0.2 if l1 == math.inf else 0.6)
+    best = enumerate_critic(problem)
+    for solver in BACK_ENDS:
+        result = solve_anchored(problem, Options(solver, formulation))
+        assert_proves(result, problem, best)
+    if l1 < math.inf:
+        assert np.isclose(np.abs(result.point.weights).sum(axis=1), [2 * l1, l1]).any()
+
+
+@pytest.mark.parametrize(("formulation", "trim"), [(None, 3), ("sos1", 0)])
+def test_pooled_rows_keep_the_optimum(formulation, trim):
+    problem = regression(*data(7, n=300), trim=trim, intercept=True)
+    model = mip_regression.build(problem, formulation)
+    assert len(model.residual) < 100
+    outcome = solve_model(model, "scip", unit=model.unit)
+    best = solve_regression(problem, Options("search")).objective
+    assert [outcome.objective, outcome.bound] == pytest.approx([best] * 2, rel=2e-6)
+
+
+def relaxed(model):
+    return solve_model(model, "clarabel", relax=True, unit=model.unit).bound
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_stronger_formulations_have_higher_relaxations(seed):
+    critic = anchored(seed, d=5, alpha=0.3)
+    fitted = regression(*data(seed, n=8, d=5), sparsity=1, trim=0, ridge=0.05)
+    for module, problem, best in (
+        (mip_critic, critic, enumerate_critic(critic)),
+        (mip_regression, fitted, optimum(fitted)),
+    ):
+        names = "sos1", "big-m", "tight", "perspective", "hull"
+        bounds = [relaxed(module.build(problem, name)) for name in names]
+        assert (np.diff([*bounds, best]) > -1e-7).all()
+        assert bounds[-1] > bounds[1] + 1e-4
+
+
+def test_conic_trimming_raises_the_relaxation():
+    problem = regression(*data(0, n=12), sparsity=4, trim=2, ridge=0.2)
+    plain, conic = (relaxed(mip_regression.build(problem, f)) for f in ("perspective", "conic"))
+    assert 1.5 * plain < conic < optimum(problem)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_derived_bounds_hold_the_optimum(seed):
+    settings = list(SETTINGS.values())[seed % 4]
+    problem = regression(*data(seed, n=12, d=3), trim=seed % 3, **settings)
+    best = enumerate_regression(problem)
+    for bounds in textbook_bounds(problem), tight_bounds(problem, best):
+        for box, values in (
+            (bounds.weights, best.weights),
+            (bounds.residuals, problem.residuals(best)),
+        ):
+            assert (box.lower <= values).all()
+            assert (values <= box.upper + 1e-12).all()
+        assert bounds.weights.finite or problem.trim == 2
+
+
+def test_the_outer_approximation_is_linear_and_a_close_bound():
+    problem, critic = regression(*data(1), ridge=0.05), anchored(1)
+    for model, best in (
+        (mip_regression.build(problem), optimum(problem)),
+        (mip_critic.build(critic, "tight"), enumerate_critic(critic)),
+    ):
+        linear = outer_approximation(model, model.unit)
+        program = compile_model(linear)
+        assert not program.quadratics
+        assert not program.objective.products
+        bound = solve_model(linear, "highs", unit=model.unit).objective
+        assert best - 0.05 * abs(best) < bound < best + 1e-7
+
+
+def test_refusals_name_what_works():
+    wide = regression(*data(0, n=30, d=60), sparsity=4, ridge=0.1)
+    huge = regression(np.zeros((2100, 1000)), np.zeros(2100))
+    for problem, options, remedy in (
+        (wide, Options("scip", "hull"), "--formulation perspective"),
+        (wide, Options("scip", "round"), "presolved, big-m"),
+        (wide, Options("no-such-solver"), "scip, highs, ortools"),
+        (wide, Options("clarabel"), "--solver scip"),
+        (huge, Options("highs"), "2,000,000; use --solver search"),
+    ):
+        with pytest.raises(InputError, match=remedy):
+            solve_regression(problem, options)
+    with pytest.raises(InputError, match="`formulation='perspective'`"):
+        solve_anchored(anchored(0), Options("scip", "conic"))
+
+
+def test_gurobi_by_name():
+    pytest.importorskip("gurobipy")
+    problem, critic = regression(*data(2), ridge=0.05, intercept=True), anchored(2)
+    for formulation in None, "perspective":
+        options = Options("gurobi", formulation, threads=1)
+        assert_proves(solve_regression(problem, options), problem, optimum(problem))
+        assert_proves(solve_anchored(critic, options), critic, enumerate_critic(critic))
+    with pytest.raises(InputError, match="`formulation='sos1'`"):
+        solve_regression(problem, Options("gurobi", "indicator"))
+
+
+@pytest.mark.parametrize(
+    "name", ["regress-20x10-noise0.1.csv", "critic-00-d8.npz", "critic-04-d60.npz"]
+)
+def test_reference_cases(shared, name):
+    case = json.loads((shared / "cases/answers.json").read_text())[name]
+    if "objective" in case:
+        table, best = pd.read_csv(shared / "cases" / name), case.pop("objective")
+        problem = regression(table.drop(columns="y").to_numpy(), table["y"].to_numpy(), **case)
+        module, solve = mip_regression, solve_regression
+    else:
+        best = case.pop("anchored")
+        problem = freeze(critic_of(pessopt.read_log(shared / "cases" / name), **case)).anchored
+        module, solve = mip_critic, solve_anchored
+    for solver in BACK_ENDS:
+        assert_proves(solve(problem, Options(solver)), problem, best)
+    assert len(active(module.build(problem), pyo.Var)) < 200
