@@ -20,6 +20,10 @@ class Claim(Generic[Point]):
     nodes: int | None = None
     interrupted: bool = False  # by Ctrl-C, so callers that loop should stop too
     message: str = ""
+    formulation: str | None = None
+    presolved: bool | None = None
+    root_bound: float | None = None
+    alternatives: tuple[Point, ...] = ()  # the best distinct supports, where several were asked for
 
 
 def certify(
@@ -69,4 +73,10 @@ def certify(
         nodes=claim.nodes,
         interrupted=claim.interrupted,
         message=message,
+        formulation=claim.formulation,
+        presolved=claim.presolved,
+        root_bound=claim.root_bound,
+        alternatives=tuple(
+            (problem.objective(p), p) for p in claim.alternatives if problem.violation(p) is None
+        ),
     )

@@ -31,6 +31,10 @@ class Result(Generic[Point]):
     nodes: int | None = None
     interrupted: bool = False
     message: str = ""
+    formulation: str | None = None  # the Pyomo model that a MIP back end solved
+    presolved: bool | None = None  # whether the native search had tightened that model
+    root_bound: float | None = None  # the MIP back end's own bound after its root node
+    alternatives: tuple[tuple[float, Point], ...] = ()  # the best distinct supports, best first
 
     @property
     def gap(self) -> float | None:
