@@ -1,6 +1,7 @@
 """SRLE2: best subset with trimming, a ridge and an ℓ1 ball."""
 
 import math
+from collections import Counter
 from dataclasses import dataclass, field
 from functools import cached_property
 from numbers import Integral
@@ -13,6 +14,8 @@ from pessopt.problems.labels import Labels
 from pessopt.problems.matrix import Matrix
 
 FEASIBILITY = 1e-8  # relative slack that a checked point may take in a norm constraint
+RELATIVE_GAP = 1e-6
+_ROUNDING = 8 * float(np.finfo(np.float64).eps)  # of a residual, as a share of its target
 
 
 def trim_count(corruption: float, n: int) -> int:
@@ -54,8 +57,11 @@ class Fit:
 class RegressionProblem:
     """Problem (22) of "Sparse Offline Reinforcement Learning with Corruption Robustness":
 
-    min (1/N)·(sum of the N − trim smallest (yᵢ − b − xᵢ·w)²) + ridge·‖w‖²
+    min (1/N)·(sum of the N − trim smallest vᵢ·(yᵢ − b − xᵢ·w)²) + ridge·‖w‖²
     s.t. ‖w‖₀ ≤ sparsity, ‖w‖₁ ≤ l1, and b = 0 unless `intercept`.
+
+    The sparsity counts groups of columns; by default each column is a group. A column in `include`
+    takes up a place for its group, whatever its weight. v is `row_weights`, or ones.
     """
 
     X: Matrix
@@ -66,6 +72,9 @@ class RegressionProblem:
     l1: float = math.inf
     intercept: bool = False
     labels: Labels = field(default_factory=Labels)
+    include: tuple[int, ...] = ()
+    groups: tuple[tuple[int, ...], ...] = ()  # disjoint; a column in none stands alone
+    row_weights: Array | None = None
 
     def __post_init__(self) -> None:
         n, d = self.X.shape
@@ -82,25 +91,84 @@ class RegressionProblem:
         )
         require(0 <= self.ridge < math.inf, f"`ridge` is {self.ridge}; give a number, 0 or more")
         require(self.l1 >= 0, f"`l1` is {self.l1}; give a radius, 0 or more, or inf")
-        object.__setattr__(self, "sparsity", min(int(self.sparsity), d))
+        grouped = [j for group in self.groups for j in group]
+        require(
+            all(0 <= j < d for j in (*self.include, *grouped)),
+            f"`include` or `groups` names a column that is not there; give positions below {d}",
+        )
+        repeated = [self.labels.feature(j) for j, count in Counter(grouped).items() if count > 1]
+        require(not repeated, f"`groups` repeats {', '.join(repeated)}; give each column once")
+        require(
+            len(self.forced_groups) <= self.sparsity,
+            f"`include` takes {len(self.forced_groups)} places, but `sparsity` is {self.sparsity}; "
+            "raise it, since included columns count towards it",
+        )
+        if (v := self.row_weights) is not None:
+            require(v.shape == (n,), f"`sample_weight` has shape {v.shape}; give one per row, {n}")
+            require(
+                np.isfinite(v).all() and v.min() >= 0 and v.max() > 0,
+                "`sample_weight` must be finite and 0 or more, and the weights not all zero",
+            )
+        object.__setattr__(self, "sparsity", min(int(self.sparsity), self.group_count))
+
+    @cached_property
+    def group_of(self) -> Index:
+        """Each column's group. Groups are numbered from 0, in the order of their first columns."""
+        first = np.arange(self.X.shape[1])
+        if not self.groups:
+            return first
+        for group in filter(None, self.groups):
+            first[list(group)] = min(group)
+        return np.unique(first, return_inverse=True)[1]
+
+    @cached_property
+    def group_count(self) -> int:
+        return int(self.group_of.max(initial=-1)) + 1
+
+    @cached_property
+    def forced_groups(self) -> Index:
+        return np.unique(self.group_of[list(self.include)])
+
+    @cached_property
+    def row_scale(self) -> Array:
+        """√v. With each row multiplied by it, the intercept's 1 too, the weights are gone."""
+        return np.ones(len(self.y)) if self.row_weights is None else np.sqrt(self.row_weights)
+
+    def used_groups(self, fit: Fit) -> Index:
+        """The groups that take up a place: the forced ones, and those with a nonzero weight."""
+        return np.union1d(self.forced_groups, self.group_of[fit.support])
+
+    def columns_of(self, groups: Index) -> Index:
+        chosen = np.zeros(self.group_count, bool)
+        chosen[groups] = True
+        return np.flatnonzero(chosen[self.group_of])
 
     def residuals(self, fit: Fit) -> Array:
         return self.y - fit.intercept - self.X.times(fit.weights)
 
+    def weighted_residuals(self, fit: Fit) -> Array:
+        """The residuals whose squares the objective sums."""
+        return self.residuals(fit) * self.row_scale
+
     def trimmed(self, fit: Fit) -> Index:
         """The rows that the fit leaves out, in order; among equal residuals, the later rows."""
-        by_size = np.argsort(np.abs(self.residuals(fit)), kind="stable")
+        if self.trim == 0:
+            return np.arange(0)
+        by_size = np.argsort(np.abs(self.weighted_residuals(fit)), kind="stable")
         return np.sort(by_size[len(self.y) - self.trim :])
 
     def objective(self, fit: Fit) -> float:
-        n = len(self.y)
-        kept = np.sort(np.abs(self.residuals(fit)))[: n - self.trim]
-        return float(kept @ kept / n + self.ridge * (fit.weights @ fit.weights))
+        kept = self._smallest(self.weighted_residuals(fit))
+        return float(kept @ kept / len(self.y) + self.ridge * (fit.weights @ fit.weights))
 
     def violation(self, fit: Fit) -> str | None:
         if fit.intercept != 0 and not self.intercept:
             return "the fit has an intercept, but the problem has none"
-        return norm_violation(fit.weights, self.sparsity, self.l1)
+        if not (self.include or self.groups):
+            return norm_violation(fit.weights, self.sparsity, self.l1)
+        if (used := len(self.used_groups(fit))) > self.sparsity:
+            return f"{used} groups are used or included, but the sparsity is {self.sparsity}"
+        return norm_violation(fit.weights, len(fit.weights), self.l1)
 
     @cached_property
     def target_scale(self) -> float:
@@ -108,5 +176,19 @@ class RegressionProblem:
         deviation = float(np.median(np.abs(self.y - np.median(self.y))))
         return deviation or float(np.sort(np.abs(self.y))[len(self.y) - self.trim - 1])
 
+    @cached_property
+    def rounding(self) -> float:
+        """How far rounding can move the root of the objective.
+
+        It is taken from the smallest targets that can be kept, so no outlier widens it.
+        """
+        kept = self._smallest(self.y * self.row_scale)
+        return _ROUNDING * math.sqrt(kept @ kept / len(self.y))
+
     def tolerance(self, objective: float) -> float:
-        return 1e-6 * abs(objective) + 1e-12 * self.target_scale**2
+        """A relative gap, plus what rounding the kept residuals can explain."""
+        size = abs(objective)
+        return RELATIVE_GAP * size + self.rounding * (2 * math.sqrt(size) + self.rounding)
+
+    def _smallest(self, values: Array) -> Array:
+        return np.sort(np.abs(values))[: len(values) - self.trim] if self.trim else values
