@@ -34,7 +34,7 @@ class CriticPoint:
 class CriticProblem:
     """min start·w₀  s.t.  ‖w_h − c_h‖_{Σ_h} ≤ α_h,  ‖w_h‖₁ ≤ l1_h,  ‖w_h‖₀ ≤ sparsity.
 
-    Σ_h = Z_hᵀZ_h/N + floor·I, and c_h answers `regression(h, w_{h+1})`. Steps count from 0.
+    Σ_h = Z_hᵀZ_h/N + regulariser·I, and c_h answers `regression(h, w_{h+1})`. Steps count from 0.
     `violation` takes the centres as given: the coupling ties them to the regressions.
     """
 
@@ -43,7 +43,7 @@ class CriticProblem:
     sparsity: int
     trim: int
     ridge: float
-    floor: float  # λ + ε in the paper
+    regulariser: float  # λ + ε in the paper
     labels: Labels = field(default_factory=Labels)
 
     def __post_init__(self) -> None:
@@ -51,12 +51,17 @@ class CriticProblem:
         last = self.regression(self.horizon - 1, None)
         object.__setattr__(self, "sparsity", last.sparsity)
         require(
-            self.floor > 0, "the ellipsoids are unbounded; give `ridge` or `corruption` above 0"
+            self.regulariser > 0,
+            "the ellipsoids are unbounded; give `ridge` or `corruption` above 0",
         )
         for step in self.steps:
             require(
                 0 <= step.alpha < math.inf, f"`alpha` is {step.alpha}; give a radius, 0 or more"
             )
+
+    @property
+    def floor(self) -> float:
+        return self.regulariser
 
     @property
     def horizon(self) -> int:
@@ -84,13 +89,13 @@ class CriticProblem:
     def covariance(self, h: int, index: Index) -> Array:
         """Σ_h on the given features."""
         columns = self.steps[h].Z.columns(index)
-        return columns.T @ columns / len(columns) + self.floor * np.eye(len(index))
+        return columns.T @ columns / len(columns) + self.regulariser * np.eye(len(index))
 
     def distance(self, h: int, w: Array, centre: Array) -> float:
         """‖w − centre‖ in the norm of Σ_h."""
         move = w - centre
         image = self.steps[h].Z.times(move)
-        return math.sqrt(image @ image / len(image) + self.floor * (move @ move))
+        return math.sqrt(image @ image / len(image) + self.regulariser * (move @ move))
 
     def objective(self, point: CriticPoint) -> float:
         return float(self.start @ point.weights[0])

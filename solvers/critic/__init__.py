@@ -64,7 +64,7 @@ def solve_critic(
     frozen = freeze(problem, within(options, clock), _frozen(previous))
     result = _with_patterns(frozen, within(options, clock))
     consistent = None
-    checkable = not result.interrupted and not frozen.dwarfing
+    checkable = not result.interrupted and not frozen.unprovable
     if check_consistency and checkable and result.point is not None:
         rerun = options if frozen.proved else unproving(options)
         consistent = is_consistent(problem, result.point, within(rerun, clock))
@@ -118,7 +118,7 @@ def _with_patterns(frozen: Frozen, options: Options) -> Result[CriticPoint]:
     result = solve_anchored(frozen.anchored, replace(unproving(options), time_limit=None))
     step = max(h for h, r in enumerate(frozen.regressions) if r.status != "optimal")
     remedy = "`solver='search'` keeps going" if options.solver == "auto" else "allow it more time"
-    reason = frozen.dwarfing or f"the regression of step {step + 1} is not proved; {remedy}"
+    reason = frozen.unprovable or f"the regression of step {step + 1} is not proved; {remedy}"
     return replace(
         result,
         interrupted=result.interrupted or frozen.interrupted,

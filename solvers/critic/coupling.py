@@ -24,9 +24,12 @@ def chosen_coupling(problem: CriticProblem, options: Options, coupling: str | No
     return solve_critic(problem, options, check_consistency=False).coupling
 
 
-def is_bilevel(problem: CriticProblem, coupling: str) -> bool:
+def needs_exact_model(problem: CriticProblem, coupling: str) -> bool:
     """One step has nothing to couple, and only a small one has its tied centres listed."""
     return coupling == "exact" and (problem.horizon > 1 or within_reach(problem, Options()))
+
+
+is_bilevel = needs_exact_model
 
 
 def oracle_options(options: Options) -> Options:

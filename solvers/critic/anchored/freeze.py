@@ -9,7 +9,7 @@ from pessopt.clock import Clock
 from pessopt.problems.critic import Anchor, AnchoredCritic, CriticPoint, CriticProblem
 from pessopt.problems.regression import FEASIBILITY, Fit, RegressionProblem
 from pessopt.problems.result import Result
-from pessopt.solvers.critic.dwarfing import dwarfing_message, tamed
+from pessopt.solvers.critic.huge_targets import huge_targets_message, with_targets_shrunk
 from pessopt.solvers.options import Options
 from pessopt.solvers.regression.solve import solve_regression
 
@@ -26,10 +26,12 @@ class Frozen:
         return all(result.status == "optimal" for result in self.regressions)
 
     @property
-    def dwarfing(self) -> str:
+    def unprovable(self) -> str:
         """Why no proof can fix some centre, or nothing."""
         reasons = (
-            r.message for h, r in enumerate(self.regressions) if r.message == dwarfing_message(h)
+            r.message
+            for h, r in enumerate(self.regressions)
+            if r.message == huge_targets_message(h)
         )
         return next(reasons, "")
 
@@ -89,7 +91,7 @@ def _centre(
             )
         result = replace(result, interrupted=result.interrupted or other.interrupted)
     assert result.point is not None
-    milder = tamed(regression, result.point)
+    milder = with_targets_shrunk(regression, result.point)
     if milder is None:
         return result
     other = solve_regression(milder, heuristic)
@@ -98,7 +100,7 @@ def _centre(
         other,
         objective=regression.objective(other.point),
         interrupted=result.interrupted or other.interrupted,
-        message=dwarfing_message(h),
+        message=huge_targets_message(h),
     )
 
 

@@ -115,12 +115,14 @@ def _shape_step(geometry: Geometry, critic: CriticProblem, h: int) -> None:
     clearance = (np.abs(geometry.middle[h]) - geometry.half[h])[:t]
     if step.alpha > 0 and step.l1 > 0:
         geometry.spare[h] = s - t
-        geometry.droppable[h, :t] = clearance * np.sqrt(critic.floor) <= step.alpha * (1 + 1e-9)
+        geometry.droppable[h, :t] = clearance * np.sqrt(critic.regulariser) <= step.alpha * (
+            1 + 1e-9
+        )
     # Rounding in Σ and its factors moves entry (i, j) by at most this share of √(Σ_ii Σ_jj) / 2s.
     # Taking it off the diagonal can only enlarge the ellipsoid, so every bound stays valid.
     rounding = s * (n + 8 * s) * np.finfo(float).eps
     inside = step.Z.columns(order[:t])
-    covariance = inside.T @ inside / n + critic.floor * np.eye(t)
+    covariance = inside.T @ inside / n + critic.regulariser * np.eye(t)
     try:
         lower = np.linalg.cholesky(covariance * (1 - rounding * np.eye(t)))
     except np.linalg.LinAlgError:
@@ -142,14 +144,14 @@ def _shape_outside(
     rest = geometry.order[h, t:]
     cross = Z.correlate(inside / n)[rest].T if t else np.zeros((0, d))
     factor = _whiten(geometry.factor[h, :t, :t], cross)
-    variance = Z.squared_norms(np.full(n, 1 / n))[rest] + critic.floor
+    variance = Z.squared_norms(np.full(n, 1 / n))[rest] + critic.regulariser
     diagonal = variance * (1 - rounding) - np.square(factor).sum(axis=0)
     if not diagonal.min() > 0:
         raise OutOfReach(collinear(h))
     geometry.factor[h, :t, t:], geometry.diagonal[h, t:] = factor, diagonal
-    floor = critic.floor - 2 * rounding * variance
-    if d > _FEW_FEATURES and floor.min() > 0:  # may spare the step its Σ̃
-        _force(geometry, h, clearance, floor)
+    least = critic.regulariser - 2 * rounding * variance
+    if d > _FEW_FEATURES and least.min() > 0:  # may spare the step its Σ̃
+        _force(geometry, h, clearance, least)
     if geometry.outsiders(h) > 1:
         if not geometry.schur.size:
             raise OutOfReach(f"{d} features are too many for the search at this `alpha`")
@@ -158,7 +160,7 @@ def _shape_outside(
         schur[:] = columns.T @ columns / n
         schur -= factor.T @ factor
         np.fill_diagonal(schur, diagonal)
-        minorant = _minorant(schur, floor, geometry.outsiders(h))
+        minorant = _minorant(schur, least, geometry.outsiders(h))
         if minorant is None:
             raise OutOfReach(collinear(h))
         _force(geometry, h, clearance, minorant)
@@ -173,8 +175,8 @@ def _force(geometry: Geometry, h: int, clearance: Array, minorant: Array) -> Non
     geometry.droppable[h, :t] &= clearance <= geometry.reach(h, np.eye(t, geometry.order.shape[1]))
 
 
-def _minorant(schur: Array, floor: Array, room: int) -> Array | None:
-    """Gershgorin's δ for `room` features at a time, mixed with the floor to make it positive."""
+def _minorant(schur: Array, least: Array, room: int) -> Array | None:
+    """Gershgorin's δ for `room` features at a time, mixed with `least` to make it positive."""
     diagonal = np.diag(schur)
     scale = 1 / np.sqrt(diagonal)
     overlap = np.abs(schur) * scale
@@ -184,7 +186,7 @@ def _minorant(schur: Array, floor: Array, room: int) -> Array | None:
     if (2 * circles > diagonal).all():
         return np.asarray(circles)
     shares = np.array([1, 0.75, 0.5, 0.25, 0.1, 0])[:, None]
-    mixes = shares * circles + (1 - shares) * floor
+    mixes = shares * circles + (1 - shares) * least
     mixes = mixes[mixes.min(axis=1) > 0]
     return mixes[np.argmin((diagonal / mixes).sum(axis=1))] if len(mixes) else None
 

@@ -46,7 +46,7 @@ def directions(anchored: AnchoredCritic, at: Refit) -> list[Array]:
         if step.alpha > 0:
             move = at.point.centres[h] - at.point.weights[h]
             image = step.Z.times(move) @ step.Z.columns(anchor.support) / critic.shape[0]
-            on_centre = at.pull[h] * (image + critic.floor * move[anchor.support])
+            on_centre = at.pull[h] * (image + critic.regulariser * move[anchor.support])
         rates.append(on_centre @ anchor.slope)
     return rates
 
@@ -63,24 +63,24 @@ def _propose(
         step, support = critic.steps[h], supports[h]
         centre = anchored.anchors[h].centre(w_next)
         w_next = at.point.weights[h] + centre - at.point.centres[h]
-        # Σ ⪰ floor·I, so dropping a weight costs at least √floor times its size.
-        pinned = np.sqrt(critic.floor) * np.abs(centre[support]) > step.alpha
+        # Σ ⪰ regulariser·I, so dropping a weight costs at least √regulariser times its size.
+        pinned = np.sqrt(critic.regulariser) * np.abs(centre[support]) > step.alpha
         if step.alpha == 0 or pinned.sum() == critic.sparsity:
             continue
         if h not in diagonals:
-            diagonals[h] = step.Z.squared_norms(np.full(n, 1 / n)) + critic.floor
+            diagonals[h] = step.Z.squared_norms(np.full(n, 1 / n)) + critic.regulariser
         move = at.point.centres[h] - at.point.weights[h]
         images = np.column_stack(
             [step.Z.columns(support), step.Z.times(centre), step.Z.times(move)]
         )
         products = step.Z.correlate(images / n)
-        products[support, np.arange(len(support))] += critic.floor
+        products[support, np.arange(len(support))] += critic.regulariser
         # The ℓ1 ball takes up to its price out of each rate's excess over the ellipsoid's pull.
-        excess = rates[h] - at.pull[h] * (products[:, -1] + critic.floor * move)
+        excess = rates[h] - at.pull[h] * (products[:, -1] + critic.regulariser * move)
         q = rates[h] - np.clip(excess, -at.price[h], at.price[h])
-        b = products[:, -2] + critic.floor * centre
-        stage = _Stage(q, b, diagonals[h], float(step.alpha**2 - b @ centre))
-        found = _improve(critic, h, stage, support, products[:, :-2])
+        b = products[:, -2] + critic.regulariser * centre
+        ellipsoid = _Ellipsoid(q, b, diagonals[h], float(step.alpha**2 - b @ centre))
+        found = _improve(critic, h, ellipsoid, support, products[:, :-2])
         if found is not None:
             supports[h], w, gains[h] = found
             if at.price[h] == 0:
@@ -90,7 +90,7 @@ def _propose(
 
 
 @dataclass(frozen=True, eq=False)
-class _Stage:
+class _Ellipsoid:
     """min q·w over one ellipsoid with its centre c held. With K = Σ_SS⁻¹, a support S is worth
 
     qᵀKb − √(qᵀKq · (room + bᵀKb)),  where b = Σc and room = α² − cᵀΣc.
@@ -101,8 +101,8 @@ class _Stage:
     diagonal: Array
     room: float
 
-    def on(self, pool: Index) -> "_Stage":
-        return _Stage(self.q[pool], self.b[pool], self.diagonal[pool], self.room)
+    def on(self, pool: Index) -> "_Ellipsoid":
+        return _Ellipsoid(self.q[pool], self.b[pool], self.diagonal[pool], self.room)
 
     def worth(self, qq: Array, qb: Array, bb: Array) -> Array:
         left = self.room + bb
@@ -138,24 +138,28 @@ class _Stage:
 
 
 def _improve(
-    critic: CriticProblem, h: int, stage: _Stage, support: Index, cross: Array
+    critic: CriticProblem, h: int, ellipsoid: _Ellipsoid, support: Index, cross: Array
 ) -> tuple[Index, Array, float] | None:
     """A better support, its weights and the gain, by best swaps among the likeliest features."""
     s = critic.sparsity
-    before = worth = stage.solve(support, cross[support])[0]
-    promise = stage.swaps(support, cross, len(support) == s).min(axis=1)
+    before = worth = ellipsoid.solve(support, cross[support])[0]
+    promise = ellipsoid.swaps(support, cross, len(support) == s).min(axis=1)
     slack = 1e-9 * abs(worth) if np.isfinite(worth) else 0.0
     if not promise.min() < worth - slack:
         return None
     likeliest = np.argsort(promise, kind="stable")[: 2 * s + 16]
     pool = np.concatenate([support, likeliest[np.isfinite(promise[likeliest])]])
-    covariance, stage = critic.covariance(h, pool), stage.on(pool)
+    covariance, ellipsoid = critic.covariance(h, pool), ellipsoid.on(pool)
     chosen = np.arange(len(support))
     for _ in range(2 * s):
-        swaps = stage.swaps(chosen, covariance[:, chosen], len(chosen) == s)
+        swaps = ellipsoid.swaps(chosen, covariance[:, chosen], len(chosen) == s)
         j, i = np.unravel_index(np.argmin(swaps), swaps.shape)
         if not swaps[j, i] < worth - slack:
             break
         worth = float(swaps[j, i])
         chosen = np.append(np.delete(chosen, i) if len(chosen) == s else chosen, j)
-    return pool[chosen], stage.solve(chosen, covariance[np.ix_(chosen, chosen)])[1], before - worth
+    return (
+        pool[chosen],
+        ellipsoid.solve(chosen, covariance[np.ix_(chosen, chosen)])[1],
+        before - worth,
+    )

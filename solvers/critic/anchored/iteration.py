@@ -151,7 +151,7 @@ class _Root(Matrix):
 def _nearest(problem: CriticProblem, h: int, centre: Array, options: Options) -> tuple[Fit, bool]:
     """The allowed weights nearest to the centre, and whether they are proved to be too far."""
     step, (n, d) = problem.steps[h], problem.shape
-    root = _Root(step.Z, math.sqrt((n + d) / n), math.sqrt((n + d) * problem.floor))
+    root = _Root(step.Z, math.sqrt((n + d) / n), math.sqrt((n + d) * problem.regulariser))
     regression = RegressionProblem(root, root.times(centre), problem.sparsity, l1=step.l1)
     result = solve_regression(regression, replace(options, oracle="srle2"))
     if result.interrupted:

@@ -10,7 +10,7 @@ from pessopt.solvers.critic.anchored.freeze import plain_point
 from pessopt.solvers.critic.anchored.geometry import OutOfReach, geometry_of
 from pessopt.solvers.critic.anchored.heuristic import local_search
 from pessopt.solvers.critic.anchored.refit import solve_supports
-from pessopt.solvers.critic.anchored.search import Search
+from pessopt.solvers.critic.anchored.search import AnchoredSearch
 from pessopt.solvers.options import Options
 
 AUTO_WORK = 1e9  # about a second
@@ -49,7 +49,7 @@ def _max_features(anchored: AnchoredCritic, budget: float) -> int:
 
 def search(
     anchored: AnchoredCritic, clock: Clock, budget: float, start: CriticPoint | None = None
-) -> tuple[Claim[CriticPoint], Search | None]:
+) -> tuple[Claim[CriticPoint], AnchoredSearch | None]:
     """What the exact search reaches within the clock and the budget, and its tree if it began."""
     tree, message, interrupted, seeded = None, "", False, False
 
@@ -73,7 +73,7 @@ def search(
         try:
             with progress("critic") as task:
                 geometry = geometry_of(anchored, _max_features(anchored, budget))
-                tree = Search(anchored, geometry, pause)
+                tree = AnchoredSearch(anchored, geometry, pause)
                 if start is not None:
                     tree.offer(start)
                 tree.run()

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pessopt.arrays import Array, Index
-from pessopt.solvers.critic.anchored.chain import TERMINAL, VALUE, WORK, Chain, bound_chain
+from pessopt.solvers.critic.anchored.dual_bound import TERMINAL, VALUE, WORK, Prefix, bound_prefix
 from pessopt.solvers.critic.anchored.geometry import Geometry, OutOfReach, collinear
 from pessopt.solvers.critic.anchored.program import Cuts
 from pessopt.solvers.critic.anchored.scan import CEILING, FOUND, Scan, advance, families
@@ -23,11 +23,11 @@ _STIFFNESS = 1e4
 
 @dataclass(frozen=True, slots=True)
 class Tangent:
-    """At every feasible point, a chain's value is at least constant + direction·w_next."""
+    """At every feasible point, a prefix's value is at least constant + direction·w_next."""
 
     bound: float
     constant: float
-    slope: Array  # the same tangent, in the chain's last centre
+    slope: Array  # the same tangent, in the prefix's last centre
     direction: Array
 
 
@@ -42,22 +42,22 @@ class Polytopes:
         self.start = np.ascontiguousarray(start[geometry.order[0]], float)
         self.horizon, self.sparsity = geometry.offset.shape
         self._cuts = Cuts.none(self.horizon, self.sparsity)
-        self._chain = Chain.empty(self.horizon, self.sparsity)
+        self._prefix = Prefix.empty(self.horizon, self.sparsity)
         self._leaders = [families(geometry, h) for h in range(self.horizon)]
 
     @property
     def work(self) -> float:
         """A count that grows with the time taken, and is the same on every run."""
-        return float(self._chain.facts[WORK])
+        return float(self._prefix.facts[WORK])
 
     def bound(self, supports: Index, cutoff: float, stiffness: float = _STIFFNESS) -> float:
         """A bound on the value, given the supports of the first steps."""
-        chain, last = self._chain, len(supports) - 1
+        prefix, last = self._prefix, len(supports) - 1
         self._pause()
-        chain.supports[: last + 1] = supports
-        chain.facts[WORK] += _CALL
-        bound = bound_chain(
-            self.geometry, self._cuts, chain, 0, last, self.start, cutoff, 0.0, stiffness
+        prefix.supports[: last + 1] = supports
+        prefix.facts[WORK] += _CALL
+        bound = bound_prefix(
+            self.geometry, self._cuts, prefix, 0, last, self.start, cutoff, 0.0, stiffness
         )
         if bound == -math.inf:
             raise OutOfReach(collinear(last))
@@ -67,18 +67,18 @@ class Polytopes:
         if not len(supports):
             return Tangent(-math.inf, 0.0, np.zeros(0), self.start)
         bound, h = self.bound(supports, cutoff), len(supports) - 1
-        slope = self._chain.tangents[h].copy()
-        constant = bound - self._chain.facts[TERMINAL] + slope @ self.geometry.offset[h]
+        slope = self._prefix.tangents[h].copy()
+        constant = bound - self._prefix.facts[TERMINAL] + slope @ self.geometry.offset[h]
         return Tangent(bound, constant, slope, slope @ self.geometry.slope[h])
 
     def weights_under(self, value: float) -> Array | None:
-        """The weights of the full chain just bounded, unchecked, if they beat the value."""
-        if not self._chain.facts[VALUE] < value:
+        """The weights of the full prefix just bounded, unchecked, if they beat the value."""
+        if not self._prefix.facts[VALUE] < value:
             return None
         weights = np.zeros(self.geometry.order.shape)
-        for h, support in enumerate(self._chain.supports):
+        for h, support in enumerate(self._prefix.supports):
             chosen = self.geometry.order[h, support[support >= 0]]
-            weights[h, chosen] = self._chain.weights[h, : len(chosen)]
+            weights[h, chosen] = self._prefix.weights[h, : len(chosen)]
         return weights
 
     def cut(self, h: int, slope: Array, least: float) -> None:
@@ -90,7 +90,7 @@ class Polytopes:
         self, prefix: Index, count: int, ceiling: float, slack: float
     ) -> tuple[Array, Index, float]:
         """The least `count` bounds under the ceiling, their supports, and a bound on the rest."""
-        self._chain.supports[: len(prefix)] = prefix
+        self._prefix.supports[: len(prefix)] = prefix
         scan = self._scan(0, len(prefix), self.start, count, ceiling, slack)
         found = scan.cursor[FOUND]
         return scan.bounds[:found], np.sort(scan.supports[:found]), scan.levels[CEILING] - slack
@@ -117,15 +117,15 @@ class Polytopes:
         return least, np.concatenate([scan.supports for _, _, scan, _ in path])
 
     def cut_along(self, since: int, supports: Index, gap: float) -> None:
-        """Cut each polytope from step `since` on by the tangents of a full chain.
+        """Cut each polytope from step `since` on by the tangents of a full prefix.
 
         A bound that rests on a single cut has that cut's normal as its tangent, and so cannot ask
-        for a new one. A chain's tangents touch centres that the later steps do produce.
+        for a new one. A prefix's tangents touch centres that the later steps do produce.
         """
         self.bound(supports, math.inf)
-        slopes, size = self._chain.tangents.copy(), np.abs(self.start).max() or 1.0
+        slopes, size = self._prefix.tangents.copy(), np.abs(self.start).max() or 1.0
         for h in reversed(range(since, self.horizon - 1)):
-            # An infeasible chain's tangents are huge, which would make the slack too small.
+            # An infeasible prefix's tangents are huge, which would make the slack too small.
             slope = slopes[h] * size / max(size, np.abs(slopes[h]).max() / 4)
             direction, slack = slope @ self.geometry.slope[h], gap / (4 * self.horizon)
             scan = self._scan(h + 1, h + 1, direction, 1, math.inf, slack)
@@ -133,13 +133,13 @@ class Polytopes:
 
     def _scan(self, first: int, h: int, q: Array, count: int, ceiling: float, slack: float) -> Scan:
         scan = Scan.begin(count, self.sparsity, len(q), ceiling, slack)
-        self._chain.facts[WORK] += _CALL
+        self._prefix.facts[WORK] += _CALL
         done = False
         while not done:
             self._pause()
             leaders, until = self._leaders[h], self.work + _SLICE
             done = advance(
-                self.geometry, self._cuts, self._chain, scan, leaders, first, h, q, until
+                self.geometry, self._cuts, self._prefix, scan, leaders, first, h, q, until
             )
         if scan.levels[CEILING] == -math.inf:
             raise OutOfReach(collinear(h))

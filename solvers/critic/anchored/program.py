@@ -1,6 +1,6 @@
-"""A chain's cone program, in the layout that `cones` reads.
+"""A prefix's cone program, in the layout that `cones` reads.
 
-Row k of `shape` describes the chain's k-th step: |S|, |S ∪ T|, the first row of its cone, and the
+Row k of `shape` describes the prefix's k-th step: |S|, |S ∪ T|, the first row of its cone, and the
 first row of its ℓ1 ball, or 0 if the ball is left out. Row k of `members` lists S and then T − S.
 """
 

@@ -96,8 +96,8 @@ def _slice(anchored: AnchoredCritic, h: int, support: Index, following: Index) -
     stacked = np.zeros((n + columns.shape[1], s + centre.shape[1]))
     stacked[:n, :s], stacked[:n, s:] = columns[:, :s], columns[:, s:] @ dropped
     stacked[:n] /= np.sqrt(n)
-    stacked[n : n + s, :s] = np.sqrt(critic.floor) * np.eye(s)
-    stacked[n + s :, s:] = np.sqrt(critic.floor) * dropped
+    stacked[n : n + s, :s] = np.sqrt(critic.regulariser) * np.eye(s)
+    stacked[n + s :, s:] = np.sqrt(critic.regulariser) * dropped
     factor = np.asarray(np.linalg.qr(stacked, mode="r"))
     spread = np.linalg.inv(factor[:s, :s])
     miss = factor[s : s if kept.all() else None, s:]

@@ -1,7 +1,7 @@
 """One step's best supports for a direction q, found without listing the others.
 
 Supports that keep the same part of T form a family, and differ in their outsiders O. One choice of
-v_T = g and of the ℓ1 price μ bounds them all (see `chain` and `geometry`):
+v_T = g and of the ℓ1 price μ bounds them all (see `dual_bound` and `geometry`):
 
     q·w ≥ min g·c − μ·l1 − α·√(gᵀ Σ_TT⁻¹ g + q̃_Oᵀ Σ̃_OO⁻¹ q̃_O),
 
@@ -17,7 +17,14 @@ from typing import NamedTuple
 import numpy as np
 
 from pessopt.arrays import Array, Index
-from pessopt.solvers.critic.anchored.chain import BASE, PRICE, TERMINAL, WORK, Chain, bound_chain
+from pessopt.solvers.critic.anchored.dual_bound import (
+    BASE,
+    PRICE,
+    TERMINAL,
+    WORK,
+    Prefix,
+    bound_prefix,
+)
 from pessopt.solvers.critic.anchored.geometry import Geometry
 from pessopt.solvers.critic.anchored.program import Cuts
 from pessopt.solvers.jit import bare_kernel, kernel
@@ -80,7 +87,7 @@ def families(geometry: Geometry, h: int) -> Index:
 def advance(
     geometry: Geometry,
     cuts: Cuts,
-    chain: Chain,
+    prefix: Prefix,
     scan: Scan,
     leaders: Index,
     first: int,
@@ -90,11 +97,11 @@ def advance(
 ) -> bool:
     """Go on until the scan is done, which returns True, or the work count reaches `until`.
 
-    The bounds are on q·w_first, with the supports that `chain` holds for the steps before h.
+    The bounds are on q·w_first, with the supports that `prefix` holds for the steps before h.
     """
-    t, support = geometry.size[h], chain.supports[h]
+    t, support = geometry.size[h], prefix.supports[h]
     while scan.cursor[_FAMILY] < len(leaders) and scan.levels[CEILING] > -math.inf:
-        if chain.facts[WORK] >= until:
+        if prefix.facts[WORK] >= until:
             return False
         leader, leading = leaders[scan.cursor[_FAMILY]], scan.cursor[_DEPTH] < 0
         room = geometry.spare[h] + t
@@ -103,11 +110,11 @@ def advance(
             if 0 <= leader[i] < t:
                 room -= 1
         outsiders = support[geometry.spare[h] + t - room :][:room]
-        if not (leading or _step(geometry, chain, scan, h, outsiders)):
+        if not (leading or _step(geometry, prefix, scan, h, outsiders)):
             continue
         # A member's multipliers bound its whole family, so they are worth finding in full.
         cutoff, margin = scan.levels[CEILING] - scan.levels[_SLACK], math.inf if room else 0.0
-        bound = bound_chain(geometry, cuts, chain, first, h, q, cutoff, margin, _STIFFNESS)
+        bound = bound_prefix(geometry, cuts, prefix, first, h, q, cutoff, margin, _STIFFNESS)
         if scan.cursor[_DEPTH] == -1:
             scan.cursor[_SEEN] = 0
         if not room:
@@ -115,7 +122,7 @@ def advance(
         elif bound > -math.inf:
             latest = scan.memory[scan.cursor[_SEEN] % _MEMORY]
             scan.cursor[_SEEN] += 1
-            _bound_family(geometry, chain, first, h, q, latest)
+            _bound_family(geometry, prefix, first, h, q, latest)
         if leading and room and bound > -math.inf:
             _take_lead(geometry, scan, h, room)
             if scan.cursor[_DEPTH] > -_LEADER_ROUNDS and not _same(outsiders, scan.chosen):
@@ -124,24 +131,24 @@ def advance(
                 scan.cursor[_DEPTH] -= 1
                 continue
             scan.cursor[_DEPTH] = 0
-        _record(scan, chain, h, bound)
+        _record(scan, prefix, h, bound)
     return True
 
 
 @bare_kernel
 def _bound_family(
-    geometry: Geometry, chain: Chain, first: int, h: int, q: Array, rates: Array
+    geometry: Geometry, prefix: Prefix, first: int, h: int, q: Array, rates: Array
 ) -> None:
     """Write a row of `Scan.memory` from the multipliers of the member just bounded."""
-    t, d, F, price = geometry.size[h], len(q), geometry.factor[h], chain.facts[PRICE]
-    rates[d], rates[d + 1] = chain.facts[BASE], 0.0
+    t, d, F, price = geometry.size[h], len(q), geometry.factor[h], prefix.facts[PRICE]
+    rates[d], rates[d + 1] = prefix.facts[BASE], 0.0
     for j in range(d):
         rates[j] = q[j] if h == first else 0.0
     for i in range(geometry.size[h - 1] if h > first else 0):
         for j in range(d):
-            rates[j] += chain.tangents[h - 1, i] * geometry.slope[h - 1, i, j]
+            rates[j] += prefix.tangents[h - 1, i] * geometry.slope[h - 1, i, j]
     for j in range(t):
-        rates[j] = chain.tangents[h, j]
+        rates[j] = prefix.tangents[h, j]
     for i in range(t):
         white = rates[i] / F[i, i]
         rates[d + 1] += white**2
@@ -149,7 +156,7 @@ def _bound_family(
             rates[j] -= white * F[i, j]
     for j in range(d):
         rates[j] -= max(-price, min(price, rates[j]))
-    chain.facts[WORK] += d * (2 + t / 2)
+    prefix.facts[WORK] += d * (2 + t / 2)
 
 
 @bare_kernel
@@ -190,10 +197,10 @@ def _refuted(scan: Scan, alpha: float, room: int) -> bool:
 
 
 @bare_kernel
-def _step(geometry: Geometry, chain: Chain, scan: Scan, h: int, outsiders: Index) -> bool:
+def _step(geometry: Geometry, prefix: Prefix, scan: Scan, h: int, outsiders: Index) -> bool:
     """One move of the depth-first search. True if it has put a rival into `outsiders`."""
     depth, d = scan.cursor[_DEPTH], len(scan.barred)
-    chain.facts[WORK] += 50 + d * (2 + depth)
+    prefix.facts[WORK] += 50 + d * (2 + depth)
     j = _next_outsider(geometry, scan, h, depth, len(outsiders) - depth)
     if j < 0:
         for i in range(d):
@@ -281,7 +288,7 @@ def _same(outsiders: Index, chosen: Index) -> bool:
 
 
 @bare_kernel
-def _record(scan: Scan, chain: Chain, h: int, bound: float) -> None:
+def _record(scan: Scan, prefix: Prefix, h: int, bound: float) -> None:
     """Keep the support if it is among the best. A full list lowers the ceiling to its worst."""
     if bound >= scan.levels[CEILING] - scan.levels[_SLACK]:
         return
@@ -295,9 +302,9 @@ def _record(scan: Scan, chain: Chain, h: int, bound: float) -> None:
         slot = 0
         while scan.bounds[slot] < scan.levels[CEILING]:
             slot += 1
-    scan.bounds[slot], scan.tangent[-1] = bound, chain.facts[TERMINAL]
+    scan.bounds[slot], scan.tangent[-1] = bound, prefix.facts[TERMINAL]
     for i in range(len(scan.chosen)):
-        scan.supports[slot, i], scan.tangent[i] = chain.supports[h, i], chain.tangents[h, i]
+        scan.supports[slot, i], scan.tangent[i] = prefix.supports[h, i], prefix.tangents[h, i]
     if scan.cursor[FOUND] == capacity:
         scan.levels[CEILING] = -math.inf
         for other in scan.bounds:

@@ -34,7 +34,7 @@ class _Node:
     listed: frozenset[bytes] = field(compare=False, default=frozenset())  # children already made
 
 
-class Search:
+class AnchoredSearch:
     """`point` and `bound` are valid at every moment, so any exception may stop `run`.
 
     `pause` is called every few milliseconds.

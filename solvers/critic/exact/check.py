@@ -10,7 +10,7 @@ from pessopt.arrays import Array, Index
 from pessopt.models.critic.patterns import Pattern, pattern_forms
 from pessopt.problems.critic import CriticPoint, CriticProblem
 from pessopt.problems.regression import Fit
-from pessopt.solvers.critic.dwarfing import tamed
+from pessopt.solvers.critic.huge_targets import with_targets_shrunk
 from pessopt.solvers.options import Options
 from pessopt.solvers.regression.solve import solve_regression
 
@@ -66,7 +66,7 @@ def backward_pass(problem: CriticProblem) -> CriticPoint | None:
         if oracle.status != "optimal" or oracle.point is None:
             return None
         fit = oracle.point
-        if (milder := tamed(regression, fit)) is not None:
+        if (milder := with_targets_shrunk(regression, fit)) is not None:
             fit = solve_regression(milder, Options("heuristic")).point or fit
         weights[h] = centres[h] = fit.weights
         trimmed.append(regression.trimmed(fit))
@@ -99,7 +99,7 @@ def _inside(problem: CriticProblem, h: int, w: Array, centre: Array, support: In
     step = problem.steps[h]
     if problem.distance(h, w, centre) <= step.alpha:
         return w
-    pull = step.Z.correlate(step.Z.times(centre)) / problem.shape[0] + problem.floor * centre
+    pull = step.Z.correlate(step.Z.times(centre)) / problem.shape[0] + problem.regulariser * centre
     nearest = np.zeros_like(w)
     nearest[support] = np.linalg.solve(problem.covariance(h, support), pull[support])
     room = math.sqrt(max(0.0, step.alpha**2 - problem.distance(h, nearest, centre) ** 2))

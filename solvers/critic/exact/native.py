@@ -10,11 +10,11 @@ from pessopt.problems.critic import CriticPoint, CriticProblem
 from pessopt.problems.regression import Fit
 from pessopt.progress import progress
 from pessopt.solvers.certify import Claim
-from pessopt.solvers.critic.dwarfing import dwarfed, dwarfing_message
 from pessopt.solvers.critic.exact.atlas import ROUNDING, Stage, chart
 from pessopt.solvers.critic.exact.check import ExactCritic, backward_pass
 from pessopt.solvers.critic.exact.regions import Imprecise
 from pessopt.solvers.critic.exact.search import Search
+from pessopt.solvers.critic.huge_targets import has_huge_targets, huge_targets_message
 
 MOST_ROW_SETS = 10**12
 MOST_SUPPORTS = 50_000
@@ -41,8 +41,8 @@ def require_listable(problem: CriticProblem) -> None:
 def _require_precision(problem: CriticProblem, point: CriticPoint) -> None:
     """Patterns whose costs differ only by rounding would all count as tied."""
     for h, w_next in enumerate([*point.weights[1:], None]):
-        if dwarfed(problem.regression(h, w_next), Fit(point.centres[h]), ROUNDING):
-            raise Imprecise(dwarfing_message(h))
+        if has_huge_targets(problem.regression(h, w_next), Fit(point.centres[h]), ROUNDING):
+            raise Imprecise(huge_targets_message(h))
 
 
 def search(

@@ -10,7 +10,6 @@ from pessopt.errors import require
 from pessopt.models.critic.patterns import Pattern, sign_vectors, targets
 from pessopt.problems.critic import CriticProblem
 from pessopt.problems.regression import Fit
-from pessopt.solvers.critic.dwarfing import dwarfing_message
 from pessopt.solvers.critic.exact.forms import Domain
 from pessopt.solvers.critic.exact.locate import locate
 from pessopt.solvers.critic.exact.patterns import (
@@ -20,6 +19,7 @@ from pessopt.solvers.critic.exact.patterns import (
     TOO_MANY,
     list_patterns,
 )
+from pessopt.solvers.critic.huge_targets import huge_targets_message
 from pessopt.solvers.options import Options
 from pessopt.solvers.regression.solve import solve_regression
 
@@ -107,7 +107,7 @@ class Lister:
             self._allocate(min(8 * count, MOST_PATTERNS + 1))
             count = list_patterns(*data, self._keys, self._centres, self._costs)
         if count == IMPRECISE:
-            raise Imprecise(dwarfing_message(self._h))
+            raise Imprecise(huge_targets_message(self._h))
         require(
             count != SINGULAR,
             f"at step {self._h + 1} some features are collinear on the kept episodes, so the "

@@ -12,10 +12,10 @@ import numpy as np
 from pessopt.arrays import Array, Index
 from pessopt.problems.critic import CriticPoint
 from pessopt.solvers.critic.exact.atlas import Stage
-from pessopt.solvers.critic.exact.chain import Settled, first_link, joined, next_link, settle
 from pessopt.solvers.critic.exact.check import ExactCritic, point_of
 from pessopt.solvers.critic.exact.regions import Slice
 from pessopt.solvers.critic.exact.relaxation import Chain
+from pessopt.solvers.critic.exact.spatial import Settled, first_link, joined, next_link, settle
 
 _GAP = 0.05  # the share of the problem's tolerance that the search leaves open
 _BOXES = 64  # spent on a chain before it is put back, to be tried with four times as many

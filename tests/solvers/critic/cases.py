@@ -56,7 +56,9 @@ def enumerate_critic(anchored):
     tuples = itertools.product(list(map(list, subsets)), repeat=critic.horizon)
     n, d = critic.shape
     roots = [
-        np.linalg.qr(np.vstack([s.Z.dense() / n**0.5, critic.floor**0.5 * np.eye(d)]), mode="r")
+        np.linalg.qr(
+            np.vstack([s.Z.dense() / n**0.5, critic.regulariser**0.5 * np.eye(d)]), mode="r"
+        )
         for s in critic.steps
     ]
     return min(_value_on(anchored, roots, supports) for supports in tuples)

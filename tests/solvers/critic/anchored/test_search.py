@@ -58,7 +58,7 @@ def test_branching_alone_reaches_the_same_optimum(seed, monkeypatch):
     anchored = frozen(random_critic(seed, d=7, horizon=3, alpha=0.35, l1=[0.5, math.inf][seed % 2]))
     expected = solve_anchored(anchored, SEARCH)
     monkeypatch.setattr(search, "_FIRST_CHILDREN", 2)
-    monkeypatch.setattr(search.Search, "_tighten", lambda self, prefix: False)
+    monkeypatch.setattr(search.AnchoredSearch, "_tighten", lambda self, prefix: False)
     result = solve_anchored(anchored, SEARCH)
     assert result.status == "optimal"
     assert result.nodes > expected.nodes
@@ -160,7 +160,9 @@ def test_every_early_stop_leaves_a_valid_bound(monkeypatch):
     anchored = wide_critic()
     optimum = solve_anchored(anchored, SEARCH).objective
     monkeypatch.setattr(polytopes, "_SLICE", 2e4)
-    tree = search.Search(anchored, geometry_of(anchored, 100), lambda: bounds.append(tree.bound))
+    tree = search.AnchoredSearch(
+        anchored, geometry_of(anchored, 100), lambda: bounds.append(tree.bound)
+    )
     bounds = []
     tree.run()
     assert tree.value == pytest.approx(optimum, abs=1e-9)

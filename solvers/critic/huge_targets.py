@@ -12,14 +12,14 @@ _ORACLE_PRECISION = 1e-6  # the share of its cost to which a regression is prove
 _ORDINARY, _LARGEST = 1e2, 1e4  # targets' sizes, in units of the ball's reach
 
 
-def dwarfing_message(h: int) -> str:
+def huge_targets_message(h: int) -> str:
     return (
         f"at step {h + 1} the kept targets dwarf the ℓ1 radius, which rules out a proof; "
         "raise `l1` or `corruption`"
     )
 
 
-def dwarfed(problem: RegressionProblem, fit: Fit, precision: float) -> bool:
+def has_huge_targets(problem: RegressionProblem, fit: Fit, precision: float) -> bool:
     """Whether this share of the cost exceeds the square of all that the ball can fit."""
     if problem.l1 == math.inf or problem.sparsity == 0:
         return False
@@ -27,12 +27,12 @@ def dwarfed(problem: RegressionProblem, fit: Fit, precision: float) -> bool:
     return 0 < reach**2 < precision * len(problem.y) * problem.objective(fit)
 
 
-def tamed(problem: RegressionProblem, fit: Fit) -> RegressionProblem | None:
+def with_targets_shrunk(problem: RegressionProblem, fit: Fit) -> RegressionProblem | None:
     """The problem with its giant targets shrunk in proportion; None if the oracle copes with them.
 
     Shrunk, they still press the centre against the ball from the same side.
     """
-    if not dwarfed(problem, fit, _ORACLE_PRECISION):
+    if not has_huge_targets(problem, fit, _ORACLE_PRECISION):
         return None
     sizes, kept = np.abs(problem.y), _kept(problem, fit)
     reach = _reach(problem, kept)

@@ -1,4 +1,4 @@
-"""The bound of a chain: consecutive steps on fixed supports, whose last centre lies in a polytope.
+"""The bound of a prefix: consecutive steps on fixed supports, with the last centre in a polytope.
 
 For any v that lives on S ∪ T, and m = q − v on the support S,
 
@@ -20,8 +20,8 @@ from pessopt.solvers.critic.anchored.program import Cuts, cut_width, factor_step
 from pessopt.solvers.jit import bare_kernel, kernel
 
 
-class Chain(NamedTuple):
-    """A chain's supports, and what `bound_chain` found on them."""
+class Prefix(NamedTuple):
+    """A prefix's supports, and what `bound_prefix` found on them."""
 
     supports: Index  # (H, s) padded with −1
     weights: Array  # (H, s) on those supports
@@ -29,9 +29,9 @@ class Chain(NamedTuple):
     facts: Array  # indexed by the names below
 
     @staticmethod
-    def empty(horizon: int, s: int) -> "Chain":
+    def empty(horizon: int, s: int) -> "Prefix":
         supports = np.full((horizon, s), -1)
-        return Chain(supports, np.zeros((horizon, s)), np.zeros((horizon, s)), np.zeros(5))
+        return Prefix(supports, np.zeros((horizon, s)), np.zeros((horizon, s)), np.zeros(5))
 
 
 TERMINAL = 0  # the part of the bound that stands for the last v_T·c
@@ -42,10 +42,10 @@ WORK = 4  # a running count, roughly in nanoseconds
 
 
 @kernel
-def bound_chain(
+def bound_prefix(
     geometry: Geometry,
     cuts: Cuts,
-    chain: Chain,
+    prefix: Prefix,
     first: int,
     last: int,
     q: Array,
@@ -58,13 +58,13 @@ def bound_chain(
     The radii may stretch at a cost of `stiffness` times what is at stake below `cutoff`. That
     keeps the multipliers finite on infeasible supports. Work stops at a bound of cutoff + margin.
     """
-    s, steps = chain.supports.shape[1], last - first + 1
+    s, steps = prefix.supports.shape[1], last - first + 1
     members = np.zeros((steps, 2 * s), np.int64)
     shape = np.zeros((steps, 4), np.int64)
     factors, edges = np.zeros((steps, 2 * s, 2 * s)), np.zeros(steps + 1, np.int64)
     for k in range(steps):
         shape[k, 0], shape[k, 1] = factor_step(
-            geometry, chain.supports[first + k], first + k, members[k], factors[k]
+            geometry, prefix.supports[first + k], first + k, members[k], factors[k]
         )
         if shape[k, 1] < 0:
             return -math.inf
@@ -88,16 +88,16 @@ def bound_chain(
         cost[0], x[n] = stiffness * (1 + stake / scale), 1.0
         enough = (cutoff + margin - cost[n]) / scale
         rounds = interior_point(A, cost[:n], edges, enough, x, z, rows, normal)
-        chain.facts[WORK] += 2000 + rounds * (400 + m * (25 + n * (2 + n / 16)))
-        chain.facts[VALUE], widened = 0.0, False
+        prefix.facts[WORK] += 2000 + rounds * (400 + m * (25 + n * (2 + n / 16)))
+        prefix.facts[VALUE], widened = 0.0, False
         for k in range(steps):
             norm = 0.0
             for i in range(shape[k, 0]):
                 weight = 0.0
                 for j in range(n + 1):
                     weight += maps[k, i, j] * x[j]
-                chain.weights[first + k, i] = weight
-                chain.facts[VALUE] += q[members[0, i]] * weight if k == 0 else 0.0
+                prefix.weights[first + k, i] = weight
+                prefix.facts[VALUE] += q[members[0, i]] * weight if k == 0 else 0.0
                 norm += abs(weight)
             # Most balls never bind, so each enters once it is broken.
             if norm > geometry.l1[first + k] and shape[k, 3] == 0:
@@ -106,7 +106,7 @@ def bound_chain(
             cuts.idle[last, r] = 0 if z[1 + r] > 1e-2 else cuts.idle[last, r]
         for i in range(m):
             z[i] *= scale
-        bound = _dual_bound(geometry, cuts, chain, first, members, shape, factors, q, z, white)
+        bound = _dual_bound(geometry, cuts, prefix, first, members, shape, factors, q, z, white)
         if not widened or bound >= cutoff + margin:
             return bound if abs(bound) < math.inf else -math.inf
 
@@ -115,7 +115,7 @@ def bound_chain(
 def _dual_bound(
     geometry: Geometry,
     cuts: Cuts,
-    chain: Chain,
+    prefix: Prefix,
     first: int,
     members: Index,
     shape: Index,
@@ -125,7 +125,7 @@ def _dual_bound(
     white: Array,  # room for L⁻¹v
 ) -> float:
     s, last = geometry.offset.shape[1], first + len(shape) - 1
-    g = chain.tangents
+    g = prefix.tangents
     bound = magnitude = stretch = 0.0
     for k in range(len(shape)):
         h, chosen, total, cone, ball = first + k, shape[k, 0], shape[k, 1], shape[k, 2], shape[k, 3]
@@ -152,7 +152,7 @@ def _dual_bound(
                 magnitude += abs(v) * (abs(geometry.offset[h, j]) + abs(geometry.middle[h, j]))
         stretch = geometry.alpha[h] * math.sqrt(norm)
         loss = stretch + (price * geometry.l1[h] if ball else 0.0)
-        bound, magnitude, chain.facts[PRICE] = bound - loss, magnitude + loss, price
+        bound, magnitude, prefix.facts[PRICE] = bound - loss, magnitude + loss, price
     # The cuts bound what they can of the last v_T·c, and the box bounds the remainder.
     terminal = 0.0
     for i in range(s):
@@ -165,6 +165,6 @@ def _dual_bound(
             white[i] -= share * cuts.rows[last, r, i]
     for i in range(geometry.size[last]):
         terminal += white[i] * geometry.middle[last, i] - abs(white[i]) * geometry.half[last, i]
-    chain.facts[TERMINAL] = terminal - 1e-14 * magnitude  # allows for rounding in these sums
-    chain.facts[BASE] = bound + stretch + chain.facts[TERMINAL]
-    return float(bound + chain.facts[TERMINAL])
+    prefix.facts[TERMINAL] = terminal - 1e-14 * magnitude  # allows for rounding in these sums
+    prefix.facts[BASE] = bound + stretch + prefix.facts[TERMINAL]
+    return float(bound + prefix.facts[TERMINAL])
