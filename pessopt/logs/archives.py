@@ -19,7 +19,16 @@ from pessopt.logs.tables import is_path, require_size, unreadable
 
 MAX_ARRAY_BYTES = 16 << 30
 _REQUIRED = ("features", "actions", "rewards")
-_OPTIONAL = ("lengths", "names", "terminated", "truncated", "observed_end")
+_OPTIONAL = (
+    "lengths",
+    "names",
+    "terminated",
+    "truncated",
+    "observed_end",
+    "propensities",
+    "allowed",
+    "is_cost",
+)
 _LABELS = ("episode_labels", "action_labels")
 
 
@@ -139,6 +148,12 @@ def write_archive(log: Log, path: FilePath, **extra: Any) -> None:
         "episode_labels": np.array(log.episodes),
         "action_labels": np.array(log.encoder.actions),
     }
+    optional = {
+        "propensities": log.propensities,
+        "allowed": log.allowed,
+        "is_cost": log.is_cost or None,
+    }
+    arrays |= {name: values for name, values in optional.items() if values is not None}
     if log.start is not None:
         arrays["start_features"] = _expanded(log.start)
     with replacing(path) as scratch, scratch.open("wb") as file:

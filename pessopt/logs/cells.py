@@ -9,6 +9,7 @@ Label = str | int | float
 
 _BLANKS = {"", "na", "n/a", "#n/a", "nan", "<na>", "null", "none", "?", "-", "."}
 _TRUTHS = {"true": 1.0, "false": 0.0}
+_YES_OR_NO = {"yes": 1, "y": 1, "t": 1, "no": 0, "n": 0, "f": 0}
 _NUMBER = re.compile(r"[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity)", re.ASCII)
 _GROUPED = {
     ".": re.compile(r"[-+]?\d{1,3}(,\d{3})+\.\d+|[-+]?\d{1,3}( \d{3})+(\.\d+)?"),
@@ -36,6 +37,14 @@ def parse_number(label: Label, decimal: str = ".") -> float | None:
         return None
     text = text.replace(decimal, ".")
     return float(text) if _NUMBER.fullmatch(text) else _TRUTHS.get(text)
+
+
+def truth(label: Label) -> int:
+    """1 for true, 0 for false, and -1 for anything else."""
+    number = parse_number(label)
+    if number in (0, 1):
+        return int(number)
+    return _YES_OR_NO.get(folded(str(label)), -1)
 
 
 def looks_numeric(label: Label) -> bool:

@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from pessopt.arrays import Array
+from pessopt.arrays import Array, Index, Mask
 from pessopt.errors import InputError, require
+from pessopt.logs.availability import read_allowed
 from pessopt.logs.cells import Label as Label
 from pessopt.logs.cells import distinct_names, folded
 from pessopt.logs.columns import Text
@@ -57,6 +58,9 @@ class ArrayEncoder(Encoder):
         expected = (len(self.actions), len(self.names))
         remedy = f"give (m, {expected[0]}, {expected[1]}) features, as an array or an NPZ file"
         require(not isinstance(states, Table), f"these features cannot come from a table; {remedy}")
+        allowed = None
+        if isinstance(states, ArrayStates):
+            states, allowed = states.features, states.allowed
         try:
             features = np.asarray(states, dtype=np.float64)
         except (TypeError, ValueError) as error:
@@ -67,7 +71,7 @@ class ArrayEncoder(Encoder):
             raise InputError(
                 f"state {finite.argmin()} has a feature that is not finite; fill it in"
             )
-        return ArrayStates(features)
+        return ArrayStates(features, allowed)
 
     def as_json(self) -> dict[str, Any]:
         return {"kind": "array", "names": list(self.names), "actions": list(self.actions)}
@@ -80,9 +84,11 @@ class FunctionEncoder(ArrayEncoder):
     function: FeatureFunction
 
     def encode(self, states: Any) -> States:
-        if not isinstance(states, np.ndarray):
-            states = feature_array(self.function, states, self.actions)
-        return super().encode(states)
+        if isinstance(states, np.ndarray | ArrayStates):
+            return super().encode(states)
+        table = read_table(states)
+        features = feature_array(self.function, table, self.actions)
+        return super().encode(ArrayStates(features, read_allowed(table, self.actions)))
 
 
 def feature_array(function: FeatureFunction, states: Any, actions: Sequence[Label]) -> Array:
@@ -136,7 +142,24 @@ class TableEncoder(Encoder):
         table = read_table(states)
         require_size(len(table), len(self.state_names), "the states", "give fewer at a time")
         values = transformed(table, self.transforms)
-        return TableStates(values, len(self.actions), frame=table.frame)
+        # A policy saved by 0.1.0 may use a column such as `allowed_x` as a feature.
+        others = table.without(table.find(transform.column) for transform in self.transforms)
+        allowed = read_allowed(others, self.actions)
+        return TableStates(values, len(self.actions), None, table.frame, allowed)
+
+    def keeping(self, used: Mask) -> tuple["TableEncoder", Index]:
+        """An encoder that knows only the columns and labels behind the `used` of `state_names`.
+
+        Its values are this encoder's at the returned positions, of which the first is the constant.
+        """
+        edges = np.cumsum([1, *(len(transform.names) for transform in self.transforms)])
+        parts = zip(self.transforms, np.split(used, edges)[1:-1], strict=True)
+        transforms = [
+            transform.keeping(part) if isinstance(transform, Indicators) else transform
+            for transform, part in parts
+            if part.any()
+        ]
+        return replace(self, transforms=transforms), np.flatnonzero(np.r_[True, used[1:]])
 
     def as_json(self) -> dict[str, Any]:
         return {

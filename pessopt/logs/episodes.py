@@ -2,25 +2,28 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, replace
 
 import numpy as np
 
 from pessopt.arrays import Array, Index, Mask
 from pessopt.errors import InputError, require
 from pessopt.logs.cells import Label, folded
-from pessopt.logs.features import incomplete, match_labels
+from pessopt.logs.features import incomplete
 from pessopt.logs.tables import DROP_INCOMPLETE, Table
 from pessopt.progress import logger
 
 _TERMINATED = ("terminated", "terminations", "terminal", "terminals")
 _TRUNCATED = ("truncated", "truncations", "timeout", "timeouts")
 _DONE = ("done", "dones")  # terminated or truncated
-_FLAG_LABELS: tuple[Label, ...] = (0, 1, "no", "yes", "n", "y", "f", "t")
+_PROPENSITY = (
+    "propensity", "propensity_score", "pscore", "action_prob", "action_probability", "probability",
+    "prob",
+)  # fmt: skip
 # Known only once the action has been taken, so a policy cannot be given them.
 _FROM_THE_FUTURE = re.compile(
     r"(next[_ .-].*|.*[_ .-]next|(next|new)_?(state|obs|observation)s?|(s|state)(_prime|')"
-    r"|returns?_to_go|episode_(return|length)|propensity|action_prob(ability)?)(\[\d+\])?"
+    r"|returns?_to_go|episode_(return|length)|reward)(\[\d+\])?"
 )
 
 
@@ -35,10 +38,18 @@ class Roles:
     terminated: str | None
     truncated: str | None
     done: str | None
+    propensity: str | None
 
     @classmethod
     def find(
-        cls, table: Table, episode: str | None, step: str | None, action: str, reward: str
+        cls,
+        table: Table,
+        episode: str | None,
+        step: str | None,
+        action: str,
+        reward: str,
+        cost: str | None,
+        propensity: str | None,
     ) -> "Roles":
         def optional(wanted: str | None, default: str) -> str | None:
             absent = wanted is None and table.find(default) is None
@@ -48,24 +59,33 @@ class Roles:
             optional(episode, "episode"),
             optional(step, "step"),
             table.role(action, "`action`"),
-            table.role(reward, "`reward`"),
+            table.role(reward, "`reward`") if cost is None else table.role(cost, "`cost`"),
             *(_flag_column(table, names) for names in (_TERMINATED, _TRUNCATED, _DONE)),
+            None if propensity is None else table.role(propensity, "`propensity`"),
         )
         named = [name for name in astuple(roles) if name is not None]
         require(
             len(set(named)) == len(named),
             "one column has two roles; give `episode`, `step`, `action` and `reward` their own",
         )
+        if propensity is None:
+            found = _probability_columns(table.without(named))
+            return replace(roles, propensity=found[0] if found else None)
         return roles
 
     def states(self, table: Table) -> Table:
         table = table.without(astuple(self))
-        if leaks := [name for name in table.names if _FROM_THE_FUTURE.fullmatch(folded(name))]:
+        leaks = [name for name in table.names if _FROM_THE_FUTURE.fullmatch(folded(name))]
+        if leaks := leaks + _probability_columns(table):
             logger.warning(
                 "left out %d column(s) unknown before the action, such as %r; rename to keep",
                 *(len(leaks), leaks[0]),
             )
         return table.without(leaks)
+
+
+def _probability_columns(table: Table) -> list[str]:
+    return [name for name in map(table.find, _PROPENSITY) if name and not table.is_text(name)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -146,33 +166,19 @@ def whole_steps(table: Table, name: str) -> Array:
     return steps
 
 
-def _flag_values(table: Table, name: str) -> Index:
-    """1 for true, 0 for false or blank, and -1 for anything else."""
-    values = np.zeros(len(table), np.int64)
-    filled = ~table.blank(name)
-    (codes,), labels = table.only([name]).take(filled).labels(name)
-    known = np.array(match_labels(labels, _FLAG_LABELS), np.int64)
-    values[filled] = np.where(known < 0, -1, known % 2)[codes]
-    return values
-
-
 def _flag_column(table: Table, names: Sequence[str]) -> str | None:
     """Other libraries' names count only for a column of true and false."""
     for name in filter(None, map(table.find, names)):
         if folded(name) in (_TERMINATED[0], _TRUNCATED[0]):
             return name
-        if (_flag_values(table, name) >= 0).all():
+        if (table.truths(name) >= 0).all():
             logger.warning("read column %r as marking episodes' ends; rename it if not", name)
             return name
     return None
 
 
 def _flag(table: Table, name: str | None) -> Mask:
-    if name is None:
-        return np.zeros(len(table), bool)
-    values = _flag_values(table, name)
-    table.refuse(values < 0, name, "is neither true nor false; write 1 or 0")
-    return values > 0
+    return np.zeros(len(table), bool) if name is None else table.flags(name)
 
 
 def arrange(

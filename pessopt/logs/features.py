@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 
@@ -41,6 +42,8 @@ class Indicators:
     column: str
     levels: Sequence[Label]
     skipped: int = 0
+    complete: bool = True  # false once labels that the log held have been forgotten
+    as_typed: bool = False  # some labels differ only in spelling, such as 01 and 1
 
     @property
     def names(self) -> list[str]:
@@ -51,6 +54,11 @@ class Indicators:
         """The unseen label already reported: a rollout would repeat the warning at every step."""
         return []
 
+    def keeping(self, used: Mask) -> "Indicators":
+        levels = list(compress(self.levels[self.skipped :], used))
+        complete = self.complete and len(levels) == len(self.levels)
+        return replace(self, levels=levels, skipped=0, complete=complete)
+
     def unseen(self, table: Table) -> Mask:
         (codes,), labels = table.labels(table.column(self.column))
         unseen: Mask = np.array(match_labels(labels, self.levels))[codes] < 0
@@ -58,8 +66,8 @@ class Indicators:
 
     def fill(self, table: Table, out: Array) -> None:
         (codes,), labels = table.labels(table.column(self.column))
-        positions = match_labels(labels, self.levels)
-        if -1 in positions and not self._warnings:
+        positions = match_labels(labels, self.levels, self.as_typed)
+        if -1 in positions and self.complete and not self._warnings:
             self._warnings.append(labels[positions.index(-1)])
             logger.warning(
                 "column %r has labels that the log did not, such as %r; they set no indicator",
@@ -73,16 +81,18 @@ class Indicators:
 Transform = Scaled | Indicators
 
 
-def match_labels(labels: Sequence[Label], known: Sequence[Label]) -> list[int]:
+def meaning(label: Label) -> object:
+    number = parse_number(label)
+    return folded(str(label)) if number is None or np.isnan(number) else number
+
+
+def match_labels(
+    labels: Sequence[Label], known: Sequence[Label], as_typed: bool = False
+) -> list[int]:
     """Each label's position among the known ones, or -1: by spelling, or else by meaning."""
-
-    def meaning(label: Label) -> object:
-        number = parse_number(label)
-        return folded(str(label)) if number is None or np.isnan(number) else number
-
     spelled = {str(label): j for j, label in enumerate(known)}
-    if all(str(label) in spelled for label in labels):
-        return [spelled[str(label)] for label in labels]
+    if as_typed or all(str(label) in spelled for label in labels):
+        return [spelled.get(str(label), -1) for label in labels]
     meant = {meaning(label): j for j, label in enumerate(known)}
     return [spelled[str(x)] if str(x) in spelled else meant.get(meaning(x), -1) for x in labels]
 
@@ -102,7 +112,8 @@ def robust_scale(column: str, values: Array) -> Scaled:
 
 
 def indicators(table: Table, name: str) -> Indicators:
-    return Indicators(name, table.labels(name)[1])
+    levels = table.labels(name)[1]
+    return Indicators(name, levels, as_typed=len(set(map(meaning, levels))) < len(levels))
 
 
 def transformed(table: Table, transforms: Sequence[Transform]) -> Array:

@@ -14,8 +14,10 @@ from pessopt.arrays import Array, Index, Mask
 from pessopt.errors import InputError, require
 from pessopt.logs.cells import Label, distinct_names
 from pessopt.logs.encoders import ArrayEncoder, Encoder
+from pessopt.logs.propensities import Decisions, interpret
 from pessopt.logs.states import ArrayStates, States, TableStates
 from pessopt.logs.tables import Table
+from pessopt.progress import logger
 
 MAX_STEPS = 50_000_000
 _SHORTEN = "fill it in, or end the episode before it with `lengths` and `truncated`"
@@ -29,6 +31,7 @@ class TableFeatures:
     index: Index  # (N, H) into `values`; 0 after an episode's end
     encoder: Encoder
     table: Table  # the user's own columns, a row for each of `values`
+    allowed: Mask | None = None  # (distinct states, A); states that differ in this are distinct
 
 
 class Log:
@@ -38,6 +41,10 @@ class Log:
     off. Where `observed_end[n]`, its last step is only the state in which it was cut off, with no
     action or reward. Whatever lies past an episode's end is ignored. The features are not copied,
     unless that padding is not finite.
+
+    `propensities[n, h]` is what the log gives as the logger's probability of the logged action,
+    which `checked_propensities` tests. `allowed[n, h, a]` is false where action a was unavailable.
+    `is_cost` says that the rewards are negated costs, and that values are to be shown as costs.
     """
 
     def __init__(
@@ -51,6 +58,9 @@ class Log:
         episodes: Sequence[Label] | None = None,
         start: States | None = None,
         observed_end: ArrayLike | None = None,
+        propensities: ArrayLike | None = None,
+        allowed: ArrayLike | None = None,
+        is_cost: bool = False,
     ) -> None:
         self.rewards: Array = numeric("rewards", rewards).astype(np.float64)
         require(
@@ -85,6 +95,47 @@ class Log:
             f"has an action outside 0 to {self.n_actions - 1}; number actions from 0",
         )
         self.actions: Index = taken.astype(np.int64)
+
+        self.is_cost = bool(is_cost)
+        self.propensity_column: str | None = None
+        self._checked: dict[int, Array | None] = {}
+        self.propensities: Array | None = None
+        if propensities is not None:
+            given = numeric("propensities", propensities, (n, horizon))
+            self.propensities = np.where(self.alive, given, 1.0)
+        self.allowed: Mask | None = None
+        if allowed is not None:
+            given = numeric("allowed", allowed, (n, horizon, self.n_actions))
+            self.allowed = (given != 0) | ~self.observed[:, :, None]
+            self._refuse(~self.allowed.any(axis=2), "allows no action; allow at least one")
+
+    def checked_propensities(self, corruption: float = 0.0) -> Array | None:
+        """(N, H): the logger's probability of each logged action, and 1 where there is none.
+
+        None unless the log gives probabilities that fit its actions, in all but the `corruption`
+        share of its episodes. The first call says what they were taken for.
+        """
+        forged = int(corruption * self.n_episodes + 1e-9)
+        if self.propensities is None or forged in self._checked:
+            return self._checked.get(forged)
+        alive, checked = self.alive, None
+        allowed = None if self.allowed is None else self.allowed[alive]
+        decisions = Decisions(
+            alive.nonzero()[0], self.actions[alive], allowed, self.encoder.actions
+        )
+        name = f"column {self.propensity_column!r}" if self.propensity_column else "propensities"
+        if (found := interpret(self.propensities[alive], decisions, forged)) is None:
+            logger.warning(
+                "did not use %s, which does not fit the logged actions as their probability "
+                "would; if it is a risk score, rename it to make it a feature",
+                name,
+            )
+        else:
+            checked = np.ones(alive.shape)
+            checked[alive], meaning = found
+            logger.warning("took %s for %s", name, meaning)
+        self._checked[forged] = checked
+        return checked
 
     def _checked_features(self, given: ArrayLike) -> Array:
         features = numeric("features", given)
@@ -176,17 +227,20 @@ class Log:
             used, index = np.unique(self.features.index[:, h], return_inverse=True)
             table = self.features.table
             frame = cache(lambda: table.take(used).frame())
-            return TableStates(
-                np.asfortranarray(self.features.values[used]), self.n_actions, index, frame
-            )
-        return ArrayStates(self.features[:, h])
+            values = np.asfortranarray(self.features.values[used])
+            allowed = None if self.features.allowed is None else self.features.allowed[used]
+            return TableStates(values, self.n_actions, index, frame, allowed)
+        return ArrayStates(
+            self.features[:, h], None if self.allowed is None else self.allowed[:, h]
+        )
 
     def with_horizon(self, horizon: int) -> "Log":
         """The first `horizon` steps. A table log can also be padded past its longest episode."""
         require_horizon(horizon)
 
-        def fitted(values: NDArray[Any]) -> NDArray[Any]:
-            return np.pad(values[:, :horizon], ((0, 0), (0, max(0, horizon - self.horizon))))
+        def fitted(values: NDArray[Any], filler: int = 0) -> NDArray[Any]:
+            widths = [(0, 0), (0, max(0, horizon - self.horizon)), (0, 0)][: values.ndim]
+            return np.pad(values[:, :horizon], widths, constant_values=filler)
 
         log = copy(self)
         if isinstance(self.features, TableFeatures):
@@ -199,6 +253,9 @@ class Log:
             )
             log.features = self.features[:, :horizon]
         log.actions, log.rewards = fitted(self.actions), fitted(self.rewards)
+        log.propensities = None if self.propensities is None else fitted(self.propensities, 1)
+        log.allowed = None if self.allowed is None else fitted(self.allowed, 1)
+        log._checked = {}
         log.lengths = np.minimum(self.lengths, horizon)
         log.truncated = self.truncated | (self.lengths > horizon)
         log.observed_end = self.observed_end & (self.lengths <= horizon)

@@ -23,6 +23,8 @@ def read_log(
     step: str | None = None,
     action: str | None = None,
     reward: str | None = None,
+    cost: str | None = None,
+    propensity: str | None = None,
     horizon: int | None = None,
     start: Any = None,
     drop: Sequence[str] = (),
@@ -43,6 +45,8 @@ def read_log(
             step,
             action,
             reward,
+            cost,
+            propensity,
             len(drop),
             drop_incomplete,
             len(categories),
@@ -57,9 +61,11 @@ def read_log(
     else:
         table = minari_table(source) if is_minari(source) else read_table(source)
         table = table.without(table.listed(drop, "`drop`"))
-        roles = Roles.find(table, episode, step, action or "action", reward or "reward")
+        require(reward is None or cost is None, "give `reward` or `cost`, but not both")
+        action, reward = action or "action", reward or "reward"
+        roles = Roles.find(table, episode, step, action, reward, cost, propensity)
         categories = table.listed(categories, "`categories`")
-        log = table_log(table, roles, horizon, categories, drop_incomplete, features)
+        log = table_log(table, roles, horizon, categories, drop_incomplete, features, bool(cost))
     if start is not None:
         log = copy(log)
         log.start = log.encoder.encode(read_states(start)[0])

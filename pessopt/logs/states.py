@@ -20,6 +20,25 @@ class States(ABC):
     def shape(self) -> tuple[int, int, int]:
         """(m, A, d)."""
 
+    @property
+    @abstractmethod
+    def allowed(self) -> Mask | None:
+        """(m, A): false where an action is unavailable. None if all are available everywhere."""
+
+    def masked(self, scores: Array) -> Array:
+        """(m, A) scores with −∞ for unavailable actions, ready for a softmax or an argmax."""
+        allowed = self.allowed
+        return scores if allowed is None else np.where(allowed, scores, -np.inf)
+
+    def restricted(self, probabilities: Array) -> Array:
+        """The probabilities rescaled over the available actions, or even if those have none."""
+        if (allowed := self.allowed) is None:
+            return probabilities
+        shares = probabilities * allowed
+        shares = np.where(shares.any(axis=1, keepdims=True), shares, allowed)
+        restricted: Array = shares / shares.sum(axis=1, keepdims=True)
+        return restricted
+
     @abstractmethod
     def scores(self, w: Array) -> Array:
         """φ(x, a)·w, as (m, A)."""
@@ -47,6 +66,11 @@ class States(ABC):
 @dataclass(frozen=True, eq=False)
 class ArrayStates(States):
     features: Array  # (m, A, d)
+    available: Mask | None = None  # (m, A)
+
+    @property
+    def allowed(self) -> Mask | None:
+        return self.available
 
     @property
     def shape(self) -> tuple[int, int, int]:
@@ -79,6 +103,11 @@ class TableStates(States):
     n_actions: int
     index: Index | None = None  # (m,) into `values`; None if the states are listed one by one
     frame: Callable[[], Any] | None = None  # makes a DataFrame of the columns behind `values`
+    available: Mask | None = None  # (U, A)
+
+    @property
+    def allowed(self) -> Mask | None:
+        return None if self.available is None else self.by_row(self.available)
 
     @property
     def shape(self) -> tuple[int, int, int]:

@@ -18,6 +18,7 @@ from pessopt.logs.cells import (
     looks_numeric,
     natural_key,
     parse_number,
+    truth,
 )
 from pessopt.logs.columns import Column, Named, Text, as_text, blanks, from_arrow, from_pandas
 from pessopt.progress import logger
@@ -141,6 +142,17 @@ class Table:
         values = self.numbers(name)
         self.refuse(~np.isfinite(values), name, f"is blank or not finite; {remedy}")
         return values
+
+    def flags(self, name: str) -> Mask:
+        """The column as true or false. A blank is false."""
+        values = self.truths(name)
+        self.refuse(values < 0, name, "is neither true nor false; write 1 or 0")
+        return values > 0
+
+    def truths(self, name: str) -> Index:
+        """1 for true, 0 for false or blank, and -1 for anything else."""
+        text = as_text(self.columns[name])
+        return np.array([*map(truth, text.labels), 0], np.int64)[text.codes]
 
     def refuse(self, faulty: Mask, name: str, fault: str) -> None:
         if faulty.any():

@@ -1,11 +1,13 @@
 """From a table with a row for each step to a `Log`."""
 
 from collections.abc import Sequence
+from itertools import chain
 
 import numpy as np
 
-from pessopt.arrays import Array, Index
+from pessopt.arrays import Array, Index, Mask
 from pessopt.errors import require
+from pessopt.logs.availability import allowed_columns, read_allowed
 from pessopt.logs.cells import Label
 from pessopt.logs.columns import Text
 from pessopt.logs.encoders import (
@@ -32,12 +34,15 @@ def table_log(
     categories: Sequence[str],
     drop_incomplete: bool,
     function: FeatureFunction | None,
+    is_cost: bool,
 ) -> Log:
     if roles.episode is None and roles.step is not None:
         logger.warning("there is no episode column, so each row is an episode; see `episode`")
     if roles.action not in categories and table.is_text(roles.action):
         require_one_spelling(table, roles.action)
-    states = typed(roles.states(table), categories)
+    taken = table.only([roles.action]).take(~table.blank(roles.action)).labels(roles.action)[1]
+    switches = list(allowed_columns(table, taken))
+    states = typed(roles.states(table).without(switches), categories)
     episodes = arrange(table, roles, states, horizon, drop_incomplete)
     shape = (len(episodes.lengths), episodes.horizon)
     require_steps(*shape)
@@ -48,19 +53,31 @@ def table_log(
     actions, rewards = np.zeros(shape, np.int64), np.zeros(shape)
     decisions = table.only([roles.action, roles.reward]).take(rows[alive[observed]])
     actions[alive], labels = _actions(decisions, roles.action)
-    rewards[alive] = decisions.numbers(roles.reward)
+    rewards[alive] = decisions.numbers(roles.reward) * (-1 if is_cost else 1) + 0.0
+    propensities = None
+    if roles.propensity is not None:
+        propensities = np.ones(shape)
+        propensities[alive] = table.numbers(roles.propensity)[rows[alive[observed]]]
 
     visited = states.take(rows)
+    permitted = read_allowed(table.only(switches).take(rows), labels)
     index = np.zeros(shape, np.int64)
-    representatives, index[observed] = _distinct(visited)
+    representatives, index[observed] = _distinct(visited, permitted)
     distinct = visited.take(representatives)
+    allowed = None
+    if permitted is not None:
+        allowed = np.ones((*shape, len(labels)), bool)
+        allowed[observed] = permitted
     features: TableFeatures | Array
     if function is None:
         first = int(table.numbers(roles.step).min()) if roles.step and roles.episode else 0
         step = roles.step or "step"
         encoder = TableEncoder(fit_transforms(visited), labels, roles.action, step, first)
         _require_width(encoder, min(len(visited), len(distinct) * episodes.horizon))
-        features = TableFeatures(encoder.encode(distinct).values, index, encoder, distinct)
+        available = None if permitted is None else permitted[representatives]
+        features = TableFeatures(
+            encoder.encode(distinct).values, index, encoder, distinct, available
+        )
     else:
         values, names = named_features(function, distinct, labels)
         require_size(index.size, values[0].size, "the features", "return fewer")
@@ -73,7 +90,11 @@ def table_log(
         truncated=episodes.truncated,
         episodes=episodes.labels,
         observed_end=episodes.observed_end,
+        propensities=propensities,
+        allowed=allowed,
+        is_cost=is_cost,
     )
+    log.propensity_column = roles.propensity
     if function is not None:
         log.encoder = FunctionEncoder(names, labels, function)
     if roles.episode is None:
@@ -95,11 +116,14 @@ def _actions(decisions: Table, name: str) -> tuple[Index, list[Label]]:
     return codes, labels
 
 
-def _distinct(states: Table) -> tuple[Index, Index]:
+def _distinct(states: Table, allowed: Mask | None) -> tuple[Index, Index]:
     """A row for each distinct state, sorted by content, and each row's place among them."""
     rank = np.zeros(len(states), np.int64)
-    for name, column in states.columns.items():
-        values = states.labels(name)[0][0] if isinstance(column, Text) else column
+    columns = (
+        states.labels(name)[0][0] if isinstance(column, Text) else column
+        for name, column in states.columns.items()
+    )
+    for values in chain(columns, () if allowed is None else allowed.T):
         levels, codes = np.unique(values, return_inverse=True)
         seen, rank = np.unique(rank * len(levels) + codes, return_inverse=True)
         if len(seen) == len(states):
