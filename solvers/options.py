@@ -3,10 +3,11 @@
 from dataclasses import dataclass, replace
 from numbers import Integral
 
-from pessopt.errors import require, require_choice
+from pessopt.errors import require
+from pessopt.solvers.oracles import ORACLES as ORACLES
+from pessopt.solvers.oracles import Oracle, oracle_of
 
 NATIVE_SOLVERS = ("auto", "search", "heuristic")
-ORACLES = ("srle2", "srle1", "srle3")
 
 
 @dataclass(frozen=True)
@@ -15,11 +16,18 @@ class Options:
     formulation: str | None = None
     time_limit: float | None = None
     seed: int = 0
-    oracle: str = "srle2"
+    oracle: str | Oracle = "srle2"  # as it was given; `estimator` is the object
     threads: int | None = None  # None uses every core; the answer never depends on it
+    best: int = 1  # how many of the best distinct supports to return
+    memory_limit: float = 1.0  # gigabytes that a native search may hold in open nodes
 
     def __post_init__(self) -> None:
-        require_choice("`oracle` or `method`", self.oracle, ORACLES)
+        oracle_of(self.oracle)
+        require(
+            isinstance(self.best, Integral) and self.best >= 1,
+            f"`best` is {self.best}; give a whole number, 1 or more",
+        )
+        require(self.memory_limit > 0, f"`memory_limit` is {self.memory_limit}; give gigabytes")
         require(
             self.time_limit is None or self.time_limit >= 0,
             f"`time_limit` is {self.time_limit}; give seconds, 0 or more",
@@ -29,6 +37,10 @@ class Options:
             f"`seed` is {self.seed}; give a whole number, 0 or more",
         )
         require(self.threads is None or self.threads >= 1, "`threads` must be at least 1")
+
+    @property
+    def estimator(self) -> Oracle:
+        return oracle_of(self.oracle)
 
     @property
     def native(self) -> bool:

@@ -1,105 +1,110 @@
-"""Flags from a function's signature and docstring, so that the two cannot drift apart."""
+"""Flags from a function's types and docstring, so that the two cannot drift apart."""
 
 import inspect
 import re
-from collections.abc import Callable
-from typing import Annotated, Any
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from os import PathLike
+from types import UnionType
+from typing import Any, Literal, Union, get_args, get_origin
 
-import typer
+import click
 
-from pessopt.errors import InputError
+from pessopt.commands.keywords import Keyword
+
+
+@dataclass(frozen=True)
+class _Reader:
+    convert: Callable[[str], Any]
+    placeholder: str
+    description: str
 
 
 def _listed(convert: Callable[[str], Any]) -> Callable[[str], list[Any]]:
     return lambda text: [convert(item.strip()) for item in text.split(",")]
 
 
-# An annotation's members are tried in this order: (reader, placeholder, how an error describes it).
-_READERS: dict[str, tuple[Callable[[str], Any], str, str]] = {
-    "int": (int, "N", "a whole number"),
-    "float": (float, "X", "a number"),
-    "Sequence[int]": (_listed(int), "N,N", "whole numbers separated by commas"),
-    "Sequence[float]": (_listed(float), "X,X", "numbers separated by commas"),
-    "Sequence[str]": (_listed(str), "A,B", "names separated by commas"),
-    "FilePath": (str, "FILE", "a file"),
-    "str": (str, "TEXT", "text"),
+def _settings(text: str) -> dict[str, Any]:
+    pairs = [item.split("=", 1) for item in text.split(",")]
+    return {key.strip(): _read(value.strip(), (int, float, str)) for key, value in pairs}
+
+
+# A keyword's types are tried in this order.
+_READERS: dict[Any, _Reader] = {
+    int: _Reader(int, "N", "a whole number"),
+    float: _Reader(float, "X", "a number"),
+    Sequence[int]: _Reader(_listed(int), "N,N", "whole numbers separated by commas"),
+    Sequence[float]: _Reader(_listed(float), "X,X", "numbers separated by commas"),
+    Sequence[str]: _Reader(_listed(str), "A,B", "names separated by commas"),
+    Mapping: _Reader(_settings, "KEY=VALUE,…", "KEY=VALUE pairs separated by commas"),
+    str: _Reader(str, "TEXT", "text"),
+    PathLike: _Reader(str, "FILE", "a file"),
 }
 
 
-def _members(parameter: inspect.Parameter) -> list[str]:
-    written = [member.strip() for member in str(parameter.annotation).split("|")]
-    return [member for member in ("bool", *_READERS) if member in written]
+def _members(hint: Any) -> set[Any]:
+    """The keys of `_READERS` that a type admits. The function itself checks a `Literal`'s words."""
+    origin, arguments = get_origin(hint), get_args(hint)
+    if origin in (Union, UnionType):
+        return set().union(*map(_members, arguments))
+    if origin is Literal:
+        return set(map(type, arguments))
+    if origin is Sequence:
+        return {Sequence[member] for member in _members(arguments[0])}  # type: ignore[valid-type]
+    return {origin or hint}
+
+
+def _read(text: str, kinds: Collection[Any]) -> Any:
+    """The text as the first of these types that it can be."""
+    readers = [reader for kind, reader in _READERS.items() if kind in kinds]
+    for reader in readers[:-1]:
+        with suppress(ValueError):
+            return reader.convert(text)
+    return readers[-1].convert(text)
 
 
 def _flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
-def split_docstring(function: Callable[..., Any]) -> tuple[str, dict[str, str]]:
-    """The description, and the first help given for each entry of `Args:`."""
-    description, _, arguments = (inspect.getdoc(function) or "").partition("\nArgs:")
-    entries = re.findall(r"^ {4}(\w+): (.*(?:\n {8}.*)*)", arguments, flags=re.MULTILINE)
-    return description.strip(), {name: " ".join(text.split()) for name, text in reversed(entries)}
+def click_parameter(keyword: Keyword, names: Collection[str]) -> click.Parameter | None:
+    """A required positional is an argument, and a keyword that can be typed is a flag."""
+    if keyword.positional:
+        metavar = "TABLE" if keyword.name == "X" else keyword.name.upper()
+        return click.Argument([keyword.name], metavar=metavar) if keyword.required else None
+    flag, kinds, about = _flag(keyword.name), _members(keyword.hint), as_flags(keyword.help, names)
+    readers = [reader for kind, reader in _READERS.items() if kind in kinds]
+    if not readers and bool in kinds:
+        negation = "" if keyword.default is False else f"/{_flag('no_' + keyword.name)}"
+        return click.Option([flag + negation], is_flag=True, default=None, help=about)
+    if not readers:
+        return None
 
-
-def typer_parameters(function: Callable[..., Any]) -> list[inspect.Parameter]:
-    """Required positionals become arguments, and keywords of a readable type become flags."""
-    _, helps = split_docstring(function)
-    parameters = []
-    for name, parameter in inspect.signature(function).parameters.items():
-        members, default, about = _members(parameter), parameter.default, helps.get(name, "")
-        annotation: Any
-        if parameter.kind is not parameter.KEYWORD_ONLY:
-            if default is not parameter.empty:
-                continue
-            metavar = "TABLE" if name == "X" else name.upper()
-            annotation = Annotated[str, typer.Argument(metavar=metavar, help=about)]
-        elif members == ["bool"]:
-            negation = "" if default is False else f"/{_flag('no_' + name)}"
-            annotation = Annotated[bool | None, typer.Option(_flag(name) + negation, help=about)]
-        elif members:
-            if default is not parameter.empty:
-                about += "" if default in (None, ()) else f" [default: {_as_typed(default)}]"
-                default = None  # a flag left out leaves the function's own default in force
-            option = typer.Option(_flag(name), metavar=_READERS[members[-1]][1], help=about)
-            annotation = Annotated[str | None, option]
-        else:
-            continue
-        parameters.append(
-            inspect.Parameter(name, parameter.KEYWORD_ONLY, default=default, annotation=annotation)
-        )
-    return parameters
-
-
-def _as_typed(default: object) -> str:
-    return ",".join(map(str, default)) if isinstance(default, tuple) else str(default)
-
-
-def read_flags(function: Callable[..., Any], given: dict[str, Any]) -> dict[str, Any]:
-    """The function's arguments, from the text that was typed."""
-    parameters = inspect.signature(function).parameters
-    return {name: _read(parameters[name], text) for name, text in given.items() if text is not None}
-
-
-def _read(parameter: inspect.Parameter, text: str | bool) -> Any:
-    if isinstance(text, bool) or parameter.kind is not parameter.KEYWORD_ONLY:
-        return text
-    readers = [_READERS[member] for member in _members(parameter)]
-    for convert, _, _ in readers:
+    def read(_context: object, _parameter: object, text: str | None) -> Any:
         try:
-            return convert(text)
+            return None if text is None else _read(text, kinds)
         except ValueError:
-            continue
-    raise InputError(f"{_flag(parameter.name)} is {text!r}; give {readers[-1][2]}")
+            raise click.UsageError(f"{flag} is {text!r}; give {readers[-1].description}.") from None
+
+    if keyword.default not in (inspect.Parameter.empty, None, ()) and "default" not in about:
+        default = keyword.default
+        about += f" [default: {','.join(map(str, default)) if type(default) is tuple else default}]"
+    metavar = readers[-1].placeholder
+    return click.Option(
+        [flag], metavar=metavar, required=keyword.required, callback=read, help=about
+    )
 
 
-def as_flags(text: str) -> str:
-    """Messages name keywords, as `time_limit` or `solver='scip'`. Show them as they are typed."""
+def as_flags(text: str, names: Collection[str]) -> str:
+    """Messages name keywords, as `time_limit` or `solver='scip'`. Show these as they are typed."""
 
     def typed(match: re.Match[str]) -> str:
         name, value = match.groups()
+        if name not in names:
+            return match[0]
         if value in (None, "True", "False"):
             return _flag(f"no_{name}" if value == "False" else name)
-        return f"{_flag(name)} {value.strip(chr(39))}"
+        return " ".join([_flag(name), value.strip("'")])
 
     return re.sub(r"`([a-z][a-z0-9_]*)(?:=([^`]+))?`", typed, text)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from pessopt.commands.base import PYTHON_ONLY, Output, text_table
 from pessopt.errors import require
-from pessopt.files import FilePath
+from pessopt.files import FilePath, check_outputs
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -85,6 +85,7 @@ def act(
     require(seed >= 0, f"`seed` is {seed}; give a whole number, 0 or more")
     if out is not None:
         require_table_path(out)
+    check_outputs({"`out`": out}, [policy, states])
     policy = policy if isinstance(policy, Policy) else load_policy(policy)
     given, table = read_states(states)
     steps = acting.steps_of(policy, table, step)

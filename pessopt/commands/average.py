@@ -5,20 +5,22 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import islice
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal, TypedDict
 
+from pessopt.choices import (
+    SolverName,
+)
 from pessopt.commands.base import (
     PYTHON_ONLY,
     Output,
-    forwards,
-    keywords_of,
     listing,
     plain,
     text_table,
 )
-from pessopt.commands.solving import solver_options
+from pessopt.commands.keywords import with_help_from
+from pessopt.commands.solving import SolverKeywords
 from pessopt.errors import require
-from pessopt.files import FilePath, require_writable
+from pessopt.files import FilePath, check_outputs
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -96,10 +98,24 @@ class AverageOutput(Output):
         return [f"To raise it, log more of:\n{table}{then}"] if shown else []
 
 
+class AverageKeywords(TypedDict, total=False):
+    """The keywords of `average_problem`."""
+
+    alpha: float | Literal["paper"] | None
+    delta: float
+    reward_range: Sequence[float] | None
+    state: str
+    action: str
+    reward: str
+    next_state: str
+    drop_incomplete: bool
+    categories: Sequence[str]
+
+
 def average_problem(
     table: FilePath | DataFrame,
     *,
-    alpha: float | str | None = None,
+    alpha: float | Literal["paper"] | None = None,
     delta: float = 0.05,
     reward_range: Sequence[float] | None = None,
     state: str = "state",
@@ -134,13 +150,25 @@ def average_problem(
     return problem_at(alpha, log.counts, delta), log
 
 
-@forwards(average_problem, solver_options)
+@with_help_from(average_problem, SolverKeywords)
 def average(
     table: FilePath | DataFrame,
     *,
-    delta: float = 0.05,
     out: FilePath | None = None,
-    **keywords: Any,
+    alpha: float | Literal["paper"] | None = None,
+    delta: float = 0.05,
+    reward_range: Sequence[float] | None = None,
+    state: str = "state",
+    action: str = "action",
+    reward: str = "reward",
+    next_state: str = "next_state",
+    drop_incomplete: bool = False,
+    categories: Sequence[str] = (),
+    solver: SolverName = "auto",
+    formulation: Literal["cone"] | None = None,
+    time_limit: float | None = None,
+    seed: int = 0,
+    threads: int | None = None,
 ) -> AverageOutput:
     """Learn a policy for the long-run mean reward from a table of transitions.
 
@@ -152,12 +180,25 @@ def average(
     """
     from pessopt.algorithms.average.learning import learn_average
     from pessopt.clock import Clock
+    from pessopt.solvers.options import Options
 
     clock = Clock()
-    options = solver_options(**keywords_of(solver_options, keywords))
-    if out is not None:
-        require_writable(out)
-    problem, log = average_problem(table, delta=delta, **keywords)
+    options = Options(
+        solver=solver, formulation=formulation, time_limit=time_limit, seed=seed, threads=threads
+    )
+    check_outputs({"`out`": out}, [table])
+    problem, log = average_problem(
+        table,
+        alpha=alpha,
+        delta=delta,
+        reward_range=reward_range,
+        state=state,
+        action=action,
+        reward=reward,
+        next_state=next_state,
+        drop_incomplete=drop_incomplete,
+        categories=categories,
+    )
     result, values, bound, policy = learn_average(problem, log, delta, options)
     visits = log.counts.visits[values.choice]
     if out is not None:

@@ -1,18 +1,15 @@
-"""What the commands share: their output, and keywords that they pass on."""
+"""What the commands' results share: their JSON, and their text."""
 
 from __future__ import annotations
 
 import dataclasses
-import inspect
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, TypeVar
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from pessopt.arrays import Array
-
-Command = TypeVar("Command", bound=Callable[..., Any])
 
 PYTHON_ONLY = {"json": False}  # field metadata: leave this attribute out of the JSON
 
@@ -74,32 +71,3 @@ def text_table(rows: Sequence[Sequence[object]]) -> str:
 def listing(items: Sequence[object], most: int = 12) -> str:
     more = f" and {len(items) - most} more" if len(items) > most else ""
     return ", ".join(map(str, items[:most])) + more if len(items) else "none"
-
-
-def forwards(*targets: Callable[..., Any]) -> Callable[[Command], Command]:
-    """Show the keywords and `Args:` of `targets` on a command that passes its `**keywords` on.
-
-    The command line, `help()` and `inspect.signature` then see them, though they are written once.
-    """
-
-    def decorate(command: Command) -> Command:
-        own = inspect.signature(command)
-        merged = {p.name: p for p in own.parameters.values() if p.kind is not p.VAR_KEYWORD}
-        doc = inspect.cleandoc(command.__doc__ or "")
-        doc += "" if "\nArgs:" in doc else "\n\nArgs:"
-        for target in targets:
-            for name, parameter in inspect.signature(target).parameters.items():
-                if parameter.kind is parameter.KEYWORD_ONLY:
-                    merged.setdefault(name, parameter)
-            doc += inspect.cleandoc(target.__doc__ or "").partition("\nArgs:")[2]
-        command.__signature__ = own.replace(parameters=list(merged.values()))  # type: ignore[attr-defined]
-        command.__doc__ = doc
-        return command
-
-    return decorate
-
-
-def keywords_of(target: Callable[..., Any], keywords: dict[str, Any]) -> dict[str, Any]:
-    """Remove from `keywords`, and return, those that `target` takes."""
-    taken = inspect.signature(target).parameters
-    return {name: keywords.pop(name) for name in list(keywords) if name in taken}

@@ -5,22 +5,32 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack, overload
 
-from pessopt.commands.base import Output, forwards, keywords_of, text_table
-from pessopt.commands.critic_problem import critic_problem
-from pessopt.commands.kinds import run_kind
-from pessopt.commands.regression_problem import regression_problem
-from pessopt.commands.solving import options_of, solver_options
+from pessopt.choices import (
+    Coupling,
+    FormulationName,
+    OracleName,
+    RelaxationName,
+    SolverName,
+)
+from pessopt.commands.base import Output, text_table
+from pessopt.commands.critic_problem import CriticKeywords, critic_problem
+from pessopt.commands.keywords import require_keywords, with_help_from
+from pessopt.commands.regression_problem import RegressionKeywords, regression_problem
+from pessopt.commands.solving import SolverKeywords, keywords_of, options_of
 from pessopt.errors import require, require_choice
 from pessopt.files import FilePath, replacing, require_writable
 from pessopt.progress import progress
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+    from numpy.typing import ArrayLike
     from pandas import DataFrame
 
+    from pessopt.logs.log import Log
     from pessopt.solvers.options import Options
+    from pessopt.solvers.oracles import Oracle
     from pessopt.solvers.relaxations.comparison import Comparison, Plan
     from pessopt.solvers.relaxations.rows import Row
 
@@ -184,23 +194,71 @@ def _names(given: Sequence[str] | None) -> list[str] | None:
     return None if given is None else list(dict.fromkeys(given))
 
 
+class CompareKeywords(TypedDict, total=False):
+    relaxations: Sequence[RelaxationName] | None
+    formulation: FormulationName | Literal["all"] | Sequence[FormulationName] | None
+    sweep: Literal["alpha", "sparsity", "features"] | None
+    values: Sequence[float] | None
+    plot: FilePath | None
+    out: FilePath | None
+    solver: SolverName
+    time_limit: float | None
+    seed: int
+    threads: int | None
+
+
+class CompareCritic(CompareKeywords, CriticKeywords, total=False):
+    coupling: Coupling | None
+
+
+class CompareRegress(CompareKeywords, RegressionKeywords, total=False):
+    method: OracleName | Oracle
+
+
+@overload
+@with_help_from(_request, critic_problem, SolverKeywords)
+def compare(
+    kind: Literal["critic"], log: FilePath | DataFrame | Log, **keywords: Unpack[CompareCritic]
+) -> CompareOutput:
+    """Compare the relaxations of the problem that `critic` solves with the same flags.
+
+    Args:
+        coupling: anchored or exact (default: the one that `critic` would solve).
+    """
+
+
+@overload
+@with_help_from(_request, regression_problem, SolverKeywords)
+def compare(
+    kind: Literal["regress"],
+    X: FilePath | DataFrame | ArrayLike,
+    y: ArrayLike | None = None,
+    **keywords: Unpack[CompareRegress],
+) -> CompareOutput:
+    """Compare the relaxations of the SRLE2 problem that `regress` solves with the same flags.
+
+    Args:
+        method: srle1 or srle3 adds that estimator's point as a row.
+    """
+
+
 def compare(kind: str, *data: Any, **keywords: Any) -> CompareOutput:
     """Set a problem's relaxations, optimum and heuristic points side by side.
 
     Args:
         kind: critic or regress. The other arguments are those of `pessopt compare KIND`.
     """
-    output: CompareOutput = run_kind("compare", kind, data, keywords)
-    return output
+    kinds: dict[str, tuple[Callable[..., CompareOutput], Any]] = {
+        "critic": (_compare_critic, CompareCritic),
+        "regress": (_compare_regress, CompareRegress),
+    }
+    require_choice("the kind of compare", kind, kinds)
+    run, known = kinds[kind]
+    require_keywords(f"compare({kind!r})", keywords, known)
+    return run(*data, **keywords)
 
 
-@forwards(_request, critic_problem, solver_options)
-def compare_critic(log: Any, *, coupling: str | None = None, **keywords: Any) -> CompareOutput:
-    """Compare the relaxations of the problem that `critic` solves with the same flags.
-
-    Args:
-        coupling: anchored or exact (default: the one that `critic` would solve).
-    """
+def _compare_critic(log: Any, *, coupling: str | None = None, **keywords: Any) -> CompareOutput:
     from pessopt.models.formulations import CRITIC_FORMULATIONS
     from pessopt.solvers.critic.coupling import chosen_coupling
     from pessopt.solvers.relaxations import RELAXATIONS
@@ -219,15 +277,9 @@ def compare_critic(log: Any, *, coupling: str | None = None, **keywords: Any) ->
     return request.run(plan, problems, lambda c, problem: c.of_critic(problem, chosen), chosen)
 
 
-@forwards(_request, regression_problem, solver_options)
-def compare_regress(
+def _compare_regress(
     X: Any, y: Any = None, *, method: str = "srle2", **keywords: Any
 ) -> CompareOutput:
-    """Compare the relaxations of the SRLE2 problem that `regress` solves with the same flags.
-
-    Args:
-        method: srle1 or srle3 adds that estimator's point as a row.
-    """
     from pessopt.models.formulations import FORMULATIONS
     from pessopt.solvers.relaxations.comparison import Comparison
     from pessopt.solvers.relaxations.continuous import REGRESSION_RELAXATIONS

@@ -3,51 +3,73 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Required, Unpack
 
-from pessopt.commands.base import forwards
-from pessopt.commands.reading import load_log
+from pessopt.choices import (
+    OracleName,
+    PresetName,
+)
+from pessopt.commands.keywords import with_help_from
+from pessopt.commands.reading import ReadingKeywords
 from pessopt.errors import require, require_choice
 from pessopt.files import FilePath
 
 if TYPE_CHECKING:
+    from pandas import DataFrame
+
+    from pessopt.arrays import Array
+    from pessopt.logs.log import Log
     from pessopt.policies.base import Policy
     from pessopt.problems.critic import CriticProblem
+    from pessopt.solvers.oracles import Oracle
 
 
-@forwards(load_log)
+class CriticKeywords(ReadingKeywords, total=False):
+    """The keywords of `critic_problem`."""
+
+    sparsity: Required[int]
+    corruption: Required[float]
+    ridge: float | None
+    alpha: float | Sequence[float] | None
+    l1: float | None
+    policy: FilePath | Policy | Array
+    preset: PresetName
+    oracle: OracleName | Oracle
+
+
+@with_help_from(ReadingKeywords)
 def critic_problem(
-    log: Any,
+    log: FilePath | DataFrame | Log,
     *,
     sparsity: int,
     corruption: float,
     ridge: float | None = None,
     alpha: float | Sequence[float] | None = None,
     l1: float | None = None,
-    policy: FilePath | Policy = "uniform",
-    preset: str = "calibrated",
-    oracle: str = "srle2",
-    **reading: Any,
+    policy: FilePath | Policy | Array = "uniform",
+    preset: PresetName = "calibrated",
+    oracle: OracleName | Oracle = "srle2",
+    **reading: Unpack[ReadingKeywords],
 ) -> CriticProblem:
     """The pessimistic critic of a policy on a log, whose rewards are used as they are.
 
     Args:
-        log: The log: an NPZ of arrays, or a table with a row for each step.
         sparsity: Most nonzero weights at each step.
         corruption: Upper bound on the share of poisoned episodes, below 0.5.
         ridge: The ridge λ of each step's regression (default: from `preset`).
         alpha: The ellipsoids' radius, or one for each step (default: from `preset`).
         l1: B, so that step h of 1…H has ℓ1 radius B·(H+1−h); inf for none (default: from `preset`).
-        policy: The policy to judge: uniform, or a saved policy.
-        preset: Where values left out come from: calibrated on the data, or paper.
-        oracle: The estimator at each centre: srle2, srle1 or srle3.
+        policy: The policy to judge: uniform (the default), always:ACTION, or a saved policy.
+        preset: Where values left out come from: calibrated on the data (the default), or paper.
+        oracle: The estimator at each centre: srle2 (the default), srle1 or srle3.
     """
     from pessopt.learning import calibration
+    from pessopt.logs.reading import read_log
     from pessopt.logs.steps import Regressions
     from pessopt.policies.matching import rule_for
 
     require_choice("`preset`", preset, calibration.PRESETS)
-    data = Regressions(load_log(log, **reading))
+    data = Regressions(read_log(log, **reading))
     rule = rule_for(policy, data.log)
     require(ridge is None or ridge >= 0, f"`ridge` is {ridge}; give a number, 0 or more")
     if preset == "paper":

@@ -63,12 +63,12 @@ def demo(*, seed: int = 0) -> DemoOutput:
     """
     from pessopt.commands.critic import critic
     from pessopt.commands.learn import learn
-    from pessopt.commands.solving import solver_options
     from pessopt.instances.attacks import poison
     from pessopt.instances.episodes import sample
     from pessopt.instances.sparse import sparse_mdp
+    from pessopt.solvers.options import Options
 
-    clock, seed = Clock(), solver_options(seed=seed).seed
+    clock, seed = Clock(), Options(seed=seed).seed
     mdp = sparse_mdp(_FEATURES, seed=seed)
     episodes = poison(sample(mdp, _EPISODES, seed=seed), "lure", _CORRUPTION, seed)
     log = episodes.log()
@@ -76,10 +76,17 @@ def demo(*, seed: int = 0) -> DemoOutput:
     trusting = learn(log, corruption=0.0, sparsity=4, algorithm="lsvi", seed=seed)
 
     small = sample(sparse_mdp(8, sparsity=2, horizon=2, seed=seed), 30, seed=seed).log()
-    settings = {"sparsity": 2, "corruption": 0.05, "ridge": 0.01, "alpha": 0.2}
     proofs = []
     for solver in ("search", "scip"):
-        found = critic(small, **settings, coupling="anchored", solver=solver)
+        found = critic(
+            small,
+            sparsity=2,
+            corruption=0.05,
+            ridge=0.01,
+            alpha=0.2,
+            coupling="anchored",
+            solver=solver,
+        )
         proofs.append(Proof(solver, found.status, found.value, found.seconds))
     return DemoOutput(
         true_value=mdp.value(robust.policy),

@@ -6,17 +6,22 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from pessopt.commands.base import Output, cell, forwards, listing, text_table
-from pessopt.commands.reading import load_log
+from pessopt.commands.base import Output, cell, listing, text_table
+from pessopt.commands.keywords import with_help_from
+from pessopt.commands.reading import ReadingKeywords
 from pessopt.errors import require
 from pessopt.files import FilePath
 
 if TYPE_CHECKING:
+    from pandas import DataFrame
+
     from pessopt.arrays import Array
     from pessopt.diagnostics.assumptions import Check
     from pessopt.diagnostics.coverage import Bracket
     from pessopt.diagnostics.theory import JensenGap
     from pessopt.instances.mdp import MDP
+    from pessopt.instances.storage import Instance
+    from pessopt.logs.encoders import FeatureFunction
     from pessopt.logs.log import Log
     from pessopt.policies.base import Policy
 
@@ -72,13 +77,24 @@ def _span(lower: float, upper: float) -> str:
     return f"{lower:.5g}" if upper <= lower * (1 + 1e-6) else f"{lower:.5g} to {upper:.5g}"
 
 
-@forwards(load_log)
+@with_help_from(ReadingKeywords)
 def diagnose(
-    source: Any,
+    source: FilePath | DataFrame | Log | MDP | Instance,
     *,
     sparsity: int | None = None,
     policy: FilePath | Policy | None = None,
-    **reading: Any,
+    episode: str | None = None,
+    step: str | None = None,
+    action: str | None = None,
+    reward: str | None = None,
+    cost: str | None = None,
+    propensity: str | None = None,
+    horizon: int | None = None,
+    start: FilePath | DataFrame | Array | None = None,
+    drop: Sequence[str] = (),
+    drop_incomplete: bool = False,
+    categories: Sequence[str] = (),
+    features: FeatureFunction | None = None,
 ) -> DiagnoseOutput:
     """Check the paper's assumptions and coverage, and score a policy exactly in a known MDP.
 
@@ -93,15 +109,36 @@ def diagnose(
 
     from pessopt.instances.mdp import MDP
     from pessopt.instances.storage import Instance, is_instance_file, load_instance
+    from pessopt.logs.reading import read_log
 
+    reading = ReadingKeywords(
+        episode=episode,
+        step=step,
+        action=action,
+        reward=reward,
+        cost=cost,
+        propensity=propensity,
+        horizon=horizon,
+        start=start,
+        drop=drop,
+        drop_incomplete=drop_incomplete,
+        categories=categories,
+        features=features,
+    )
     require(sparsity is None or sparsity >= 1, f"`sparsity` is {sparsity}; give 1 or more")
     if isinstance(source, MDP):
         source = Instance(source, source.uniform(), np.empty(0, np.int64))
     elif is_instance_file(source):
         source = load_instance(source)
     if not isinstance(source, Instance):
-        return _of_log(load_log(source, **reading), sparsity, policy)
-    given = [name.replace("_", "-") for name, value in reading.items() if value]
+        return _of_log(read_log(source, **reading), sparsity, policy)
+    given = [
+        name
+        for name, value in reading.items()
+        if value is not None
+        and value is not False
+        and not (isinstance(value, Sequence) and not value)
+    ]
     require(not given, f"`{'`, `'.join(given)}` is for reading a log, and this is an MDP; drop it")
     return _of_mdp(source.mdp, source.behaviour, sparsity, policy)
 

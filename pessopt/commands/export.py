@@ -2,24 +2,34 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal, Required, TypedDict, Unpack, overload
 
-from pessopt.commands.average import average_problem
-from pessopt.commands.base import Output, forwards, keywords_of, text_table
-from pessopt.commands.critic_problem import critic_problem
-from pessopt.commands.kinds import run_kind
-from pessopt.commands.regression_problem import regression_problem
-from pessopt.commands.solving import options_of, solver_options
-from pessopt.errors import require
+from pessopt.choices import (
+    BonusName,
+    Coupling,
+    OracleName,
+    SolverName,
+)
+from pessopt.commands.average import AverageKeywords, average_problem
+from pessopt.commands.base import Output, text_table
+from pessopt.commands.critic_problem import CriticKeywords, critic_problem
+from pessopt.commands.keywords import require_keywords, with_help_from
+from pessopt.commands.regression_problem import RegressionKeywords, regression_problem
+from pessopt.commands.solving import SolverKeywords, keywords_of, options_of
+from pessopt.errors import require, require_choice
 from pessopt.files import FilePath
 from pessopt.progress import logger
 
 if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+    from pandas import DataFrame
     from pyomo.environ import ConcreteModel
 
+    from pessopt.logs.log import Log
     from pessopt.solvers.export.names import Legend
+    from pessopt.solvers.oracles import Oracle
 
 _LEAST_OPTIMUM = 1e-3  # SCIP can stop a few 1e-9 short, which is over 1e-6 of anything smaller
 
@@ -106,6 +116,102 @@ def _destination_of(keywords: dict[str, Any]) -> _Destination:
     return _destination(**keywords_of(_destination, keywords))
 
 
+class ExportKeywords(TypedDict, total=False):
+    out: Required[FilePath]
+    outer: bool
+
+
+class ExportCritic(ExportKeywords, CriticKeywords, SolverKeywords, total=False):
+    coupling: Coupling | None
+
+
+class ExportRegress(ExportKeywords, RegressionKeywords, SolverKeywords, total=False):
+    method: OracleName | Oracle
+
+
+class ExportAverage(ExportKeywords, AverageKeywords, total=False):
+    solver: SolverName
+    formulation: Literal["cone"] | None
+    time_limit: float | None
+    seed: int
+    threads: int | None
+
+
+class ExportBonus(ExportKeywords, CriticKeywords, total=False):
+    at_step: int
+    at_episode: int
+    bonus: BonusName
+
+
+class ExportUniform(ExportKeywords, CriticKeywords, total=False):
+    seed: int
+
+
+@overload
+@with_help_from(_destination, critic_problem, SolverKeywords)
+def export(
+    kind: Literal["critic"], log: FilePath | DataFrame | Log, **keywords: Unpack[ExportCritic]
+) -> ExportOutput:
+    """Write the problem that `critic` solves with the same flags.
+
+    Args:
+        coupling: anchored or exact (default: the one that `critic` would solve).
+    """
+
+
+@overload
+@with_help_from(_destination, regression_problem, SolverKeywords)
+def export(
+    kind: Literal["regress"],
+    X: FilePath | DataFrame | ArrayLike,
+    y: ArrayLike | None = None,
+    **keywords: Unpack[ExportRegress],
+) -> ExportOutput:
+    """Write the problem that `regress` solves with the same flags.
+
+    Args:
+        method: srle2; or srle1 or srle3, for the ℓ1-constrained least squares that they descend on.
+    """
+
+
+@overload
+@with_help_from(_destination, average_problem, SolverKeywords)
+def export(
+    kind: Literal["average"], table: FilePath | DataFrame, **keywords: Unpack[ExportAverage]
+) -> ExportOutput:
+    """Write the cone model of the fixed point that `average` finds with the same flags.
+
+    Args:
+        formulation: There is one: cone.
+    """
+
+
+@overload
+@with_help_from(_destination, critic_problem)
+def export(
+    kind: Literal["bonus"], log: FilePath | DataFrame | Log, **keywords: Unpack[ExportBonus]
+) -> ExportOutput:
+    """Write LSVI's bonus (8), a maximum over supports, for one logged state and action.
+
+    Args:
+        at_step: The step, counted from 0.
+        at_episode: The episode's position in the log, counted from 0.
+        bonus: sparse, as the paper prints it, or tight.
+    """
+
+
+@overload
+@with_help_from(_destination, critic_problem)
+def export(
+    kind: Literal["uniform"], log: FilePath | DataFrame | Log, **keywords: Unpack[ExportUniform]
+) -> ExportOutput:
+    """Write the uniform-coverage critic (12), a linear program around the oracle's estimates.
+
+    Args:
+        seed: Seed of every random choice.
+    """
+
+
 def export(kind: str, *data: Any, **keywords: Any) -> ExportOutput:
     """Write a model to an LP, MPS or NL file for another solver.
 
@@ -113,17 +219,20 @@ def export(kind: str, *data: Any, **keywords: Any) -> ExportOutput:
         kind: critic, regress, average, bonus or uniform. The other arguments are those of
             `pessopt export KIND`, with `out` among them.
     """
-    output: ExportOutput = run_kind("export", kind, data, keywords)
-    return output
+    kinds: dict[str, tuple[Callable[..., ExportOutput], Any]] = {
+        "critic": (_export_critic, ExportCritic),
+        "regress": (_export_regress, ExportRegress),
+        "average": (_export_average, ExportAverage),
+        "bonus": (_export_bonus, ExportBonus),
+        "uniform": (_export_uniform, ExportUniform),
+    }
+    require_choice("the kind of export", kind, kinds)
+    run, known = kinds[kind]
+    require_keywords(f"export({kind!r})", keywords, known)
+    return run(*data, **keywords)
 
 
-@forwards(_destination, critic_problem, solver_options)
-def export_critic(log: Any, *, coupling: str | None = None, **keywords: Any) -> ExportOutput:
-    """Write the problem that `critic` solves with the same flags.
-
-    Args:
-        coupling: anchored or exact (default: the one that `critic` would solve).
-    """
+def _export_critic(log: Any, *, coupling: str | None = None, **keywords: Any) -> ExportOutput:
     from pessopt.solvers.critic.coupling import chosen_coupling
     from pessopt.solvers.export.subjects import critic_subject
 
@@ -138,15 +247,9 @@ def export_critic(log: Any, *, coupling: str | None = None, **keywords: Any) -> 
     return destination.write(subject.model, subject.legend, title, optimum, subject.facts)
 
 
-@forwards(_destination, regression_problem, solver_options)
-def export_regress(
+def _export_regress(
     X: Any, y: Any = None, *, method: str = "srle2", **keywords: Any
 ) -> ExportOutput:
-    """Write the problem that `regress` solves with the same flags.
-
-    Args:
-        method: srle2; or srle1 or srle3, for the ℓ1-constrained least squares that they descend on.
-    """
     from pessopt.solvers.export.subjects import regression_subject
 
     destination = _destination_of(keywords)
@@ -165,13 +268,7 @@ def export_regress(
     return destination.write(subject.model, subject.legend, title, optimum, subject.facts)
 
 
-@forwards(_destination, average_problem, solver_options)
-def export_average(table: Any, **keywords: Any) -> ExportOutput:
-    """Write the cone model of the fixed point that `average` finds with the same flags.
-
-    Args:
-        formulation: There is one: cone.
-    """
+def _export_average(table: Any, **keywords: Any) -> ExportOutput:
     from pessopt.solvers.average.cone import build_for_gain
     from pessopt.solvers.export.legends import average_legend
 
@@ -185,17 +282,9 @@ def export_average(table: Any, **keywords: Any) -> ExportOutput:
     return destination.write(model, average_legend(log), title, optimum, {"alpha": problem.alpha})
 
 
-@forwards(_destination, critic_problem)
-def export_bonus(
+def _export_bonus(
     log: Any, *, at_step: int = 0, at_episode: int = 0, bonus: str = "sparse", **keywords: Any
 ) -> ExportOutput:
-    """Write LSVI's bonus (8), a maximum over supports, for one logged state and action.
-
-    Args:
-        at_step: The step, counted from 0.
-        at_episode: The episode's position in the log, counted from 0.
-        bonus: sparse, as the paper prints it, or tight.
-    """
     from pessopt.models.bonus import bonus_model
     from pessopt.problems.bonus import BonusProblem
     from pessopt.solvers.export.legends import bonus_legend
@@ -208,15 +297,9 @@ def export_bonus(
     return destination.write(bonus_model(problem), legend, title, "the bonus Γ", facts)
 
 
-@forwards(_destination, critic_problem)
-def export_uniform(
-    log: Any, *, oracle: str = "srle1", seed: int = 0, **keywords: Any
+def _export_uniform(
+    log: Any, *, oracle: OracleName = "srle1", seed: int = 0, **keywords: Any
 ) -> ExportOutput:
-    """Write the uniform-coverage critic (12), a linear program around the oracle's estimates.
-
-    Args:
-        seed: Seed of every random choice.
-    """
     from pessopt.models.critic.uniform import uniform_critic_model
     from pessopt.solvers.critic.uniform import solve_uniform_critic
     from pessopt.solvers.export.legends import uniform_legend

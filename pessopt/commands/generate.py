@@ -6,9 +6,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from pessopt.choices import (
+    AttackName,
+)
 from pessopt.commands.base import PYTHON_ONLY, Output, listing, text_table
 from pessopt.errors import require
-from pessopt.files import FilePath, replacing, require_writable
+from pessopt.files import FilePath, check_outputs, replacing
 
 if TYPE_CHECKING:
     from numpy.random import Generator
@@ -63,7 +66,7 @@ def generate(
     actions: int | None = None,
     states: int | None = None,
     expertise: float | None = None,
-    attack: str | None = None,
+    attack: AttackName | None = None,
     corruption: float | None = None,
     seed: int = 0,
 ) -> GenerateOutput:
@@ -99,7 +102,8 @@ def generate(
             suffix in (".npz", *_TABLE_SUFFIXES),
             f"`out` is {out}; end it in .npz, {', '.join(_TABLE_SUFFIXES)}",
         )
-        require_writable(out)
+    mdp_file = None if out is None else str(Path(out).with_suffix(".mdp.npz"))
+    check_outputs({"`out`": out, "the MDP's file": mdp_file})
     instance = instance or ("table" if suffix in _TABLE_SUFFIXES else "sparse")
     attack = attack or ("gross" if corruption else "none")
     rng = np.random.default_rng(seed)
@@ -122,10 +126,7 @@ def generate(
     share = 0.1 if corruption is None else corruption
     drawn = poison(sample(mdp, episodes, behaviour, rng), attack, share, rng)
     log = drawn.log() if arrays else drawn.table()
-    mdp_file = None
-    if out is not None:
-        mdp_file = str(Path(out).with_suffix(".mdp.npz"))
-        require_writable(mdp_file)
+    if out is not None and mdp_file is not None:
         _write(log, out)
         Instance(mdp, mdp.tabulate(behaviour), drawn.poisoned).save(mdp_file)
     return GenerateOutput(

@@ -4,22 +4,38 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Literal
 
+from pessopt.choices import (
+    Algorithm,
+    BonusName,
+    Coupling,
+    FormulationName,
+    OracleName,
+    PresetName,
+    RelaxationName,
+    SolverName,
+)
 from pessopt.clock import Clock
-from pessopt.commands.base import forwards, keywords_of
-from pessopt.commands.reading import load_log
-from pessopt.commands.solving import options_of, solver_options
-from pessopt.files import FilePath, require_writable, write_text
+from pessopt.commands.keywords import with_help_from
+from pessopt.commands.reading import ReadingKeywords
+from pessopt.commands.solving import SolverKeywords
+from pessopt.files import FilePath, check_outputs, write_text
 from pessopt.progress import logger
 
 if TYPE_CHECKING:
+    from pandas import DataFrame
+
+    from pessopt.arrays import Array
     from pessopt.commands.learned import LearnOutput
+    from pessopt.logs.encoders import FeatureFunction
+    from pessopt.logs.log import Log
+    from pessopt.solvers.oracles import Oracle
 
 
-@forwards(solver_options, load_log)
+@with_help_from(SolverKeywords, ReadingKeywords)
 def learn(
-    log: Any,
+    log: FilePath | DataFrame | Log,
     *,
     corruption: float,
     sparsity: int | None = None,
@@ -27,9 +43,9 @@ def learn(
     report: FilePath | None = None,
     reward_range: Sequence[float] | None = None,
     delta: float = 0.05,
-    algorithm: str = "actor-critic",
-    oracle: str = "srle2",
-    preset: str = "calibrated",
+    algorithm: Algorithm = "actor-critic",
+    oracle: OracleName | Oracle = "srle2",
+    preset: PresetName = "calibrated",
     screen: bool = True,
     ridge: float | None = None,
     alpha: float | Sequence[float] | None = None,
@@ -37,10 +53,27 @@ def learn(
     iterations: int | None = None,
     step_size: float | None = None,
     mixture: bool = False,
-    coupling: str | None = None,
-    relaxation: str | None = None,
-    bonus: str = "none",
-    **keywords: Any,
+    coupling: Coupling | None = None,
+    relaxation: RelaxationName | None = None,
+    bonus: Literal["none"] | BonusName = "none",
+    solver: SolverName = "auto",
+    formulation: FormulationName | None = None,
+    time_limit: float | None = None,
+    memory_limit: float = 1.0,
+    seed: int = 0,
+    threads: int | None = None,
+    episode: str | None = None,
+    step: str | None = None,
+    action: str | None = None,
+    reward: str | None = None,
+    cost: str | None = None,
+    propensity: str | None = None,
+    horizon: int | None = None,
+    start: FilePath | DataFrame | Array | None = None,
+    drop: Sequence[str] = (),
+    drop_incomplete: bool = False,
+    categories: Sequence[str] = (),
+    features: FeatureFunction | None = None,
 ) -> LearnOutput:
     """Learn a policy from a log in which some episodes may be poisoned.
 
@@ -74,13 +107,54 @@ def learn(
     from pessopt.learning.learning import learn_policy
     from pessopt.learning.recipe import Recipe
     from pessopt.learning.study import study_log
+    from pessopt.logs.reading import read_log
+    from pessopt.solvers.options import Options
 
-    recipe = Recipe(**keywords_of(Recipe, dict(locals())))
-    options = options_of(keywords, oracle)
-    for path in filter(None, (out, report)):
-        require_writable(path)
+    recipe = Recipe(
+        corruption=corruption,
+        sparsity=sparsity,
+        reward_range=reward_range,
+        delta=delta,
+        algorithm=algorithm,
+        preset=preset,
+        screen=screen,
+        ridge=ridge,
+        alpha=alpha,
+        l1=l1,
+        iterations=iterations,
+        step_size=step_size,
+        mixture=mixture,
+        coupling=coupling,
+        relaxation=relaxation,
+        bonus=bonus,
+    )
+    options = Options(
+        solver=solver,
+        formulation=formulation,
+        time_limit=time_limit,
+        memory_limit=memory_limit,
+        seed=seed,
+        threads=threads,
+        oracle=oracle,
+    )
+    check_outputs({"`out`": out, "`report`": report}, [log, start])
     clock = Clock(options.time_limit)
-    study = study_log(load_log(log, **keywords), recipe, options.seed)
+    episodes = read_log(
+        log,
+        episode=episode,
+        step=step,
+        action=action,
+        reward=reward,
+        cost=cost,
+        propensity=propensity,
+        horizon=horizon,
+        start=start,
+        drop=drop,
+        drop_incomplete=drop_incomplete,
+        categories=categories,
+        features=features,
+    )
+    study = study_log(episodes, recipe, options.seed)
     learner = Learner.of(study, recipe, options)
     if options.time_limit is not None:
         options = replace(options, time_limit=clock.remaining / (1 + FOLDS))  # each fold reruns it

@@ -1,9 +1,9 @@
-"""The flags that say how to read a log."""
+"""The keywords that say how to read a log."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, TypedDict
 
 from pessopt.files import FilePath
 
@@ -12,24 +12,10 @@ if TYPE_CHECKING:
 
     from pessopt.arrays import Array
     from pessopt.logs.encoders import FeatureFunction
-    from pessopt.logs.log import Log
 
 
-def load_log(
-    log: Any,
-    *,
-    episode: str | None = None,
-    step: str | None = None,
-    action: str | None = None,
-    reward: str | None = None,
-    horizon: int | None = None,
-    start: FilePath | DataFrame | Array | None = None,
-    drop: Sequence[str] = (),
-    drop_incomplete: bool = False,
-    categories: Sequence[str] = (),
-    features: FeatureFunction | None = None,
-) -> Log:
-    """Read a log.
+class ReadingKeywords(TypedDict, total=False):
+    """The keywords of `read_log`.
 
     Args:
         log: A table with a row for each step (CSV, TSV, Parquet), an NPZ file, or minari:ID.
@@ -37,6 +23,9 @@ def load_log(
         step: The step column (default: step). Without one, the file's order holds.
         action: The action column (default: action).
         reward: The reward column (default: reward).
+        cost: A column of costs, in place of rewards: lower is better.
+        propensity: The column with the logger's probability of the logged action (default: found
+            by its usual names).
         horizon: Steps to plan for (default: the longest episode).
         start: Start states, as a table or NPZ (default: the episodes' first states).
         drop: Columns to leave out.
@@ -44,18 +33,16 @@ def load_log(
         categories: Columns whose values are labels, even if they look like numbers.
         features: A function from a DataFrame of m states and an action to (m, d) features.
     """
-    from pessopt.logs.reading import read_log
 
-    return read_log(
-        log,
-        episode=episode,
-        step=step,
-        action=action,
-        reward=reward,
-        horizon=horizon,
-        start=start,
-        drop=drop,
-        drop_incomplete=drop_incomplete,
-        categories=categories,
-        features=features,
-    )
+    episode: str | None
+    step: str | None
+    action: str | None
+    reward: str | None
+    cost: str | None
+    propensity: str | None
+    horizon: int | None
+    start: FilePath | DataFrame | Array | None
+    drop: Sequence[str]
+    drop_incomplete: bool
+    categories: Sequence[str]
+    features: FeatureFunction | None

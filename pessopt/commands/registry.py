@@ -1,35 +1,38 @@
-"""Every command, in the order that --help lists them, and where its function lives."""
+"""Every command, in the order that `--help` lists them."""
 
 from collections.abc import Callable
 from importlib import import_module
+from typing import Any, get_args, get_overloads
 
-from pessopt.commands.base import Output
+from pessopt.commands.keywords import read_signature
 
-# The function is the command's name with "_" for " ", in this module of `pessopt.commands`.
-MODULES: dict[str, str] = {
-    "demo": "demo",
-    "learn": "learn",
-    "act": "act",
-    "evaluate": "evaluate",
-    "average": "average",
-    "regress": "regress",
-    "critic": "critic",
-    "compare critic": "compare",
-    "compare regress": "compare",
-    "export critic": "export",
-    "export regress": "export",
-    "export average": "export",
-    "export bonus": "export",
-    "export uniform": "export",
-    "verify critic": "verify",
-    "verify regress": "verify",
-    "generate": "generate",
-    "diagnose": "diagnose",
-    "sweep": "sweep",
-}
+# Each is the function of that name, in the module of that name.
+COMMANDS = (
+    "critic",
+    "regress",
+    "compare",
+    "export",
+    "verify",
+    "learn",
+    "act",
+    "evaluate",
+    "average",
+    "generate",
+    "diagnose",
+    "sweep",
+    "demo",
+)
 
 
-def command(name: str) -> Callable[..., Output]:
-    module = import_module(f"pessopt.commands.{MODULES[name]}")
-    function: Callable[..., Output] = getattr(module, name.replace(" ", "_"))
+def command(name: str) -> Callable[..., Any]:
+    function: Callable[..., Any] = getattr(import_module(f"pessopt.commands.{name}"), name)
     return function
+
+
+def kinds_of(function: Callable[..., Any]) -> dict[str, Callable[..., Any]]:
+    """A command such as `export` has an overload for each `kind`, which is its subcommand."""
+    return {
+        kind: overload
+        for overload in get_overloads(function)
+        for kind in get_args(read_signature(overload)[1][0].hint)
+    }

@@ -6,23 +6,33 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+from pessopt.choices import (
+    FormulationName,
+    OracleName,
+    SolverName,
+)
 from pessopt.commands.base import (
     PYTHON_ONLY,
     Output,
     cell,
-    forwards,
     json_fields,
     listing,
     named_nonzeros,
     text_table,
 )
+from pessopt.commands.keywords import with_help_from
 from pessopt.commands.regression_problem import regression_problem
-from pessopt.commands.solving import options_of, solver_options
+from pessopt.commands.solving import SolverKeywords
+from pessopt.files import FilePath
 
 if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+    from pandas import DataFrame
+
     from pessopt.arrays import Array
     from pessopt.problems.regression import Fit, RegressionProblem
     from pessopt.problems.result import Result
+    from pessopt.solvers.oracles import Oracle
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,8 +99,29 @@ class RegressOutput(Output):
         return "\n".join(lines)
 
 
-@forwards(regression_problem, solver_options)
-def regress(X: Any, y: Any = None, *, method: str = "srle2", **keywords: Any) -> RegressOutput:
+@with_help_from(regression_problem, SolverKeywords)
+def regress(
+    X: FilePath | DataFrame | ArrayLike,
+    y: ArrayLike | None = None,
+    *,
+    target: str | None = None,
+    sparsity: int,
+    trim: int | None = None,
+    corruption: float | None = None,
+    ridge: float = 0.0,
+    l1: float | None = None,
+    intercept: bool = True,
+    drop: Sequence[str] = (),
+    drop_incomplete: bool = False,
+    categories: Sequence[str] = (),
+    method: OracleName | Oracle = "srle2",
+    solver: SolverName = "auto",
+    formulation: FormulationName | None = None,
+    time_limit: float | None = None,
+    memory_limit: float = 1.0,
+    seed: int = 0,
+    threads: int | None = None,
+) -> RegressOutput:
     """Fit a sparse regression that trims its worst rows.
 
     SRLE2 minimises (1/N)·(sum of the N−K smallest squared residuals) + ridge·‖w‖², over weights
@@ -99,9 +130,30 @@ def regress(X: Any, y: Any = None, *, method: str = "srle2", **keywords: Any) ->
     Args:
         method: srle2 (best subset with trimming), or srle1 or srle3 (robust mirror descent).
     """
-
+    from pessopt.solvers.options import Options
     from pessopt.solvers.regression.solve import solve_regression
 
-    options = options_of(keywords, method)
-    problem = regression_problem(X, y, **keywords)
+    options = Options(
+        solver=solver,
+        formulation=formulation,
+        time_limit=time_limit,
+        memory_limit=memory_limit,
+        seed=seed,
+        threads=threads,
+        oracle=method,
+    )
+    problem = regression_problem(
+        X,
+        y,
+        target=target,
+        sparsity=sparsity,
+        trim=trim,
+        corruption=corruption,
+        ridge=ridge,
+        l1=l1,
+        intercept=intercept,
+        drop=drop,
+        drop_incomplete=drop_incomplete,
+        categories=categories,
+    )
     return RegressOutput.of(problem, solve_regression(problem, options))

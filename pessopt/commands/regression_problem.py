@@ -4,17 +4,36 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Required, TypedDict
 
 from pessopt.errors import require
+from pessopt.files import FilePath
 
 if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+    from pandas import DataFrame
+
     from pessopt.problems.regression import RegressionProblem
 
 
+class RegressionKeywords(TypedDict, total=False):
+    """The keywords of `regression_problem`."""
+
+    target: str | None
+    sparsity: Required[int]
+    trim: int | None
+    corruption: float | None
+    ridge: float
+    l1: float | None
+    intercept: bool
+    drop: Sequence[str]
+    drop_incomplete: bool
+    categories: Sequence[str]
+
+
 def regression_problem(
-    X: Any,
-    y: Any = None,
+    X: FilePath | DataFrame | ArrayLike,
+    y: ArrayLike | None = None,
     *,
     target: str | None = None,
     sparsity: int,
@@ -35,9 +54,9 @@ def regression_problem(
         sparsity: The most nonzero weights.
         trim: How many rows the fit may leave out (default: none).
         corruption: The same as a share of the rows, rounded down.
-        ridge: The penalty on the squared weights.
+        ridge: The penalty on the squared weights (default: 0).
         l1: The largest sum of absolute weights (default: no limit).
-        intercept: Fit an intercept, neither penalised nor counted.
+        intercept: Fit an intercept, neither penalised nor counted (the default).
         drop: Columns to leave out.
         drop_incomplete: Leave out rows with a blank or infinite feature.
         categories: Columns whose values are labels, even if they look like numbers.

@@ -1,39 +1,48 @@
-"""The flags that choose a back end."""
+"""The keywords that choose a back end."""
 
 from __future__ import annotations
 
-from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+import inspect
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypedDict
 
-from pessopt.commands.base import keywords_of
+from pessopt.choices import FormulationName, SolverName
 
 if TYPE_CHECKING:
     from pessopt.solvers.options import Options
 
 
-def solver_options(
-    *,
-    solver: str = "auto",
-    formulation: str | None = None,
-    time_limit: float | None = None,
-    seed: int = 0,
-    threads: int | None = None,
-) -> Options:
-    """How to solve.
+class SolverKeywords(TypedDict, total=False):
+    """How to solve: the fields of `Options` that several commands share.
 
     Args:
-        solver: auto, search, heuristic, scip, highs, ortools, or any installed Pyomo solver.
+        solver: auto (the default), search, heuristic, scip, highs, ortools, or any installed Pyomo
+            solver.
         formulation: The Pyomo formulation that a MIP back end solves.
         time_limit: Seconds before the best point so far is returned. Compilation is not counted.
-        seed: Seed of every random choice.
+        memory_limit: Gigabytes that a native search may hold in open nodes (default: 1).
+        seed: Seed of every random choice (default: 0).
         threads: Cores for the native search (default: all). The answer does not depend on it.
     """
+
+    solver: SolverName
+    formulation: FormulationName | None
+    time_limit: float | None
+    seed: int
+    threads: int | None
+
+
+def keywords_of(target: Callable[..., Any], keywords: dict[str, Any]) -> dict[str, Any]:
+    """Remove from `keywords`, and return, those that `target` takes."""
+    taken = inspect.signature(target).parameters
+    return {name: keywords.pop(name) for name in list(keywords) if name in taken}
+
+
+def options_of(keywords: dict[str, Any]) -> Options:
+    """Remove the solver's keywords from `keywords`. The oracle stays: the problem reads it too."""
     from pessopt.solvers.options import Options
 
-    return Options(solver, formulation, time_limit, seed, threads=threads)
-
-
-def options_of(keywords: dict[str, Any], oracle: str | None = None) -> Options:
-    """Remove the solver's flags from `keywords`. Its oracle stays, as the problem reads it too."""
-    options = solver_options(**keywords_of(solver_options, keywords))
-    return replace(options, oracle=oracle or keywords.get("oracle", "srle2"))
+    given = {
+        name: keywords.pop(name) for name in SolverKeywords.__annotations__ if name in keywords
+    }
+    return Options(**given, oracle=keywords.get("oracle", "srle2"))

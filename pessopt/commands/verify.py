@@ -2,25 +2,76 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any, Literal, Required, Unpack, cast, overload
 
-from pessopt.commands.base import forwards
-from pessopt.commands.critic_problem import critic_problem
+from pessopt.choices import (
+    Coupling,
+    OracleName,
+)
+from pessopt.commands.critic_problem import CriticKeywords, critic_problem
 from pessopt.commands.inspection import CriticOutput, inspect_critic
-from pessopt.commands.kinds import run_kind
+from pessopt.commands.keywords import require_keywords, with_help_from
 from pessopt.commands.regress import RegressOutput
-from pessopt.commands.regression_problem import regression_problem
-from pessopt.commands.solving import options_of, solver_options
+from pessopt.commands.regression_problem import RegressionKeywords, regression_problem
+from pessopt.commands.solving import SolverKeywords, options_of
+from pessopt.errors import require_choice
 from pessopt.files import FilePath
 
 if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+    from pandas import DataFrame
+
+    from pessopt.logs.log import Log
     from pessopt.problems.critic import CriticPoint
     from pessopt.problems.regression import RegressionProblem
     from pessopt.problems.result import Result
     from pessopt.solvers.options import Options
+    from pessopt.solvers.oracles import Oracle
 
 _PROOF_SECONDS = 10.0
+
+
+class VerifyCritic(CriticKeywords, SolverKeywords, total=False):
+    solution: Required[FilePath]
+    coupling: Coupling | None
+
+
+class VerifyRegress(RegressionKeywords, SolverKeywords, total=False):
+    solution: Required[FilePath]
+    method: OracleName | Oracle
+
+
+@overload
+@with_help_from(critic_problem, SolverKeywords)
+def verify(
+    kind: Literal["critic"], log: FilePath | DataFrame | Log, **keywords: Unpack[VerifyCritic]
+) -> CriticOutput:
+    """Refit and check a solution of `export critic`, given the same flags.
+
+    Args:
+        solution: The .sol file that SCIP, Gurobi or HiGHS wrote.
+        coupling: anchored or exact (default: the one that `critic` would solve).
+        time_limit: Seconds for pessopt's own bound on the optimum (default: 10).
+    """
+
+
+@overload
+@with_help_from(regression_problem, SolverKeywords)
+def verify(
+    kind: Literal["regress"],
+    X: FilePath | DataFrame | ArrayLike,
+    y: ArrayLike | None = None,
+    **keywords: Unpack[VerifyRegress],
+) -> RegressOutput:
+    """Refit and check a solution of `export regress`, given the same flags.
+
+    Args:
+        solution: The .sol file that SCIP, Gurobi or HiGHS wrote.
+        method: srle2; or srle1 or srle3, for the ℓ1-constrained least squares that they descend on.
+        time_limit: Seconds for pessopt's own bound on the optimum (default: 10).
+    """
 
 
 def verify(kind: str, *data: Any, **keywords: Any) -> CriticOutput | RegressOutput:
@@ -30,8 +81,14 @@ def verify(kind: str, *data: Any, **keywords: Any) -> CriticOutput | RegressOutp
         kind: critic or regress. The other arguments are those that the model was exported with,
             and `solution`, the solver's file.
     """
-    output: CriticOutput | RegressOutput = run_kind("verify", kind, data, keywords)
-    return output
+    kinds: dict[str, tuple[Callable[..., CriticOutput | RegressOutput], Any]] = {
+        "critic": (_verify_critic, VerifyCritic),
+        "regress": (_verify_regress, VerifyRegress),
+    }
+    require_choice("the kind of verify", kind, kinds)
+    run, known = kinds[kind]
+    require_keywords(f"verify({kind!r})", keywords, known)
+    return run(*data, **keywords)
 
 
 def _for_proof(options: Options) -> Options:
@@ -39,17 +96,9 @@ def _for_proof(options: Options) -> Options:
     return replace(options, formulation=None, time_limit=limit, oracle="srle2")
 
 
-@forwards(critic_problem, solver_options)
-def verify_critic(
+def _verify_critic(
     log: Any, *, solution: FilePath, coupling: str | None = None, **keywords: Any
 ) -> CriticOutput:
-    """Refit and check a solution of `export critic`, given the same flags.
-
-    Args:
-        solution: The .sol file that SCIP, Gurobi or HiGHS wrote.
-        coupling: anchored or exact (default: the one that `critic` would solve).
-        time_limit: Seconds for pessopt's own bound on the optimum (default: 10).
-    """
     from pessopt.solvers.critic import CriticSolution, solve_anchored
     from pessopt.solvers.critic.anchored.freeze import is_consistent
     from pessopt.solvers.critic.coupling import chosen_coupling, oracle_options
@@ -76,17 +125,9 @@ def verify_critic(
     return inspect_critic(problem, CriticSolution(result, coupling, consistent, anchored))
 
 
-@forwards(regression_problem, solver_options)
-def verify_regress(
+def _verify_regress(
     X: Any, y: Any = None, *, solution: FilePath, method: str = "srle2", **keywords: Any
 ) -> RegressOutput:
-    """Refit and check a solution of `export regress`, given the same flags.
-
-    Args:
-        solution: The .sol file that SCIP, Gurobi or HiGHS wrote.
-        method: srle2; or srle1 or srle3, for the ℓ1-constrained least squares that they descend on.
-        time_limit: Seconds for pessopt's own bound on the optimum (default: 10).
-    """
     from pessopt.solvers.export.checking import check_solution
     from pessopt.solvers.export.solutions import read_solution
     from pessopt.solvers.export.subjects import regression_subject

@@ -6,13 +6,13 @@ runs in stages, each restarting from the largest weights of the last; SRLE3 is o
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 from scipy.linalg import eigh
 
 from pessopt.arrays import Array, Index, Mask
-from pessopt.clock import Clock
+from pessopt.clock import Clock, interrupted, stoppable
 from pessopt.errors import require
 from pessopt.problems.matrix import MAX_DENSE_ENTRIES
 from pessopt.problems.regression import Fit, RegressionProblem
@@ -32,26 +32,36 @@ _ENTRANTS = 20  # columns that may join at each look, beyond twice the sparsity
 _BLOCK = 256  # columns fetched at a time
 
 
-def solve(problem: RegressionProblem, options: Options, start: Fit | None = None) -> Claim[Fit]:
+def srle1(problem: RegressionProblem, options: Options, start: Fit | None = None) -> Claim[Fit]:
+    return _descend("srle1", _Descent.stages, problem, options, start)
+
+
+def srle3(problem: RegressionProblem, options: Options, start: Fit | None = None) -> Claim[Fit]:
+    return _descend("srle3", _Descent.one_stage, problem, options, start)
+
+
+@stoppable()
+def _descend(
+    name: str,
+    iterates: "Callable[[_Descent, Array], Iterator[Array]]",
+    problem: RegressionProblem,
+    options: Options,
+    start: Fit | None,
+) -> Claim[Fit]:
     """The best sparse iterate by the problem's own objective. There is no bound to prove it by."""
-    clock = Clock(options.time_limit)
-    descent = _Descent(problem, clock)
+    descent = _Descent(problem, Clock(options.time_limit))
     w = np.zeros(problem.X.shape[1])
     best = descent.fit(w)
     if start is not None and problem.violation(start) is None:
         w = start.weights * descent.scales
-    iterates = descent.one_stage(w) if options.oracle == "srle3" else descent.stages(w)
-    least, interrupted = problem.objective(best), False
-    try:
-        with progress(options.oracle.upper()) as task:
-            for iterate in iterates if problem.sparsity and problem.l1 else ():
-                fit = descent.fit(iterate)
-                if (objective := problem.objective(fit)) <= least:
-                    best, least = fit, objective
-                task.update(note=f"objective {least:.6g}")
-    except KeyboardInterrupt:
-        interrupted = True
-    return Claim(options.oracle, best, interrupted=interrupted)
+    least = problem.objective(best)
+    with progress(name.upper()) as task:
+        for iterate in iterates(descent, w) if problem.sparsity and problem.l1 else ():
+            fit = descent.fit(iterate)
+            if (objective := problem.objective(fit)) <= least:
+                best, least = fit, objective
+            task.update(note=f"objective {least:.6g}")
+    return Claim(name, best, interrupted=interrupted())
 
 
 def _eliminate(w: Array, curvature: Array, count: int) -> tuple[Array, Mask]:

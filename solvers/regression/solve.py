@@ -7,7 +7,7 @@ from pessopt.clock import Clock
 from pessopt.errors import require
 from pessopt.problems.regression import Fit, RegressionProblem
 from pessopt.problems.result import Result
-from pessopt.solvers.certify import certify
+from pessopt.solvers.certify import Claim, certify
 from pessopt.solvers.options import Options
 from pessopt.solvers.regression import native
 from pessopt.solvers.regression.refit import refit
@@ -19,31 +19,23 @@ def solve_regression(
     problem: RegressionProblem, options: Options = _DEFAULTS, start: Fit | None = None
 ) -> Result[Fit]:
     """A checked answer. A `start` near the optimum makes the heuristic much quicker."""
-    options = options.resolved()
-    if options.oracle != "srle2":
-        return _by_mirror_descent(problem, options, start)
-    if options.native:
-        solve = native.solve
-    else:
-        from pessopt.solvers.regression import mip as regression
-
-        solve = regression.solve
-    clock = Clock()
-    return certify(problem, solve(problem, options, start), clock, partial(refit, problem))
-
-
-def _by_mirror_descent(
-    problem: RegressionProblem, options: Options, start: Fit | None
-) -> Result[Fit]:
-    from pessopt.solvers.regression import mirror_descent
-
+    options, oracle, clock = options.resolved(), options.estimator, Clock()
     require(
-        options.solver in ("auto", "heuristic"),
-        f"{options.oracle} is an iteration that `solver={options.solver!r}` cannot run; "
+        oracle.exact or options.solver in ("auto", "heuristic"),
+        f"{oracle.name} is an iteration that `solver={options.solver!r}` cannot run; "
         "use `solver='auto'`, or srle2",
     )
-    clock = Clock()
-    claim = replace(mirror_descent.solve(problem, options, start), bound=None)
-    if options.oracle == "srle3":  # it keeps to the ℓ1 ball alone
-        problem = replace(problem, sparsity=problem.X.shape[1])
-    return certify(problem, claim, clock)
+    found = oracle.estimate(problem, options, start)
+    claim = found if isinstance(found, Claim) else Claim(oracle.name, found)
+    if oracle.exact:
+        return certify(problem, claim, clock, partial(refit, problem))
+    judged = problem if oracle.sparse else replace(problem, sparsity=problem.X.shape[1])
+    return certify(judged, replace(claim, bound=None), clock)
+
+
+def srle2(problem: RegressionProblem, options: Options, start: Fit | None) -> Claim[Fit]:
+    if options.native:
+        return native.solve(problem, options, start)
+    from pessopt.solvers.regression import mip
+
+    return mip.solve(problem, options, start)

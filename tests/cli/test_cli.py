@@ -1,19 +1,31 @@
 import inspect
 import json
+import os
 import subprocess
 import sys
 import tomllib
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
 
 import pessopt
 from pessopt.cli import run
-from pessopt.cli.flags import split_docstring, typer_parameters
-from pessopt.commands.registry import MODULES, command
-from tests.learning.test_hard_logs import tidy
+from pessopt.cli.flags import as_flags
+from pessopt.commands.keywords import read_signature
+from pessopt.commands.registry import COMMANDS, command, kinds_of
 
 ROOT = Path(__file__).parents[2]
+
+
+def shell(*words, stdout=subprocess.PIPE, **environment):
+    return subprocess.run(
+        [sys.executable, "-m", "pessopt", *words],
+        stdout=stdout,
+        stderr=subprocess.PIPE,
+        env=os.environ | environment,
+    )
 
 
 def test_help_imports_nothing_heavy():
@@ -27,13 +39,58 @@ def test_help_imports_nothing_heavy():
     assert not {"numpy", "pandas", "numba", "pyomo"} & set(output.stdout.split())
 
 
-@pytest.mark.parametrize("name", MODULES)
-def test_every_flag_is_a_keyword_with_help(name):
+@pytest.mark.parametrize("name", COMMANDS)
+def test_every_keyword_has_help(name):
     function = command(name)
-    flags = {parameter.name for parameter in typer_parameters(function)}
-    assert flags <= set(inspect.signature(function).parameters)
-    assert flags <= set(split_docstring(function)[1])
-    assert callable(getattr(pessopt, name.split()[0]))
+    assert getattr(pessopt, name) is function
+    for signed in kinds_of(function).values() or [function]:
+        keywords = read_signature(signed)[1]
+        assert not [k.name for k in keywords if not k.help and not k.positional]
+
+
+@pytest.mark.parametrize("name", [name for name in COMMANDS if not kinds_of(command(name))])
+def test_keywords_are_written_out(name):
+    function = inspect.unwrap(command(name))
+    assert not function.__code__.co_flags & inspect.CO_VARKEYWORDS
+    assert "__signature__" not in vars(function)
+
+
+@pytest.mark.parametrize(
+    ("call", "blamed"),
+    [
+        (lambda: pessopt.learn("log.csv", corruption=0, episod="e"), r"^learn\(\).*'episod'"),
+        (lambda: pessopt.export("critic", "log.csv", outt="a.lp"), r"^export\('critic'\).*'outt'"),
+        (lambda: pessopt.compare("regress", "table.csv"), r"^compare\('regress'\).*'sparsity'"),
+    ],
+)
+def test_a_wrong_keyword_blames_the_function_that_was_called(call, blamed):
+    with pytest.raises(TypeError, match=blamed):
+        call()
+
+
+def test_python_names_keywords_and_the_command_line_names_flags(capsys):
+    with pytest.raises(pessopt.InputError, match="`time_limit` is -1"):
+        pessopt.regress("table.csv", target="y", sparsity=1, time_limit=-1)
+    assert run(["regress", "table.csv", "--target=y", "--sparsity=1", "--time-limit=-1"]) == 2
+    assert "--time-limit is -1" in capsys.readouterr().err
+    text = "`solver='scip'`, `screen=False`, `drop_incomplete=True` or `other`"
+    flags = as_flags(text, ["solver", "screen", "drop_incomplete"])
+    assert flags == "--solver scip, --no-screen, --drop-incomplete or `other`"
+
+
+def test_output_in_a_windows_code_page():
+    done = shell("critic", "--help", PYTHONIOENCODING="cp1252")
+    assert done.returncode == 0
+    assert "--alpha" in done.stdout.decode("cp1252")
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs a device that is always full")
+@pytest.mark.parametrize("words", [["--help"], ["generate", "--features=5", "--episodes=5"]])
+def test_a_full_disk_under_standard_output_is_one_line(words):
+    with open("/dev/full", "w") as full:
+        done = shell(*words, stdout=full)
+    assert done.returncode == 2
+    assert done.stderr.decode() == "error: cannot write the output: No space left on device\n"
 
 
 @pytest.mark.parametrize(
@@ -56,7 +113,9 @@ def test_bad_input_exits_2_with_one_line(arguments, cause, capsys):
 
 
 def test_json_has_the_promised_keys(tmp_path, capsys):
-    tidy().to_csv(tmp_path / "log.csv", index=False)
+    rng = np.random.default_rng(0)
+    log = pd.DataFrame({"x": rng.normal(size=300), "action": rng.integers(2, size=300)})
+    log.assign(reward=1.0 * (log.action == (log.x > 0))).to_csv(tmp_path / "log.csv", index=False)
     flags = [
         "--corruption",
         "0.05",
