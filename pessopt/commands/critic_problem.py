@@ -67,13 +67,16 @@ def critic_problem(
     from pessopt.logs.reading import read_log
     from pessopt.logs.steps import Regressions
     from pessopt.policies.matching import rule_for
+    from pessopt.solvers.oracles import oracle_of
 
     require_choice("`preset`", preset, calibration.PRESETS)
     data = Regressions(read_log(log, **reading))
     rule = rule_for(policy, data.log)
     require(ridge is None or ridge >= 0, f"`ridge` is {ridge}; give a number, 0 or more")
     if preset == "paper":
-        settings = calibration.theorem(data, oracle, sparsity, corruption, ridge, l1).settings
+        settings = calibration.theorem(
+            data, oracle_of(oracle).name, sparsity, corruption, ridge, l1
+        ).settings
     else:
         settings = calibration.plain_settings(data, sparsity, corruption, ridge, l1)
     if alpha is not None:

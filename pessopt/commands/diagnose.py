@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -128,24 +129,16 @@ def diagnose(
     require(sparsity is None or sparsity >= 1, f"`sparsity` is {sparsity}; give 1 or more")
     if isinstance(source, MDP):
         source = Instance(source, source.uniform(), np.empty(0, np.int64))
-    elif is_instance_file(source):
+    elif isinstance(source, str | os.PathLike) and is_instance_file(source):
         source = load_instance(source)
     if not isinstance(source, Instance):
         return _of_log(read_log(source, **reading), sparsity, policy)
-    given = [
-        name
-        for name, value in reading.items()
-        if value is not None
-        and value is not False
-        and not (isinstance(value, Sequence) and not value)
-    ]
+    given = [name for name, value in reading.items() if hasattr(value, "shape") or value]
     require(not given, f"`{'`, `'.join(given)}` is for reading a log, and this is an MDP; drop it")
     return _of_mdp(source.mdp, source.behaviour, sparsity, policy)
 
 
 def _of_mdp(mdp: MDP, behaviour: Array, sparsity: int | None, policy: Any) -> DiagnoseOutput:
-    import os
-
     from pessopt.diagnostics.assumptions import check_assumptions
     from pessopt.diagnostics.coverage import occupied_rows
     from pessopt.instances.episodes import expanded_features
