@@ -16,10 +16,9 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 import pessopt
-from pessopt.experiments.rates import estimator_errors
+from pessopt.experiments.rates import estimator_errors, plot_rates, slopes
+from pessopt.experiments.regret import plot_regret, summarise
 from pessopt.logs.writing import write_table
-from pessopt.report.sweep import plot_regret, summarise
-from pessopt.report.sweep_rates import plot_rates, slopes
 
 ROOT = Path(__file__).parents[1]
 RUNS = ROOT / "build" / "evidence"

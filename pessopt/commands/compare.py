@@ -20,7 +20,7 @@ from pessopt.commands.keywords import require_keywords, with_help_from
 from pessopt.commands.regression_problem import RegressionKeywords, regression_problem
 from pessopt.commands.solving import SolverKeywords, keywords_of, options_of
 from pessopt.errors import require, require_choice
-from pessopt.files import FilePath, replacing, require_writable
+from pessopt.files import FilePath, check_outputs, replacing, require_writable
 from pessopt.progress import progress
 
 if TYPE_CHECKING:
@@ -255,6 +255,8 @@ def compare(kind: str, *data: Any, **keywords: Any) -> CompareOutput:
     require_choice("the kind of compare", kind, kinds)
     run, known = kinds[kind]
     require_keywords(f"compare({kind!r})", keywords, known)
+    outputs = {"`out`": keywords.get("out"), "`plot`": keywords.get("plot")}
+    check_outputs(outputs, [*data, keywords.get("start"), keywords.get("policy")])
     return run(*data, **keywords)
 
 

@@ -19,7 +19,7 @@ from pessopt.commands.keywords import require_keywords, with_help_from
 from pessopt.commands.regression_problem import RegressionKeywords, regression_problem
 from pessopt.commands.solving import SolverKeywords, keywords_of, options_of
 from pessopt.errors import require, require_choice
-from pessopt.files import FilePath
+from pessopt.files import FilePath, check_outputs
 from pessopt.progress import logger
 
 if TYPE_CHECKING:
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from pyomo.environ import ConcreteModel
 
     from pessopt.logs.log import Log
-    from pessopt.solvers.export.names import Legend
+    from pessopt.solvers.export.names import Meanings
     from pessopt.solvers.oracles import Oracle
 
 _LEAST_OPTIMUM = 1e-3  # SCIP can stop a few 1e-9 short, which is over 1e-6 of anything smaller
@@ -69,7 +69,7 @@ class _Destination:
     def write(
         self,
         model: ConcreteModel,
-        legend: Legend,
+        meanings: Meanings,
         problem: str,
         optimum: str,
         facts: Mapping[str, Any],
@@ -84,7 +84,7 @@ class _Destination:
             model, problem = linearised(model), f"a linear outer approximation of {problem}"
             optimum = f"only {'a' if bound == 'lower' else 'an'} {bound} bound on {optimum}"
         about = {"problem": problem, "optimum": optimum, "bound": bound, **facts}
-        written = write_model(model, self.out, legend, about)
+        written = write_model(model, self.out, meanings, about)
         return ExportOutput(
             path=str(written.files[0]),
             side_file=str(written.files[1]),
@@ -106,9 +106,6 @@ def _destination(*, out: FilePath, outer: bool = False) -> _Destination:
         out: The file to write: .lp, .mps or .nl. FILE.json explains its names.
         outer: Write a linear outer approximation for plain MILP solvers. It gives only a bound.
     """
-    from pessopt.solvers.export.writers import require_model_path
-
-    require_model_path(out)
     return _Destination(out, outer)
 
 
@@ -229,6 +226,11 @@ def export(kind: str, *data: Any, **keywords: Any) -> ExportOutput:
     require_choice("the kind of export", kind, kinds)
     run, known = kinds[kind]
     require_keywords(f"export({kind!r})", keywords, known)
+    from pessopt.solvers.export.writers import files_for
+
+    check_outputs(
+        files_for(keywords["out"]), [*data, keywords.get("start"), keywords.get("policy")]
+    )
     return run(*data, **keywords)
 
 
@@ -244,7 +246,7 @@ def _export_critic(log: Any, *, coupling: str | None = None, **keywords: Any) ->
     if subject.frozen is not None and not subject.frozen.proved:
         title += ", on patterns that are not proved (`solver='search'` proves them)"
     optimum = f"the value of the {coupling} critic"
-    return destination.write(subject.model, subject.legend, title, optimum, subject.facts)
+    return destination.write(subject.model, subject.meanings, title, optimum, subject.facts)
 
 
 def _export_regress(
@@ -265,12 +267,12 @@ def _export_regress(
     if method != "srle2":
         title = f"the ℓ1-constrained least squares (20) that {method} descends on"
         optimum = "the least cost over all rows and features, with no trimming or sparsity"
-    return destination.write(subject.model, subject.legend, title, optimum, subject.facts)
+    return destination.write(subject.model, subject.meanings, title, optimum, subject.facts)
 
 
 def _export_average(table: Any, **keywords: Any) -> ExportOutput:
     from pessopt.solvers.average.cone import build_for_gain
-    from pessopt.solvers.export.legends import average_legend
+    from pessopt.solvers.export.meanings import average_meanings
 
     destination, options = _destination_of(keywords), options_of(keywords)
     require(
@@ -279,7 +281,7 @@ def _export_average(table: Any, **keywords: Any) -> ExportOutput:
     problem, log = average_problem(table, **keywords)
     model = build_for_gain(problem, log.reward_range[0], log.reward_unit)
     title, optimum = "the average-reward fixed point", "the pessimistic_gain of `pessopt average`"
-    return destination.write(model, average_legend(log), title, optimum, {"alpha": problem.alpha})
+    return destination.write(model, average_meanings(log), title, optimum, {"alpha": problem.alpha})
 
 
 def _export_bonus(
@@ -287,14 +289,14 @@ def _export_bonus(
 ) -> ExportOutput:
     from pessopt.models.bonus import bonus_model
     from pessopt.problems.bonus import BonusProblem
-    from pessopt.solvers.export.legends import bonus_legend
+    from pessopt.solvers.export.meanings import bonus_meanings
 
     destination = _destination_of(keywords)
     problem = BonusProblem.of(critic_problem(log, **keywords), at_step, at_episode, bonus)
     title = f"the {bonus} bonus (8) of {problem.labels.row(at_episode)}"
     facts = {"step": at_step, "position": at_episode, "alpha": float(problem.bonus.alpha)}
-    legend = bonus_legend(problem.labels)
-    return destination.write(bonus_model(problem), legend, title, "the bonus Γ", facts)
+    meanings = bonus_meanings(problem.labels)
+    return destination.write(bonus_model(problem), meanings, title, "the bonus Γ", facts)
 
 
 def _export_uniform(
@@ -302,7 +304,7 @@ def _export_uniform(
 ) -> ExportOutput:
     from pessopt.models.critic.uniform import uniform_critic_model
     from pessopt.solvers.critic.uniform import solve_uniform_critic
-    from pessopt.solvers.export.legends import uniform_legend
+    from pessopt.solvers.export.meanings import uniform_meanings
     from pessopt.solvers.options import Options
 
     destination = _destination_of(keywords)
@@ -313,4 +315,4 @@ def _export_uniform(
     model = uniform_critic_model(point.centres, [step.l1 for step in problem.steps])
     title = "the uniform-coverage critic (12)"
     optimum = "the ℓ1 distance from the estimates to their balls, summed over the steps"
-    return destination.write(model, uniform_legend(problem.labels), title, optimum, {})
+    return destination.write(model, uniform_meanings(problem.labels), title, optimum, {})

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from numbers import Integral, Real
@@ -19,9 +18,12 @@ from pessopt.files import FilePath
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-    from pessopt.commands.sweep_runs import Named, OwnLearner
+    from pessopt.commands.sweep_runs import Named
+
+OwnLearner = Callable[..., Any]  # (log, corruption=, seed=) to a policy, or to what `learn` returns
 
 MAX_RUNS = 100_000
+_DEFAULT_LEARNERS = ("default", "cloning", "dense-lsvi", "lasso-fqi")
 _COUNTS = ("episodes", "features", "horizon", "sparsity")
 
 
@@ -62,7 +64,7 @@ def sweep(
     out: FilePath,
     instance: Sequence[str] = ("sparse",),
     attack: Sequence[str] = ("gross", "lure"),
-    learner: Sequence[str] | Sequence[Any] = ("default", "cloning", "dense-lsvi", "lasso-fqi"),
+    learner: Sequence[str | OwnLearner] | OwnLearner = _DEFAULT_LEARNERS,
     episodes: int | Sequence[int] = 300,
     features: int | Sequence[int] | None = None,
     horizon: int | Sequence[int] | None = None,
@@ -100,9 +102,9 @@ def sweep(
         scheduler: Run on the Dask cluster at this address.
     """
     from pessopt.commands.sweep_runs import measure
-    from pessopt.experiments.engine import run_cases
+    from pessopt.experiments.engine import Run, prepare_folder, run_all
+    from pessopt.experiments.regret import plot_path, save_plots, summarise, tidy
     from pessopt.logs.writing import write_table
-    from pessopt.report.sweep import save_plots, summarise, tidy
 
     learners = _learners(_listed("learner", learner))
     axes = {
@@ -119,17 +121,18 @@ def sweep(
     for flag, count, least in (("seeds", seeds, 1), ("seed", seed, 0), ("trials", trials, 0)):
         valid = isinstance(count, Integral) and count >= least
         require(valid, f"`{flag}` is {count}; give a whole number, {least} or more")
-    require(jobs != 0, "`jobs` is 0; give 1 or more, or -1 for one on each core")
     cases = _grid(axes, range(seed, seed + seeds), int(trials))
-    with _cluster(scheduler):
-        runs = run_cases(partial(measure, learners), cases, Path(out, "runs"), jobs)
-    table = tidy(runs.rows)
+    table_path = Path(out, "sweep.csv")
+    plots = {f"the plot by {name}": plot_path(out, name) for name in axes}
+    prepare_folder(out, {"the sweep's table": table_path, **plots})
+    runs = run_all([Run(case, partial(measure, learners)) for case in cases], out, jobs, scheduler)
+    table = tidy(runs.records)
     finished = table[table["error"].isna()]
     if finished.empty and not runs.interrupted:
         raise InputError(table["error"].iloc[0])
     table_file, plot_files = None, []
     if not finished.empty:
-        table_file = str(Path(out, "sweep.csv"))
+        table_file = str(table_path)
         write_table(table, table_file)
         plot_files = save_plots(finished, out)
     return SweepOutput(
@@ -208,22 +211,3 @@ def _grid(axes: dict[str, list[Any]], seeds: range, trials: int) -> list[dict[st
         for values in itertools.product(*axes.values())
         for case in [dict(zip(axes, values, strict=True))]
     ]
-
-
-@contextmanager
-def _cluster(scheduler: str | None) -> Iterator[None]:
-    if scheduler is None:
-        yield
-        return
-    from joblib import parallel_config
-
-    try:
-        from distributed import Client
-
-        client = Client(scheduler)
-    except ImportError as error:
-        raise InputError("Dask is missing; run pip install 'dask[distributed]'") from error
-    except (OSError, ValueError) as error:
-        raise InputError(f"`scheduler={scheduler!r}`: {error}; give a Dask address") from error
-    with client, parallel_config(backend="dask"):
-        yield

@@ -6,29 +6,27 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, fields
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, get_args
 
 import numpy as np
 
 from pessopt.commands.generate import generate
+from pessopt.commands.keywords import read_signature
 from pessopt.commands.learn import learn
 from pessopt.commands.learned import LearnOutput
+from pessopt.commands.reading import ReadingKeywords
 from pessopt.errors import InputError, require, require_choice
 from pessopt.experiments import baselines
-from pessopt.experiments.engine import Case, Row
+from pessopt.experiments.engine import Record, Settings
 from pessopt.instances.adaptive import adaptive_attack
 from pessopt.instances.episodes import Episodes, sample
 from pessopt.instances.mdp import MDP
 from pessopt.learning.behaviour import clone_behaviour
-from pessopt.learning.recipe import Recipe
 from pessopt.logs.log import Log
 from pessopt.logs.reading import read_log
 from pessopt.logs.steps import Regressions
 from pessopt.progress import logger
-from pessopt.solvers.options import NATIVE_SOLVERS
-
-OwnLearner = Callable[..., Any]  # (log, corruption=, seed=) to a policy, or to what `learn` returns
 
 _VARIANTS: dict[str, dict[str, Any]] = {
     "default": {},
@@ -47,8 +45,13 @@ _BASELINES: dict[str, Callable[..., Any]] = {
     "lasso-fqi": baselines.lasso_fqi,
 }
 LEARNERS = (*_VARIANTS, *_BASELINES)
-_WORDS = ("algorithm", "preset", "coupling", "relaxation", "bonus", "oracle", "solver")
-_SETTINGS = sorted({field.name for field in fields(Recipe)} - {"reward_range"} | set(_WORDS))
+# A run's own settings, and the keywords of `learn` that are about files.
+_NOT_SETTINGS = {"log", "seed", "threads", "out", "report", *ReadingKeywords.__annotations__}
+_KEYWORDS = {k.name: k.hint for k in read_signature(learn)[1] if k.name not in _NOT_SETTINGS}
+
+
+def _takes_words(hint: Any) -> bool:
+    return hint is str or isinstance(hint, str) or any(map(_takes_words, get_args(hint)))
 
 
 @dataclass(frozen=True)
@@ -62,7 +65,7 @@ class Named:
     def parse(cls, text: str) -> "Named":
         name, *pairs = text.split(":")
         require_choice("`learner`", name, LEARNERS)
-        known = _SETTINGS if name in _VARIANTS else ["bonus"] * (name == "dense-lsvi")
+        known = list(_KEYWORDS) if name in _VARIANTS else ["bonus"] * (name == "dense-lsvi")
         require(known or not pairs, f"`learner={name!r}` has no settings; give its name alone")
         settings: dict[str, Any] = {}
         for pair in pairs:
@@ -70,15 +73,13 @@ class Named:
             key = key.replace("-", "_")
             require_choice(f"`learner={name!r}`: the setting", key, known)
             settings[key] = value
-            if name in _BASELINES or key not in _WORDS:
+            if name in _BASELINES or not _takes_words(_KEYWORDS[key]):
                 with suppress(ValueError):
                     settings[key] = json.loads(value.lower())
                 require(
                     isinstance(settings[key], int | float),
                     f"`learner={name!r}`: {key} is {value!r}; give a number, true or false",
                 )
-        # A MIP back end answers Ctrl-C itself, so a run that it cut short would be kept.
-        require_choice(f"{name}'s solver", settings.get("solver", "auto"), NATIVE_SOLVERS)
         return cls(name, settings)
 
     def run(self, source: Any, mdp: MDP, corruption: float, seed: int) -> Any:
@@ -104,13 +105,13 @@ def _quiet() -> Iterator[None]:
         logger.removeFilter(from_elsewhere)
 
 
-def _scores(answer: Any, mdp: MDP) -> Row:
+def _scores(answer: Any, mdp: MDP) -> Record:
     policy = getattr(answer, "policy", answer)
     if policy is None:
         raise InputError(getattr(answer, "message", "the learner returned None; return a policy"))
     # A mixture is scored by its parts; anything else is tabulated once.
     policy = policy if hasattr(policy, "components") else mdp.tabulate(policy)
-    row: Row = {"regret": mdp.regret(policy), "value": mdp.value(policy)}
+    row: Record = {"regret": mdp.regret(policy), "value": mdp.value(policy)}
     if isinstance(answer, baselines.Baseline):
         row["critic_value"] = answer.value
     if isinstance(answer, LearnOutput):
@@ -122,14 +123,16 @@ def _scores(answer: Any, mdp: MDP) -> Row:
     return row
 
 
-def _worst_attempt(case: Case, mdp: MDP, attempt: Callable[[Any], tuple[Any, Row]]) -> Row:
+def _worst_attempt(
+    case: Settings, mdp: MDP, attempt: Callable[[Any], tuple[Any, Record]]
+) -> Record:
     """The row of the poisoned log on which the learner did worst."""
     behaviour = case["expertise"] or 0.0
     if case["instance"] == "icu-sepsis" and case["expertise"] is None:
         from pessopt.instances.public import icu_sepsis
 
         behaviour = icu_sepsis(mdp.horizon)[1]
-    rows: list[Row] = []
+    rows: list[Record] = []
 
     def learner(episodes: Episodes) -> Any:
         arrays = isinstance(mdp.features, np.ndarray)
@@ -144,7 +147,7 @@ def _worst_attempt(case: Case, mdp: MDP, attempt: Callable[[Any], tuple[Any, Row
     return worst | {"seconds": sum(row["seconds"] for row in rows), "found": str(found.attack)}
 
 
-def measure(learners: Mapping[str, Named | OwnLearner], case: Case) -> Row:
+def measure(learners: Mapping[str, Named | Callable[..., Any]], case: Settings) -> Record:
     """Learn from the log that `generate` gives for this case, and score the policy exactly."""
     learner, adaptive = learners[case["learner"]], case["attack"] == "adaptive"
     keywords = {key: value for key, value in case.items() if key not in ("learner", "trials")}
@@ -152,7 +155,7 @@ def measure(learners: Mapping[str, Named | OwnLearner], case: Case) -> Row:
         keywords["attack"] = "none"
     made = generate(**keywords)
 
-    def attempt(log: Any) -> tuple[Any, Row]:
+    def attempt(log: Any) -> tuple[Any, Record]:
         started = time.thread_time()
         if isinstance(learner, Named):
             answer = learner.run(log, made.mdp, case["corruption"], case["seed"])

@@ -1,99 +1,134 @@
-"""Run many independent cases through joblib, keeping each result as soon as it arrives."""
+"""Make many independent runs through joblib or Dask, keeping each result as soon as it arrives."""
 
 import hashlib
 import json
-import signal
-import threading
+import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
-from joblib import Parallel, delayed
+from joblib import Parallel, delayed, parallel_config
 
-from pessopt.errors import InputError
-from pessopt.files import FilePath, write_text
+from pessopt.clock import interrupted, stoppable
+from pessopt.errors import InputError, require
+from pessopt.files import FilePath, check_outputs, write_text
 from pessopt.progress import progress
 
-Case = Mapping[str, Any]  # of JSON values
-Row = dict[str, Any]
+Settings = Mapping[str, Any]  # of JSON values
+Record = dict[str, Any]
+
+_FIRST_RELEASE = "0.1.0"  # its runs do not name their release
 
 
 @dataclass(frozen=True)
-class Runs:
-    rows: list[Row]  # each case that ran, in order, with its measurements or an "error"
+class Run:
+    settings: Settings  # what the run is known by
+    measure: Callable[[Settings], Record]
+
+
+@dataclass(frozen=True)
+class Finished:
+    records: list[Record]  # each run's settings, in order, with its measurements or an "error"
     resumed: int
     interrupted: bool
 
 
-class _Stopped(BaseException):
-    """Ctrl-C. A learner would catch KeyboardInterrupt, and its half-done answer would be kept."""
-
-
-@contextmanager
-def _stopping_on_ctrl_c() -> Iterator[None]:
-    def stop(*_: object) -> NoReturn:
-        raise _Stopped
-
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    previous = signal.signal(signal.SIGINT, stop)
+def prepare_folder(
+    folder: FilePath, outputs: Mapping[str, FilePath | None], inputs: Sequence[object] = ()
+) -> None:
+    """Create the folder of an experiment, and check the files that it is to get."""
+    runs = Path(folder, "runs")
     try:
-        yield
-    finally:
-        signal.signal(signal.SIGINT, previous)
+        runs.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"cannot create {runs}: {error.strerror}; change `out`") from error
+    check_outputs({"`out`'s runs": runs / "any.json", **outputs}, inputs)
 
 
-def _file_name(case: Case, version: str) -> str:
-    """Another release may answer differently, so it starts afresh."""
-    key = json.dumps([version, case], sort_keys=True)
-    return hashlib.sha256(key.encode()).hexdigest()[:24] + ".json"
+def saved_records(folder: FilePath) -> list[Record]:
+    """Every run that the folder holds, from any grid and any release."""
+    records = map(_saved, sorted(Path(folder, "runs").glob("*.json")))
+    return [{"release": _FIRST_RELEASE, **record} for record in records if record is not None]
 
 
-def _saved(path: Path) -> Row | None:
-    try:
-        row = json.loads(path.read_text(encoding="utf-8"))
-    except (OSError, ValueError):
-        return None
-    return row if isinstance(row, dict) else None
-
-
-def _run(measure: Callable[[Case], Row], position: int, case: Case) -> tuple[int, Row]:
-    with progress("run"):  # never updated: it keeps a worker from drawing bars of its own
-        try:
-            return position, {**case, **measure(case)}
-        except InputError as error:
-            return position, {**case, "error": str(error)}
-
-
-def run_cases(
-    measure: Callable[[Case], Row], cases: Sequence[Case], folder: FilePath, jobs: int | None = None
-) -> Runs:
-    """Measure the cases that `folder` does not hold yet. A refused case is tried again next time.
+@stoppable()
+def run_all(
+    runs: Sequence[Run], folder: FilePath, jobs: int | None = None, scheduler: str | None = None
+) -> Finished:
+    """Make the runs that `folder` does not hold yet. A refused run is tried again next time.
 
     Only this process writes, so workers need not share its disk.
     """
-    try:
-        Path(folder).mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"cannot create {folder}: {error.strerror}; change `out`") from error
-    version = metadata.version("pessopt")
-    paths = [Path(folder, _file_name(case, version)) for case in cases]
-    rows = [_saved(path) for path in paths]
-    missing = [position for position, row in enumerate(rows) if row is None]
-    parallel = Parallel(jobs, return_as="generator_unordered", batch_size=1)
-    interrupted = False
-    try:
-        with _stopping_on_ctrl_c(), progress("Sweeping", len(missing)) as task:
-            results = parallel(delayed(_run)(measure, i, cases[i]) for i in missing)
-            for done, (position, row) in enumerate(results, 1):
-                if "error" not in row:
-                    write_text(paths[position], json.dumps(row))
-                rows[position] = row
+    require(jobs != 0, "`jobs` is 0; give 1 or more, or -1 for one on each core")
+    prepare_folder(folder, {})
+    release = metadata.version("pessopt")
+    paths = [Path(folder, "runs", _file_name(run.settings, release)) for run in runs]
+    records = [_saved(path) for path in paths]
+    missing = [position for position, record in enumerate(records) if record is None]
+    done = 0
+    with (
+        _cluster(scheduler),
+        progress("Running", len(missing)) as task,
+        suppress(KeyboardInterrupt),  # a second Ctrl-C, or a worker's: what is done still counts
+        warnings.catch_warnings(),
+    ):
+        warnings.filterwarnings("ignore", module="joblib")  # of the runs that Ctrl-C abandons
+        parallel = Parallel(jobs, return_as="generator_unordered", batch_size=1)
+        with closing(parallel(delayed(_make)(i, runs[i]) for i in missing)) as results:
+            for position, record in results:
+                if record is None:
+                    break
+                records[position] = record = record | {"release": release}
+                if "error" not in record:
+                    write_text(paths[position], json.dumps(record))
+                done += 1
                 task.update(done, f"{done} of {len(missing)} runs")
-    except (_Stopped, KeyboardInterrupt):
-        interrupted = True
-    return Runs([row for row in rows if row is not None], len(cases) - len(missing), interrupted)
+                if interrupted():
+                    break
+    found = [record for record in records if record is not None]
+    return Finished(found, len(runs) - len(missing), interrupted=done < len(missing))
+
+
+@stoppable()
+def _make(position: int, run: Run) -> tuple[int, Record | None]:
+    """A run that Ctrl-C cut short gives nothing, since its answer is not the one asked for."""
+    with progress("run"):  # never updated: it keeps a worker from drawing bars of its own
+        try:
+            measured = run.measure(run.settings)
+        except InputError as error:
+            measured = {"error": str(error)}
+    return position, None if interrupted() else {**run.settings, **measured}
+
+
+def _file_name(settings: Settings, release: str) -> str:
+    """Another release may answer differently, so it starts afresh."""
+    key = json.dumps([release, settings], sort_keys=True)
+    return hashlib.sha256(key.encode()).hexdigest()[:24] + ".json"
+
+
+def _saved(path: Path) -> Record | None:
+    try:
+        record = json.loads(path.read_text(encoding="utf-8"))
+    except (OSError, ValueError):
+        return None
+    return record if isinstance(record, dict) else None
+
+
+@contextmanager
+def _cluster(scheduler: str | None) -> Iterator[None]:
+    if scheduler is None:
+        yield
+        return
+    try:
+        from distributed import Client
+
+        client = Client(scheduler)
+    except ImportError as error:
+        raise InputError("Dask is missing; run pip install 'dask[distributed]'") from error
+    except (OSError, ValueError) as error:
+        raise InputError(f"`scheduler={scheduler!r}`: {error}; give a Dask address") from error
+    with client, parallel_config(backend="dask"):
+        yield

@@ -5,17 +5,20 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
+from matplotlib.figure import Figure
 
-from pessopt.experiments.engine import Case, Row, run_cases
+from pessopt.experiments.engine import Record, Run, Settings, run_all
 from pessopt.files import FilePath
 from pessopt.problems.matrix import DenseMatrix
 from pessopt.problems.regression import RegressionProblem, trim_count
-from pessopt.solvers.options import ORACLES, Options
+from pessopt.solvers.options import Options
 from pessopt.solvers.regression.solve import solve_regression
 
 _SPARSITY = 5  # equal weights, whose ℓ1 norm is 1
 _NOISE = 0.1
 _DELTA = 0.05
+_AXES = {"rows": "rows N", "features": "features d", "corruption": "poisoned share ε"}
+_NORMS = {"srle1": "SRLE1  ‖ŵ−w*‖₁", "srle2": "SRLE2  ‖ŵ−w*‖²", "srle3": "SRLE3  ‖ŵ−w*‖²"}
 
 
 def paper_rate(estimator: str, rows: int, features: int, corruption: float) -> float:
@@ -28,7 +31,7 @@ def paper_rate(estimator: str, rows: int, features: int, corruption: float) -> f
     }[estimator]
 
 
-def _measure(case: Case) -> Row:
+def _measure(case: Settings) -> Record:
     """The error in each proposition's own norm, under the worse of two attacks. Here Σ = I.
 
     One attack is gross. The other tilts the targets by twice the noise, where trimming is blind.
@@ -64,9 +67,40 @@ def estimator_errors(
         for seed in seeds
         for axis, values in axes.items()
         for value in values
-        for estimator in sorted(ORACLES)
+        for estimator in _NORMS
     ]
-    runs = run_cases(_measure, cases, folder)
-    if runs.interrupted:
-        raise KeyboardInterrupt
-    return pd.DataFrame(runs.rows)
+    return pd.DataFrame(run_all([Run(case, _measure) for case in cases], folder).records)
+
+
+def _means(errors: pd.DataFrame, axis: str, estimator: str) -> pd.DataFrame:
+    part = errors[(errors["axis"] == axis) & (errors["estimator"] == estimator)]
+    return part.groupby(axis)[["loss", "rate"]].mean()
+
+
+def slopes(errors: pd.DataFrame) -> pd.DataFrame:
+    """The power of each axis that the error, and the rate, follow on a log-log fit."""
+    rows = []
+    for axis in errors["axis"].unique():
+        for estimator in _NORMS:
+            means = _means(errors, axis, estimator)
+            measured, proved = np.polyfit(np.log(means.index), np.log(means), 1)[0]
+            rows.append((axis, estimator, measured, proved, (means["loss"] / means["rate"]).max()))
+    return pd.DataFrame(rows, columns=["axis", "estimator", "slope", "paper", "largest_ratio"])
+
+
+def plot_rates(errors: pd.DataFrame) -> Figure:
+    names = errors["axis"].unique()
+    figure = Figure((2.2 + 2.9 * len(names), 3.6), layout="constrained")
+    panels = figure.subplots(1, len(names), sharey=True, squeeze=False)[0]
+    for axes, axis in zip(panels, names, strict=True):
+        for k, (estimator, label) in enumerate(_NORMS.items()):
+            means = _means(errors, axis, estimator)
+            axes.loglog(means["loss"], "o-", color=f"C{k}", markersize=4, label=label)
+            axes.loglog(means["rate"], "--", color=f"C{k}", linewidth=1, label="its rate")
+        axes.minorticks_off()
+        axes.set_xticks(means.index, [f"{value:g}" for value in means.index])
+        axes.set_xlabel(_AXES[axis])
+        axes.spines[["top", "right"]].set_visible(False)
+    panels[0].set_ylabel("error")
+    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside right upper", frameon=False)
+    return figure

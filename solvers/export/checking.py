@@ -1,14 +1,20 @@
 """An outside solver's answer, refitted and checked like our own."""
 
+import re
 from collections.abc import Callable
 from dataclasses import replace
 
+import pyomo.environ as pyo
+
 from pessopt.clock import Clock
+from pessopt.errors import InputError
 from pessopt.problems.result import Point, Result
 from pessopt.solvers.certify import Claim, certify
-from pessopt.solvers.export.solutions import WEIGHT, SolutionFile, load_solution
+from pessopt.solvers.export.names import Meanings, entries_of
+from pessopt.solvers.export.solutions import SolutionFile
 from pessopt.solvers.export.subjects import Subject
 
+WEIGHT = re.compile(r"(step_\d+_)?weight_\d")
 _LEAK = 1e-4  # a weight, in its own unit, that no solver's tolerance explains
 
 
@@ -17,7 +23,7 @@ def check_solution(
 ) -> Result[Point]:
     """A file holds no proof, so the bound is that of `solve`, our own answer to the problem."""
     clock, problem, name = Clock(), subject.problem, solution.path.name
-    load_solution(subject.model, subject.legend, solution)
+    load_solution(subject.model, subject.meanings, solution)
     claim = Claim(name, subject.read())
     result = certify(problem, claim, clock, subject.refit)
     if result.objective is None:
@@ -56,3 +62,17 @@ def _leaks(solution: SolutionFile) -> list[str]:
         and abs(value) > _LEAK
         and values.get(name.replace("weight_", "use_", 1), 0.0) < 0.5
     ]
+
+
+def load_solution(model: pyo.ConcreteModel, meanings: Meanings, solution: SolutionFile) -> None:
+    """Set every variable from the file. Those that only solvers or cuts add are passed over."""
+    variables = {e.name: v for v, e in entries_of(model, meanings).items() if v.ctype is pyo.Var}
+    unknown = [name for name in solution.values if name not in variables]
+    foreign = [name for name in unknown if solution.values[name] and WEIGHT.match(name)]
+    if foreign or len(unknown) == len(solution.values) > 0:
+        raise InputError(
+            f"{solution.path} sets {(foreign or unknown)[0]}, which this model does not have; "
+            "give the data and flags that the model was exported with"
+        )
+    for name, variable in variables.items():
+        variable.set_value(solution.values.get(name, 0.0), skip_validation=True)

@@ -12,7 +12,7 @@ from pyomo.common.collections import ComponentMap
 
 Facts = dict[str, Any]
 
-_LONGEST_LABEL, _LONGEST_NAME = 40, 200  # readers stop at 255, and writers add to a name
+_LONGEST_LABEL, _LONGEST_NAME = 40, 88  # CBC stops at 100, and writers add to a name
 _NUMBER_LIKE = re.compile(r"[^a-z]|e[0-9_]|inf|nan", re.IGNORECASE)
 _NAMED = (pyo.Var, pyo.Objective, pyo.Constraint, pyo.SOSConstraint)
 
@@ -26,7 +26,7 @@ class Role:
 
 
 # By the pattern of a component's name, joined to those of the unindexed blocks around it: "w_on".
-Legend = Mapping[str, Role]
+Meanings = Mapping[str, Role]
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Entry:
     facts: Facts
 
 
-def entries_of(model: pyo.Block, legend: Legend) -> ComponentMap:
+def entries_of(model: pyo.Block, meanings: Meanings) -> ComponentMap:
     """An `Entry` for each variable, objective and constraint. No two names are alike."""
     entries, taken = ComponentMap(), {"ONE_VAR_CONSTANT"}  # the writers' own variable
     roles: dict[str, Role | None] = {}
@@ -45,7 +45,9 @@ def entries_of(model: pyo.Block, legend: Legend) -> ComponentMap:
             facts: Facts = {}
             for stem, part, index in _segments(component):
                 if stem not in roles:
-                    roles[stem] = next((r for k, r in legend.items() if fnmatchcase(stem, k)), None)
+                    roles[stem] = next(
+                        (r for k, r in meanings.items() if fnmatchcase(stem, k)), None
+                    )
                 role = roles[stem] if index else None
                 known = role.facts(part, *index) if role else {}
                 facts |= {"role": (role and role.alias) or stem, **known}
@@ -62,11 +64,11 @@ def entries_of(model: pyo.Block, legend: Legend) -> ComponentMap:
 
 def _segments(component: Any) -> Iterator[tuple[str, Any, tuple[Any, ...]]]:
     """(stem, part, index) for each indexed block from the model down, and for the component."""
-    chain = [component]
-    while chain[-1].parent_block().parent_block() is not None:
-        chain.append(chain[-1].parent_block())
+    path = [component]
+    while path[-1].parent_block().parent_block() is not None:
+        path.append(path[-1].parent_block())
     stem = []
-    for part in reversed(chain):
+    for part in reversed(path):
         stem.append(part.parent_component().local_name)
         index = part.index()
         if index is not None or part is component:

@@ -21,8 +21,8 @@ from pessopt.solvers.critic.anchored.refit import refit as refit_critic
 from pessopt.solvers.critic.coupling import is_bilevel, oracle_options
 from pessopt.solvers.critic.exact import mip as bilevel
 from pessopt.solvers.critic.exact.check import ExactCritic
-from pessopt.solvers.export.legends import critic_legend, pattern_facts, regression_legend
-from pessopt.solvers.export.names import Facts, Legend
+from pessopt.solvers.export.meanings import critic_meanings, pattern_facts, regression_meanings
+from pessopt.solvers.export.names import Facts, Meanings
 from pessopt.solvers.mip.outer import outer_approximation
 from pessopt.solvers.mip.program import active, objective_of
 from pessopt.solvers.options import Options
@@ -37,7 +37,7 @@ _LEAST_COEFFICIENT = 1e-6  # solvers take a smaller term of the objective for ze
 @dataclass(frozen=True, eq=False)
 class Subject(Generic[Point]):
     model: pyo.ConcreteModel
-    legend: Legend
+    meanings: Meanings
     facts: Facts  # for the side file
     problem: Problem[Point]
     read: Callable[[], Point | None]  # from the model's present values
@@ -64,7 +64,7 @@ def regression_subject(problem: RegressionProblem, options: Options) -> Subject[
         model.fitted.intercept = pyo.Var()
         model.fitted.intercept_is = pyo.Constraint(expr=model.fitted.intercept == model.intercept)
     refit = partial(refit_regression, problem)
-    return Subject(model, regression_legend(labels), facts, problem, partial(read, model), refit)
+    return Subject(model, regression_meanings(labels), facts, problem, partial(read, model), refit)
 
 
 def critic_subject(problem: CriticProblem, options: Options, coupling: str) -> Subject[CriticPoint]:
@@ -80,7 +80,7 @@ def critic_subject(problem: CriticProblem, options: Options, coupling: str) -> S
         exact = bilevel.build(problem, options.formulation)
         return Subject(
             exact,
-            critic_legend(labels),
+            critic_meanings(labels),
             facts,
             ExactCritic(problem),
             lambda: bilevel.read_point(problem, exact).point,
@@ -95,7 +95,7 @@ def critic_subject(problem: CriticProblem, options: Options, coupling: str) -> S
         pattern_facts(labels, a.support.tolist(), a.trimmed.tolist()) for a in anchored.anchors
     ]
     read, refit = partial(critic.read_point, model, anchored), partial(refit_critic, anchored)
-    return Subject(model, critic_legend(labels), facts, anchored, read, refit, frozen)
+    return Subject(model, critic_meanings(labels), facts, anchored, read, refit, frozen)
 
 
 def linearised(model: pyo.ConcreteModel) -> pyo.ConcreteModel:

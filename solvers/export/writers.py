@@ -1,6 +1,7 @@
 """Any Pyomo model as an LP, MPS or NL file, with a side file that explains its names."""
 
 import json
+import re
 from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -15,12 +16,24 @@ from pyomo.opt import WriterFactory
 from pyomo.repn.plugins.nl_writer import NLWriter
 
 from pessopt.errors import require
-from pessopt.files import FilePath, replacing, require_writable
-from pessopt.solvers.export.names import Legend, entries_of
+from pessopt.files import FilePath, check_outputs, replacing
+from pessopt.solvers.export.names import Meanings, entries_of
 from pessopt.solvers.mip.program import active, objective_of
 
-FORMATS = (".lp", ".mps", ".nl")
 SIDE_FILE_VERSION = 1
+
+# What each solver reads rightly and solves, beside linear constraints, from a file of each format.
+_EVERYTHING = {"integers", "sos1", "quadratic objective", "quadratic constraints"}
+_TEXT_READERS = [
+    ("SCIP", _EVERYTHING),
+    ("Gurobi", _EVERYTHING),
+    ("HiGHS", {"integers"}),
+    ("HiGHS", {"quadratic objective"}),
+    ("CBC", {"integers"}),
+    ("GLPK", {"integers"}),
+]
+_NL_READERS = [("SCIP", _EVERYTHING), ("Ipopt", {"quadratic objective", "quadratic constraints"})]
+_READERS = {".lp": _TEXT_READERS, ".mps": _TEXT_READERS, ".nl": _NL_READERS}
 
 
 @dataclass(frozen=True)
@@ -29,80 +42,127 @@ class Written:
     variables: int
     integers: int
     constraints: int
+    solvers: list[str]  # those that can take the file
+    negated: bool  # the file minimises minus the objective that the model maximises
 
 
-def require_model_path(path: FilePath) -> None:
-    require_writable(path)
-    known = Path(path).suffix.lower() in FORMATS
+def files_for(path: FilePath) -> dict[str, Path]:
+    """The files that a model at `path` takes up, under the names that messages give them."""
+    target = Path(path)
+    known = target.suffix.lower() in _READERS
     require(known, f"cannot tell the format of {path}; end `out` in .lp, .mps or .nl")
+    files = {"`out`": target, "the side file of `out`": Path(f"{target}.json")}
+    if target.suffix.lower() == ".nl":
+        files["the column names of `out`"] = target.with_suffix(".col")
+        files["the row names of `out`"] = target.with_suffix(".row")
+    return files
+
+
+def must_negate(model: pyo.ConcreteModel, path: FilePath) -> bool:
+    """CBC ignores an MPS file's sense and GLPK rejects it, so a file that they take has none."""
+    if Path(path).suffix.lower() != ".mps" or objective_of(model).is_minimizing():
+        return False
+    return not _contents(model) & {"quadratic objective", "quadratic constraints"}
 
 
 def write_model(
     model: pyo.ConcreteModel,
     path: FilePath,
-    legend: Legend | None = None,
+    meanings: Meanings | None = None,
     about: Mapping[str, Any] | None = None,
 ) -> Written:
     """Write the model in the format of the extension, and `about` and its names to PATH.json.
 
     No file is replaced until all of them are whole.
     """
-    require_model_path(path)
+    files, suffix = files_for(path), Path(path).suffix.lower()
+    check_outputs(files)
     require(
         not active(model, Disjunct) and not active(model, pyo.LogicalConstraint),
         "Pyomo writes no indicator or logical constraints to files; use `formulation='sos1'`",
     )
-    target, entries = Path(path), entries_of(model, legend or {})
-    files = [target, Path(f"{target}.json")]
-    is_nl = target.suffix.lower() == ".nl"
-    if is_nl:
-        files += [target.with_suffix(".col"), target.with_suffix(".row")]
+    entries, objective = entries_of(model, meanings or {}), objective_of(model)
+    contents, negated = _contents(model), must_negate(model, path)
+    solvers = list(dict.fromkeys(name for name, takes in _READERS[suffix] if contents <= takes))
     with ExitStack() as stack:
         stack.enter_context(LoggingIntercept(module="pyomo"))  # its remarks go to standard output
-        scratch, side, *lists = [stack.enter_context(replacing(file)) for file in files]
-        variables = (
-            _nl(model, entries, scratch, *lists) if is_nl else _text(model, entries, scratch)
-        )
+        scratch, side, *lists = [stack.enter_context(replacing(file)) for file in files.values()]
+        if negated:
+            stack.callback(_restore, objective, objective.expr)
+            objective.expr, objective.sense = -objective.expr, pyo.minimize
+        variables = {".lp": _lp, ".mps": _mps, ".nl": _nl}[suffix](model, entries, scratch, lists)
         require(variables, "the model has no variables; give `sparsity` and `l1` above 0")
         document = {
             "format": "pessopt-export",
             "version": SIDE_FILE_VERSION,
-            "file": target.name,
-            "sense": "minimise" if objective_of(model).is_minimizing() else "maximise",
+            "file": Path(path).name,
+            "sense": "minimise" if objective.is_minimizing() else "maximise",
+            "negated": negated,
+            "solvers": solvers,
             **(about or {}),
             "variables": {entries[v].name: entries[v].facts for v in variables},
         }
         side.write_text(json.dumps(document, indent=1, allow_nan=False) + "\n", encoding="utf-8")
     rows = len(active(model, pyo.Constraint)) + len(active(model, pyo.SOSConstraint))
-    return Written(files, len(variables), sum(v.is_integer() for v in variables), rows)
+    integers = sum(v.is_integer() for v in variables)
+    return Written([*files.values()], len(variables), integers, rows, solvers, negated)
 
 
-def _text(model: pyo.ConcreteModel, entries: ComponentMap, path: Path) -> list[Any]:
-    """Write LP or MPS, and mend what SCIP or Gurobi would not read. Returns the variables."""
-    options: dict[str, Any] = {"labeler": lambda c: entries[c].name if c in entries else c.name}
-    if path.suffix.lower() == ".lp":
-        _, symbols = WriterFactory("lp")(model, str(path), _capable, options)
-        text = path.read_text().replace(" ^ 2", "^2")
-    else:
-        # Gurobi wants a column even for a variable that is only ever squared.
-        options |= {"include_all_variable_bounds": True, "output_fixed_variable_bounds": True}
-        _, symbols = WriterFactory("mps", int_marker=True)(model, str(path), _capable, options)
-        before, header, after = path.read_text().partition("\nSOS\n")
-        text = before + header + after.replace("\nSOS\n", "\n")
-    path.write_text(text)
+def _restore(objective: pyo.Objective, expression: Any) -> None:
+    objective.expr, objective.sense = expression, pyo.maximize
+
+
+def _contents(model: pyo.ConcreteModel) -> set[str]:
+    def curved(expression: Any) -> bool:
+        return expression.polynomial_degree() not in (0, 1)
+
+    found = {
+        "integers": any(v.is_integer() and not v.fixed for v in active(model, pyo.Var)),
+        "sos1": active(model, pyo.SOSConstraint),
+        "quadratic objective": curved(objective_of(model)),
+        "quadratic constraints": any(curved(c.body) for c in active(model, pyo.Constraint)),
+    }
+    return {content for content, present in found.items() if present}
+
+
+def _lp(model: pyo.ConcreteModel, entries: ComponentMap, path: Path, _: list[Path]) -> list[Any]:
+    """SCIP cannot read `x ^ 2`, and CBC takes `x^2` for a new variable. It refuses `x * x`."""
+    variables = _write(WriterFactory("lp"), model, entries, path, {})
+    path.write_text(re.sub(r" (\w+) \^ 2$", r" \1 * \1", path.read_text(), flags=re.M))
+    return variables
+
+
+def _mps(model: pyo.ConcreteModel, entries: ComponentMap, path: Path, _: list[Path]) -> list[Any]:
+    # Gurobi wants a column even for a variable that is only ever squared.
+    options = {"include_all_variable_bounds": True, "output_fixed_variable_bounds": True}
+    options["skip_objective_sense"] = objective_of(model).is_minimizing()
+    variables = _write(WriterFactory("mps", int_marker=True), model, entries, path, options)
+    # Without the word FREE, CBC reads a line of short names by its columns.
+    text = re.sub(r"^NAME .*", r"\g<0> FREE", path.read_text(), count=1, flags=re.M)
+    before, header, after = text.partition("\nSOS\n")  # readers want this header only once
+    path.write_text(before + header + after.replace("\nSOS\n", "\n"))
+    return variables
+
+
+def _write(
+    writer: Any,
+    model: pyo.ConcreteModel,
+    entries: ComponentMap,
+    path: Path,
+    options: dict[str, Any],
+) -> list[Any]:
+    labeler = {"labeler": lambda c: entries[c].name if c in entries else c.name}
+    _, symbols = writer(model, str(path), lambda _capability: True, options | labeler)
     return [c for c in symbols.bySymbol.values() if c.ctype is pyo.Var and c in entries]
 
 
-def _capable(feature: str) -> bool:
-    return True
-
-
 def _nl(
-    model: pyo.ConcreteModel, entries: ComponentMap, path: Path, columns: Path, rows: Path
+    model: pyo.ConcreteModel, entries: ComponentMap, path: Path, lists: list[Path]
 ) -> list[Any]:
     """NL holds no names: readers take them from the .col and .row files beside it."""
     with path.open("w", newline="") as stream:
         info = NLWriter().write(model, stream, linear_presolve=False, scale_model=False)
-    for file, listed in (columns, info.variables), (rows, [*info.constraints, *info.objectives]):
+    named = info.variables, [*info.constraints, *info.objectives]
+    for file, listed in zip(lists, named, strict=True):
         file.write_text("".join(f"{entries[c].name}\n" for c in listed), newline="")
     return list(info.variables)

@@ -1,6 +1,6 @@
 import json
+import shutil
 import signal
-from contextlib import suppress
 from pathlib import Path
 
 import pandas as pd
@@ -9,10 +9,10 @@ import pytest
 import pessopt
 from pessopt.cli import run
 from pessopt.commands.sweep_runs import LEARNERS
-from pessopt.experiments.rates import estimator_errors
-from pessopt.report.sweep import summarise, tidy
-from pessopt.report.sweep_rates import slopes
+from pessopt.experiments.rates import estimator_errors, slopes
+from pessopt.experiments.regret import plot_regret, read_sweep, summarise, tidy
 
+RELEASED = Path(__file__).parent / "saved_by_0.1.0"
 SMALL = {"episodes": 60, "features": 6, "horizon": 2, "attack": "lure", "seeds": 1}
 
 
@@ -44,8 +44,7 @@ def test_ctrl_c_keeps_finished_runs_and_never_the_one_that_it_cut_short(tmp_path
     def uniform(log, corruption, seed):
         calls.append(seed)
         if calls == [0, 1, 2]:
-            with suppress(KeyboardInterrupt):  # as `learn` does, to return what it has
-                signal.raise_signal(signal.SIGINT)
+            signal.raise_signal(signal.SIGINT)  # and it returns what it has, as `learn` does
         return pessopt.generate(features=6, horizon=2).mdp.uniform()
 
     handler = signal.getsignal(signal.SIGINT)
@@ -66,6 +65,26 @@ def test_a_wider_grid_runs_only_what_is_new_or_damaged(tmp_path):
     assert (wider.finished, wider.resumed) == (4, 1)
     (plot,) = map(Path, wider.plot_files)
     assert plot.name == "regret-by-corruption.png" and plot.read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_folder_of_an_earlier_release_keeps_its_runs(tmp_path):
+    folder = shutil.copytree(RELEASED / "sweep", tmp_path / "sweep")
+    table, old_files = read_sweep(folder / "sweep.csv"), set((folder / "runs").iterdir())
+    assert list(table.learner) == ["cloning", "default"] and table.regret.notna().all()
+    assert len(plot_regret(table, "attack").axes[0].containers) == 2
+    output = sweep(folder, learner="cloning")
+    assert list(output.table.columns) == list(table.columns)
+    assert old_files < set((folder / "runs").iterdir())
+    old = read_sweep(folder).query("attack == 'gross'").reset_index(drop=True)
+    assert set(old.release) == {"0.1.0"} and len(read_sweep(folder)) == 3
+    pd.testing.assert_frame_equal(old.loc[:, :"seconds"], table.loc[:, :"seconds"])
+
+
+def test_outputs_that_are_one_file_are_refused_before_any_run(tmp_path):
+    (tmp_path / "regret-by-attack.png").symlink_to("sweep.csv")
+    with pytest.raises(pessopt.InputError, match="would overwrite"):
+        sweep(tmp_path, learner="cloning")
+    assert not list((tmp_path / "runs").iterdir())
 
 
 def test_a_dask_cluster_gives_the_same_table(tmp_path):
@@ -113,7 +132,6 @@ def test_a_refused_run_is_reported_beside_the_others(tmp_path, capsys):
         ("--learner best", "'best' is unknown"),
         ("--learner default:out=x", "'out' is unknown"),
         ("--learner default:alpha=big", "give a number"),
-        ("--learner default:solver=scip", "'scip' is unknown"),
         ("--learner cloning:alpha=1", "no settings"),
         ("--learner default:sparsity=0 --features 6 --seeds 1", "--sparsity is 0"),
         ("--attack rude", "--attack 'rude'"),

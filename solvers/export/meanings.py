@@ -7,10 +7,10 @@ from pyomo.repn import generate_standard_repn
 
 from pessopt.logs.transitions import TransitionLog
 from pessopt.problems.labels import Labels
-from pessopt.solvers.export.names import Facts, Legend, Role
+from pessopt.solvers.export.names import Facts, Meanings, Role
 
 
-def regression_legend(labels: Labels) -> Legend:
+def regression_meanings(labels: Labels) -> Meanings:
     def row(_: Any, i: int) -> Facts:
         return {"row": labels.row(i), "position": labels.position(i)}
 
@@ -28,7 +28,7 @@ def regression_legend(labels: Labels) -> Legend:
     }
 
 
-def critic_legend(labels: Labels) -> Legend:
+def critic_meanings(labels: Labels) -> Meanings:
     def centre(c: Any, j: int) -> Facts:
         block = c.parent_block()  # a step, or one of its hull's cases
         w = block.component("w")
@@ -55,12 +55,12 @@ def pattern_facts(labels: Labels, support: Sequence[int], trimmed: Sequence[int]
     }
 
 
-def bonus_legend(labels: Labels) -> Legend:
+def bonus_meanings(labels: Labels) -> Meanings:
     both = Role(lambda _, *pair: {"features": [labels.feature(j) for j in pair]})
     return {**_sparse_vector("v", labels), "both": both}
 
 
-def uniform_legend(labels: Labels) -> Legend:
+def uniform_meanings(labels: Labels) -> Meanings:
     def place(_: Any, h: int, j: int) -> Facts:
         return {"step": h, "feature": labels.feature(j)}
 
@@ -68,7 +68,7 @@ def uniform_legend(labels: Labels) -> Legend:
     return {"w": Role(place, "weight"), **dict.fromkeys(others, Role(place))}
 
 
-def average_legend(log: TransitionLog) -> Legend:
+def average_meanings(log: TransitionLog) -> Meanings:
     counts = log.counts
 
     def state(_: Any, s: int) -> Facts:
@@ -92,7 +92,7 @@ def _feature(labels: Labels, alias: str | None = None) -> Role:
     return Role(lambda _, j: {"feature": labels.feature(j)}, alias)
 
 
-def _sparse_vector(name: str, labels: Labels) -> Legend:
+def _sparse_vector(name: str, labels: Labels) -> Meanings:
     def weight(x: Any, j: int) -> Facts:
         return {"feature": labels.feature(j), "scale": float(x.parent_block().unit[j])}
 

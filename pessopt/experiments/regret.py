@@ -10,6 +10,8 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from pessopt.errors import InputError, require
+from pessopt.experiments.engine import saved_records
 from pessopt.files import FilePath, replacing
 
 _COUNTS = ("episodes", "features", "horizon", "sparsity")
@@ -20,6 +22,10 @@ _COLUMNS = (
     *(*_SETTINGS, "trials", "learner", "seed", "regret", *_VALUES),
     *("origin", "suspects", "seconds", "found", "warnings", "error"),
 )
+_TYPES = {
+    **dict.fromkeys((*_COUNTS, "trials", "suspects"), "Int64"),
+    **dict.fromkeys(("corruption", "expertise", "regret", *_VALUES, "seconds"), "float64"),
+}
 _LABELS = {
     "alpha": "radius α",
     "episodes": "episodes N",
@@ -32,13 +38,26 @@ _MARKERS = "os^Dv<>"
 
 def tidy(rows: Sequence[Mapping[str, Any]]) -> pd.DataFrame:
     """A row for each run. A setting left to the instance is missing."""
-    whole = dict.fromkeys((*_COUNTS, "trials", "suspects"), "Int64")
-    real = dict.fromkeys(("corruption", "expertise", "regret", *_VALUES, "seconds"), "float64")
-    return pd.DataFrame(list(rows), columns=list(_COLUMNS)).astype(whole | real)
+    return pd.DataFrame(list(rows), columns=list(_COLUMNS)).astype(_TYPES)
+
+
+def read_sweep(path: FilePath) -> pd.DataFrame:
+    """A saved `sweep.csv`; or every run that a sweep's folder holds, each with its `release`."""
+    if Path(path).is_dir():
+        runs = [record for record in saved_records(path) if "regret" in record]
+        require(runs, f"{path} holds no runs; give the folder that `sweep` wrote")
+        table = tidy(runs).assign(release=[run["release"] for run in runs])
+        return table.sort_values(["release", "seed", *_SETTINGS, "learner"], ignore_index=True)
+    try:
+        table = pd.read_csv(path)[list(_COLUMNS)]
+    except (OSError, ValueError, KeyError) as error:
+        raise InputError(f"cannot read {path} as a sweep's table: {error}") from error
+    return table.astype(_TYPES)
 
 
 def _varying(table: pd.DataFrame) -> list[str]:
-    return [name for name in _SETTINGS if table[name].nunique(dropna=False) > 1]
+    names = table.columns.intersection(["release", *_SETTINGS], sort=False)
+    return [name for name in names if table[name].nunique(dropna=False) > 1]
 
 
 def summarise(table: pd.DataFrame) -> pd.DataFrame:
@@ -109,11 +128,15 @@ def plot_regret(table: pd.DataFrame, by: str, panels: Sequence[str] | None = Non
     return figure
 
 
+def plot_path(folder: FilePath, by: str) -> Path:
+    return Path(folder, f"regret-by-{by}.png")
+
+
 def save_plots(table: pd.DataFrame, folder: FilePath) -> list[str]:
     """One plot for each number that varies or, if none does, one by attack."""
     files = []
     for by in [name for name in _varying(table) if name in _NUMERIC] or ["attack"]:
-        files.append(str(Path(folder, f"regret-by-{by}.png")))
+        files.append(str(plot_path(folder, by)))
         with replacing(files[-1]) as scratch:
             plot_regret(table, by).savefig(scratch, dpi=100)
     return files
