@@ -18,20 +18,22 @@ MAX_COVARIANCE_FEATURES = 1000
 
 @dataclass(frozen=True, eq=False)
 class Bonus:
-    """Γ(φ) = α·max over |S| ≤ size of √(φ_Sᵀ A_S φ_S), with Σ = factorᵀfactor + floor·I.
+    """Γ(φ) = α·max over |S| ≤ size of √(φ_Sᵀ A_S φ_S), with Σ = factorᵀfactor + regulariser·I.
 
     A_S is (Σ⁻¹)_SS in the `sparse` reading, and (Σ_SS)⁻¹, which is never larger, in the `tight`.
     """
 
     factor: Array  # (at most d, d)
-    floor: float
+    regulariser: float  # λ + ε
     alpha: float
     size: int  # 2s
     reading: str
 
     def __post_init__(self) -> None:
         require_choice("`bonus`", self.reading, READINGS)
-        require(self.floor > 0, "the bonus is unbounded; give `ridge` or `corruption` above 0")
+        require(
+            self.regulariser > 0, "the bonus is unbounded; give `ridge` or `corruption` above 0"
+        )
         require(0 <= self.alpha < math.inf, f"`alpha` is {self.alpha}; give a radius, 0 or more")
         require(self.size >= 0, "`sparsity` is negative; give a whole number, 0 or more")
         require(np.isfinite(self.factor).all(), "the bonus's covariance is not finite")
@@ -39,7 +41,10 @@ class Bonus:
 
     @classmethod
     def of(cls, Z: Matrix, floor: float, alpha: float, sparsity: int, reading: str) -> "Bonus":
-        """For logged features Z. Past the limit Σ is lowered to floor·I, which only raises Γ."""
+        """For logged features Z, with `floor` as the regulariser.
+
+        Past the limit on features, Σ is lowered to the regulariser alone, which only raises Γ.
+        """
         n, d = Z.shape
         factor = np.empty((0, d))
         if d <= MAX_COVARIANCE_FEATURES:
@@ -47,9 +52,13 @@ class Bonus:
             factor = np.asarray(np.linalg.qr(factor, mode="r")) if n > d else factor
         return cls(factor, floor, alpha, 2 * sparsity, reading)
 
+    @property
+    def floor(self) -> float:
+        return self.regulariser
+
     @cached_property
     def covariance(self) -> Array:
-        return self.factor.T @ self.factor + self.floor * np.eye(self.factor.shape[1])
+        return self.factor.T @ self.factor + self.regulariser * np.eye(self.factor.shape[1])
 
     @cached_property
     def precision(self) -> Array:
@@ -87,7 +96,7 @@ class BonusProblem:
         require(0 <= step < critic.horizon, f"the step is {step}; give 0 to {critic.horizon - 1}")
         require(0 <= episode < n, f"the episode's position is {episode}; give 0 to {n - 1}")
         Z, alpha = critic.steps[step].Z, critic.steps[step].alpha
-        bonus = Bonus.of(Z, critic.floor, alpha, critic.sparsity, reading)
+        bonus = Bonus.of(Z, critic.regulariser, alpha, critic.sparsity, reading)
         return cls(bonus, Z.correlate(np.eye(1, n, episode)[0]), critic.labels)
 
     def objective(self, support: Index) -> float:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from pessopt.arrays import Array, Index
-from pessopt.clock import Clock
+from pessopt.clock import Clock, interrupted, stoppable
 from pessopt.problems.bonus import Bonus, BonusProblem
 from pessopt.problems.result import Result
 from pessopt.solvers.bonus.search import search
@@ -25,7 +25,7 @@ def upper_bounds(bonus: Bonus, rows: Array) -> Array:
         return np.zeros(len(rows))
     sizes = np.abs(rows)
     largest = _top(sizes, bonus.size)
-    squares = (largest**2).sum(axis=1) / bonus.floor  # Σ ⪰ floor·I
+    squares = (largest**2).sum(axis=1) / bonus.regulariser  # Σ ⪰ regulariser·I
     if len(bonus.factor):
         # The search's bound at its root, with each row of |Σ⁻¹| paired with the largest |φ|.
         diagonal = np.diag(bonus.precision)
@@ -40,6 +40,7 @@ def upper_bounds(bonus: Bonus, rows: Array) -> Array:
     return bounds
 
 
+@stoppable()
 def solve_bonus(problem: BonusProblem, options: Options = _DEFAULTS) -> Result[Index]:
     """The maximising support. The result's objective and bound are those of −Γ."""
     clock = Clock(options.time_limit)
@@ -65,17 +66,14 @@ def _by_search(problem: BonusProblem, options: Options, clock: Clock) -> Claim[I
     effort = EFFORT + bonus.size * len(problem.phi) ** 2  # enough to reach a first full support
     most = {"heuristic": effort, "auto": _AUTO_EFFORT}.get(options.solver, math.inf)
     best, upper, support = _search(bonus, problem.phi, effort)
-    spent, interrupted = 0.0, False
-    try:
-        while upper > best * (1 + 1e-9) and 4 * effort <= most and 4 * spent < clock.remaining:
-            effort, lap = 4 * effort, Clock()
-            best, upper, support = _search(bonus, problem.phi, effort)
-            spent = lap.elapsed
-    except KeyboardInterrupt:
-        interrupted = True
+    spent = 0.0
+    while upper > best * (1 + 1e-9) and 4 * effort <= most and 4 * spent < clock.remaining:
+        effort, lap = 4 * effort, Clock()
+        best, upper, support = _search(bonus, problem.phi, effort)
+        spent = lap.elapsed
     bound = None if options.solver == "heuristic" else -bonus.alpha * math.sqrt(upper)
     name = "heuristic" if bound is None else "search"
-    return Claim(name, np.sort(support), bound, interrupted=interrupted)
+    return Claim(name, np.sort(support), bound, interrupted=interrupted())
 
 
 def _by_model(problem: BonusProblem, options: Options) -> Claim[Index]:

@@ -12,35 +12,7 @@ import numpy as np
 
 from pessopt.arrays import Array, Index
 from pessopt.solvers.jit import kernel
-
-
-@kernel
-def _pair_terms(row: Array, psi: Array, others: Index, j: int, top: Array) -> float:
-    """The sum of the len(top) largest positive ψⱼ·Mⱼₗ·ψₗ over the other candidates l."""
-    top[:] = 0.0
-    for other in others:
-        term = psi[j] * row[other] * psi[other]
-        if term > top[0] and other != j:
-            place = 0
-            while place + 1 < len(top) and top[place + 1] < term:
-                top[place] = top[place + 1]
-                place += 1
-            top[place] = term
-    total = 0.0
-    for term in top:
-        total += term
-    return total
-
-
-@kernel
-def _sort_by_gain(candidates: Index, gains: Array) -> None:
-    """Insertion sort, largest first: a child's order is nearly its parent's."""
-    for i in range(1, len(candidates)):
-        j, gain, place = candidates[i], gains[i], i
-        while place > 0 and gains[place - 1] < gain:
-            candidates[place], gains[place] = candidates[place - 1], gains[place - 1]
-            place -= 1
-        candidates[place], gains[place] = j, gain
+from pessopt.solvers.kernels import gershgorin_radius, sort_falling
 
 
 @kernel
@@ -71,12 +43,12 @@ def search(
             for i, j in enumerate(here):
                 gains[depth, i] = own[depth, j]
                 if room > 1:
-                    gains[depth, i] += _pair_terms(
-                        precision[j], psi[depth], here, j, top[: room - 1]
+                    gains[depth, i] += gershgorin_radius(
+                        precision[j], psi[depth], here, j, top, room - 1
                     )
                     if tight:
                         gains[depth, i] += psi[depth, j] ** 2 * precision[j, j] - own[depth, j]
-            _sort_by_gain(here, gains[depth])
+            sort_falling(gains[depth], here, 0, len(here))
             effort -= len(here) * (len(here) if room > 1 else size)
             cursor[depth], entering = 0, False
         i = cursor[depth]

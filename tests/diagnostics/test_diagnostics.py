@@ -113,7 +113,7 @@ def test_proposition_e6_on_the_good_event(seed):
     bounds = np.empty_like(rewards)
     for h, step in enumerate(steps):
         alpha = max(step.alpha, error(h, weights[h + 1]))
-        bonus = Bonus.of(step.Z, problem.floor, alpha, 3, "sparse")
+        bonus = Bonus.of(step.Z, problem.regulariser, alpha, 3, "sparse")
         support = np.flatnonzero(weights[h] - projected(weights[h + 1]))
         bounds[h] = [[2 * bonus.on(row, support) for row in state] for state in phi]
     for other in policy, mdp.behaviour(1.0):
