@@ -72,7 +72,9 @@ def click_parameter(keyword: Keyword, names: Collection[str]) -> click.Parameter
     """A required positional is an argument, and a keyword that can be typed is a flag."""
     if keyword.positional:
         metavar = "TABLE" if keyword.name == "X" else keyword.name.upper()
-        return click.Argument([keyword.name], metavar=metavar) if keyword.required else None
+        count = -1 if Sequence[str] in _members(keyword.hint) else 1
+        argument = click.Argument([keyword.name], metavar=metavar, nargs=count, required=True)
+        return argument if keyword.required else None
     flag, kinds, about = _flag(keyword.name), _members(keyword.hint), as_flags(keyword.help, names)
     readers = [reader for kind, reader in _READERS.items() if kind in kinds]
     if not readers and bool in kinds:
