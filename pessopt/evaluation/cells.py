@@ -1,0 +1,130 @@
+"""Cells: groups of like states, between which a policy's flow can be counted."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pessopt.arrays import Array, Index, Mask
+from pessopt.evaluation.anova import group_means, likeness, prior_strength
+from pessopt.evaluation.screening import RewardModel
+from pessopt.evaluation.states import columns, sample, telling_columns
+from pessopt.logs.rows import Rows
+
+_MOST_COLUMNS = 12
+_GROWN_ON = 40_000  # rows
+_SIGNIFICANT = 6.0  # standard errors; with few groups the statistic is skewed like a χ²
+_MATERIAL = 0.01  # of the variance that the cells leave; coarse cells alone explain less by step
+
+
+@dataclass(frozen=True, eq=False)
+class Situations:
+    """What a policy acts on: the distinct states, or the distinct pairs of a step and a state."""
+
+    state: Index
+    step: Index  # all 0 where steps are pooled
+    of_row: Index
+    following: Index  # of each row; −1 if there is none
+    start: Index | None  # the given start states
+
+    @classmethod
+    def of(cls, rows: Rows, start: Index | None, pooled: bool) -> "Situations":
+        m = rows.states.shape[0]
+        if pooled:
+            return cls(np.arange(m), np.zeros(m, np.int64), rows.state, rows.following, start)
+        here, ahead = rows.step * m + rows.state, (rows.step + 1) * m + rows.following
+        keys = np.unique(np.r_[here, ahead[rows.following >= 0], here[:0] if start is None else start])
+        following = np.where(rows.following < 0, -1, keys.searchsorted(ahead))
+        start = None if start is None else keys.searchsorted(start)
+        return cls(keys % m, keys // m, keys.searchsorted(here), following, start)
+
+
+@dataclass(frozen=True, eq=False)
+class Cells:
+    """One fold's cells and reward model, and how far its counts should lean on coarser ones."""
+
+    of_situation: Index
+    step: Index  # of each cell
+    of_row: Index
+    pair: Index  # each row's cell and action, as cell·A + action
+    ahead: Index  # each row's next cell, or the number of cells if its episode ends
+    rewards: Array  # (situations, A), by the sparse model
+    residuals: Array  # of each row's reward
+    reward_priors: tuple[float, float]  # of a pair's cell, and of a cell's step
+    move_priors: tuple[float, float]
+
+    def __len__(self) -> int:
+        return len(self.step)
+
+
+def _rewards_to_go(rows: Rows, rewards: Array) -> Array:
+    """The sum of each row's reward and the later ones of its episode."""
+    total = np.cumsum(rewards)
+    last = np.cumsum(np.bincount(rows.episode))[rows.episode] - 1
+    return np.asarray(total[last] - total + rewards)
+
+
+def _leaves(rows: Rows, where: Situations, rewards: Array, training: Mask) -> Index:
+    """The leaves of a regression tree, in which states are alike if their futures are.
+
+    A cell has about the cube root of the number of rows, so cells grow both finer and fuller.
+    """
+    from sklearn.tree import DecisionTreeRegressor
+
+    at, values = sample(training, _GROWN_ON), columns(rows.states)
+    earned = rows.reward * training
+    outcomes = np.column_stack([earned, _rewards_to_go(rows, earned), rows.following < 0])[at]
+    few = slice(None, None, len(at) // 5000 + 1)
+    used = telling_columns(values[rows.state[at[few]]], outcomes[few], _MOST_COLUMNS)
+    inputs = np.column_stack([values[np.ix_(where.state, used)], rewards.mean(axis=1)])
+    ahead = np.where(where.following < 0, where.of_row, where.following)[at]
+    targets = np.column_stack([outcomes, inputs[ahead]])
+    targets = (targets - targets.mean(axis=0)) / targets.std(axis=0).clip(min=1e-300)
+    n, steps = int(training.sum()), int(where.step.max()) + 1
+    size = max(n ** (1 / 3), 2 * rewards.shape[1]) * steps * len(at) / n
+    inputs = inputs.clip(-1e30, 1e30)  # trees work in single precision
+    tree = DecisionTreeRegressor(min_samples_leaf=max(round(size), 2), random_state=0)
+    return np.asarray(tree.fit(inputs[where.of_row[at]], targets).apply(inputs))
+
+
+def find_cells(
+    rows: Rows, where: Situations, model: RewardModel, training: Mask, moves: Mask, recur: bool
+) -> Cells:
+    """States that recur are their own cells. `moves` marks the rows whose next state is known."""
+    rewards = model.predict(rows.states, where.state, where.step)
+    if recur:
+        label = np.arange(len(where.state))
+    elif training.any() and (rows.step.any() or where.start is not None):
+        label = _leaves(rows, where, rewards, training)
+    else:
+        label = np.zeros(len(where.state), np.int64)  # nothing flows, so one cell will do
+    size = int(label.max()) + 1
+    keys, cell = np.unique(where.step * size + label, return_inverse=True)
+    step, of_row = keys // size, cell[where.of_row]
+    pair, ahead = of_row * rewards.shape[1] + rows.action, np.append(cell, len(keys))[where.following]
+    residuals = rows.reward - rewards[where.of_row, rows.action]
+
+    def priors(column: Index, value: Array, at: Mask) -> tuple[float, float]:
+        return (
+            prior_strength(column[at], value[at], pair[at], of_row[at]),
+            prior_strength(column[at], value[at], of_row[at], step[of_row[at]]),
+        )
+
+    reward_priors = priors(np.zeros_like(pair), residuals, training)
+    move_priors = priors(ahead, np.ones(len(rows)), training & moves)
+    return Cells(cell, step, of_row, pair, ahead, rewards, residuals, reward_priors, move_priors)
+
+
+def depends_on_step(rows: Rows, cells: Cells, trusted: Mask, moves: Mask) -> bool:
+    """Whether the step says more about a reward, or the next cell's worth, than cell and action."""
+    to_go = _rewards_to_go(rows, rows.reward * trusted)
+    worth = group_means(cells.of_row[trusted], to_go[trusted], len(cells) + 1)
+    for outcome, at in ((rows.reward, trusted), (worth[cells.ahead], trusted & moves)):
+        pair, step = cells.pair[at], rows.step[at]
+        residuals = outcome[at] - group_means(pair, outcome[at])[pair]
+        if np.abs(residuals).max(initial=0) <= 1e-9 * np.abs(outcome[at]).max(initial=0):
+            continue
+        for within in (rows.action[at], pair):
+            share, errors = likeness(residuals, within * (int(step.max()) + 1) + step)
+            if share > _MATERIAL and errors > _SIGNIFICANT:
+                return True
+    return False

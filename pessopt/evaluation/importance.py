@@ -1,0 +1,49 @@
+"""Plain importance weights, which need no model of the values and no Markov property."""
+
+import math
+
+import numpy as np
+
+from pessopt.arrays import Array, Mask
+from pessopt.evaluation.study import Study
+from pessopt.evaluation.trial import Trial
+
+_LARGEST = 1e12  # weight; a smaller weight is always safe
+
+
+def raised_propensities(study: Study, forged: Mask) -> Array:
+    """Each row's propensity: as logged, or else as high as its fit leaves credible.
+
+    A fitted one has its odds raised by the fit's doubt. It is also raised for the episodes that the
+    fit left out: by their actions if those may be real, and as if all took this one if forged.
+    """
+    if study.propensities is not None:
+        return study.propensities
+    rows, odds = study.rows, math.exp(study.logger_model.doubt)
+    fitted, real = (
+        np.bincount(rows.action, ~out[rows.episode]) / (~out[rows.episode]).sum()
+        for out in (study.left_out, forged)
+    )
+    taken = study.taken * np.maximum(real / fitted.clip(min=1e-12), 1.0)[rows.action]
+    taken = np.maximum(taken, real[rows.action] * (fitted == 0)[rows.action]).clip(max=1.0)
+    taken = taken * odds / (1 + taken * (odds - 1))
+    return np.asarray(taken + forged.mean() * (1 - taken))
+
+
+def weighted_returns(trial: Trial, forged: Mask, floor: float) -> Array:
+    """Each episode's rewards above the floor, each times the product of the ratios up to it.
+
+    An episode that ends earns 0 from there on. One that is cut off, or forged, earns the floor.
+    """
+    study, log = trial.study, trial.study.log
+    rows, gamma = study.rows, study.discount or 1.0
+    ended = (rows.following < 0) & ~rows.cut_off
+    earned = rows.reward - floor - ended * gamma * floor * study.steps_from(rows.step + 1)
+    earned = np.where(forged[rows.episode], 0.0, earned.clip(min=0) * gamma**rows.step)
+    propensities, total = raised_propensities(study, forged).clip(min=1e-300), np.zeros(len(forged))
+    for choices, held in trial.parts:
+        ratios = np.zeros(log.rewards.shape)
+        ratios[log.alive] = np.log(choices.at_rows(study).clip(min=1e-300)) - np.log(propensities)
+        weights = np.exp(ratios.cumsum(axis=1)[log.alive].clip(max=math.log(_LARGEST)))
+        total += held * np.bincount(rows.episode, weights * earned, len(forged))
+    return total / trial.verdicts.clip(min=1)

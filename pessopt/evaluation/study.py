@@ -1,0 +1,191 @@
+"""What learning and evaluation both need from a log, worked out once."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from pessopt.arrays import Array, Index, Mask
+from pessopt.clock import Clock
+from pessopt.errors import require
+from pessopt.evaluation.cells import Cells, Situations, depends_on_step, find_cells
+from pessopt.evaluation.propensities import Logger, fit_logger
+from pessopt.evaluation.reward_range import as_rewards, floor_of, logged_range, possible_episodes
+from pessopt.evaluation.screening import Screening, fit_rewards, screen as screen_episodes
+from pessopt.evaluation.states import rows_of, states_recur
+from pessopt.logs.log import Log
+from pessopt.logs.rows import Rows
+from pessopt.problems.regression import poisoned_count
+from pessopt.progress import progress
+
+FOLDS = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Study:
+    """Rewards are in the log's own units, and costs are negated. Masks are over episodes."""
+
+    log: Log
+    rows: Rows
+    start: Index | None  # the given start states, among `rows.states`
+    corruption: float
+    trim: int  # K
+    discount: float | None
+    reward_range: tuple[float, float]  # as given, or else as logged
+    range_given: bool
+    impossible: Mask  # outside the given range, so certainly poison
+    screening: Screening
+    fold: Index
+    logger_model: Logger
+    propensities: Array | None  # of each row's action, if the log gives them
+    _situations: dict[bool, Situations] = field(default_factory=dict)
+    _cells: dict[tuple[bool, int], Cells] = field(default_factory=dict)
+
+    @property
+    def suspect(self) -> Mask:
+        return self.screening.suspect
+
+    @property
+    def left_out(self) -> Mask:
+        """No model is fitted to these episodes."""
+        return self.screening.left_out
+
+    @property
+    def logger(self) -> Array:
+        """(n, A): the logger's fitted probabilities at each row."""
+        return self.logger_model.probabilities
+
+    @cached_property
+    def taken(self) -> Array:
+        """The probability of each row's action: logged if possible, and otherwise fitted."""
+        if self.propensities is not None:
+            return self.propensities
+        return self.logger[np.arange(len(self.rows)), self.rows.action]
+
+    @cached_property
+    def floor(self) -> float:
+        """The least that one step can add to a return."""
+        return floor_of(self.log, self.reward_range[0], self.range_given, bool(self.discount))
+
+    @property
+    def ceiling(self) -> float:
+        return max(self.reward_range[1], self.floor)
+
+    def steps_from(self, step: Index | int) -> Array:
+        """The discounted number of steps from this one on."""
+        if self.discount:
+            return np.full(np.shape(step), 1 / (1 - self.discount))
+        return np.asarray(self.log.horizon - step, np.float64)
+
+    @cached_property
+    def returns(self) -> Array:
+        """Each episode's logged return."""
+        earned = self.rows.reward * (self.discount or 1.0) ** self.rows.step
+        return np.bincount(self.rows.episode, earned, self.log.n_episodes).astype(np.float64)
+
+    @property
+    def logged_value(self) -> float | None:
+        """The mean return without the suspects, where it is comparable with a policy's value."""
+        log, kept = self.log, ~self.suspect
+        unseen = log.truncated & (bool(self.discount) | (log.lengths - log.observed_end < log.horizon))
+        if self.discount:  # what is cut off so late no longer counts
+            unseen &= self.discount**log.lengths > 0.01
+        if self.start is not None or unseen[kept].any():
+            return None
+        return float(self.returns[kept].mean())
+
+    @property
+    def finite_sample(self) -> bool:
+        """A split of the log would give a learned policy a useful finite-sample bound."""
+        known = self.propensities is not None and self.range_given
+        return known and self.log.horizon == 1 and self.start is None
+
+    @cached_property
+    def folds(self) -> list[Mask]:
+        """The held-out episodes of each fold. A log too small to split has none."""
+        held = [self.fold == k for k in range(FOLDS)]
+        if not all((part & ~self.left_out).any() for part in held):
+            return []
+        return held[:1] if self.finite_sample else held
+
+    @cached_property
+    def recur(self) -> bool:
+        return states_recur(self.rows)
+
+    @cached_property
+    def moves(self) -> Mask:
+        """The rows that show what comes next. The last step shows only the ends, so none counts."""
+        rows = self.rows
+        last = rows.step == self.log.horizon - 1
+        return ~rows.cut_off & ~(last & (not self.discount or rows.cut_off[last].any()))
+
+    @cached_property
+    def pooled(self) -> bool:
+        """No test shows that rewards or transitions depend on the step."""
+        if self.screening.fits > 1:
+            return False
+        trusted = ~self.left_out[self.rows.episode]
+        if self.log.horizon == 1:
+            return True
+        return not depends_on_step(self.rows, self.cells(True, 0), trusted, self.moves)
+
+    def situations(self, pooled: bool) -> Situations:
+        if pooled not in self._situations:
+            self._situations[pooled] = Situations.of(self.rows, self.start, pooled)
+        return self._situations[pooled]
+
+    def cells(self, pooled: bool, fold: int) -> Cells:
+        """Found without the episodes of this fold."""
+        if (pooled, fold) not in self._cells:
+            training = (~self.left_out & (self.fold != fold))[self.rows.episode]
+            model = fit_rewards(self.rows, training, self.screening.fits)
+            self._cells[pooled, fold] = find_cells(
+                self.rows, self.situations(pooled), model, training, self.moves, self.recur
+            )
+        return self._cells[pooled, fold]
+
+
+def study_log(
+    log: Log,
+    corruption: float,
+    reward_range: Sequence[float] | None = None,
+    *,
+    discount: float | None = None,
+    screen: bool = True,
+    seed: int = 0,
+    clock: Clock | None = None,
+) -> Study:
+    """Screen the episodes, and model the logger on those that are left."""
+    clock, n = clock or Clock(), log.n_episodes
+    trim = poisoned_count(corruption, n)
+    require(
+        discount is None or 0 < discount < 1,
+        f"`discount` is {discount}; give a number between 0 and 1, or leave it out",
+    )
+    given = None if reward_range is None else as_rewards(log, reward_range)
+    possible = np.ones(n, bool) if given is None else possible_episodes(log, *given, trim)
+    rows, start = rows_of(log)
+    require(possible[rows.episode].any(), "no episode has an action and a reward; log more")
+    fold = np.random.default_rng(seed).permutation(n) % FOLDS
+    with progress("Screening episodes", 2) as task:
+        hidden = trim - int((~possible).sum())
+        screening = screen_episodes(rows, possible, hidden * screen, log.horizon, clock)
+        task.update(1, "modelling the logger")
+        logger = fit_logger(rows, ~screening.left_out[rows.episode], fold[rows.episode], clock)
+    logged = log.checked_propensities(corruption)
+    return Study(
+        log,
+        rows,
+        start,
+        corruption,
+        trim,
+        discount,
+        given or logged_range(log, possible),
+        given is not None,
+        ~possible,
+        screening,
+        fold,
+        logger,
+        None if logged is None else logged[log.alive],
+    )

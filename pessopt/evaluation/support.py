@@ -1,0 +1,61 @@
+"""The part of a policy that the log can vouch for. The rest earns the floor."""
+
+import math
+
+import numpy as np
+
+from pessopt.arrays import Array, Mask
+from pessopt.evaluation.marginal import Choices, Terms
+from pessopt.evaluation.propensities import CONSTANT
+from pessopt.evaluation.states import columns, sample
+from pessopt.evaluation.study import Study
+from pessopt.evaluation.trial import Trial, logger_choices
+
+_NEIGHBOURS_OF = 2000  # logged first states, on which their usual distance apart is measured
+
+
+def _strange_starts(study: Study, trusted: Mask) -> Mask:
+    """By state: given start states further from the log's first states than those are apart."""
+    from sklearn.neighbors import NearestNeighbors
+
+    rows, values = study.rows, columns(study.rows.states)
+    strange = np.zeros(len(values), bool)
+    logged = rows.state[sample((rows.step == 0) & trusted[rows.episode])]
+    if study.start is not None and len(logged) > 1:
+        finder = NearestNeighbors().fit(values[logged])
+        apart = finder.kneighbors(values[logged[:_NEIGHBOURS_OF]], 2)[0][:, 1]
+        distance = finder.kneighbors(values[study.start], 1)[0][:, 0]
+        strange[study.start] = distance > np.quantile(apart, 0.99) + 1e-6
+    return strange
+
+
+def _vouched(study: Study, choices: Choices, fold: int, trusted: Mask, strange: Mask) -> Choices:
+    rows, logger, pi = study.rows, study.logger_model, choices.probabilities
+    where, cells = study.situations(choices.pooled), study.cells(choices.pooled, fold)
+    n_actions = pi.shape[2]
+    seen = np.bincount(cells.pair[trusted[rows.episode]], minlength=len(cells) * n_actions) > 0
+    seen = seen.reshape(-1, n_actions)
+    if logger.model == CONSTANT:  # then only chance kept an action from a cell that was visited
+        seen = seen.any(axis=1, keepdims=True) & seen.any(axis=0)
+    share: Array = seen[cells.of_situation] * ~strange[where.state, None] * 1.0
+    if rows.states.allowed is not None:
+        share *= rows.states.allowed[where.state]
+    if study.recur:
+        return Choices(choices.pooled, pi * share)
+    # A cell may hide where the logger avoids an action, so its model must vouch for each state too.
+    mu = logger_choices(study, choices.pooled).probabilities
+    doubt = logger.doubt if study.propensities is None else 0.0
+    share *= np.exp(-(doubt**2) * (1 - mu[0]))
+    return Choices(choices.pooled, np.minimum(pi * share, math.sqrt(len(rows)) * mu))
+
+
+def supported_terms(trial: Trial, forged: Mask, floor: float) -> Terms:
+    """Doubly robust terms, with no probability on what trusted episodes say nothing of."""
+    study = trial.study
+    trusted = ~study.left_out
+    strange = np.zeros(study.rows.states.shape[0], bool)
+    if study.start is not None and not study.recur:
+        strange = _strange_starts(study, trusted)
+    return trial.terms(
+        ~forged, floor, trusted, lambda choices, k: _vouched(study, choices, k, trusted, strange)
+    )

@@ -1,0 +1,111 @@
+"""Judging a policy on episodes that did not choose it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from pessopt.arrays import Array, Mask
+from pessopt.evaluation.anova import gather
+from pessopt.evaluation.marginal import Choices, Terms, doubly_robust
+from pessopt.evaluation.screening import by_step
+from pessopt.evaluation.states import pick
+from pessopt.evaluation.study import Study
+from pessopt.logs.steps import Rule
+
+_MOST_ENTRIES = 20_000_000  # of a table of probabilities by step, state and action
+
+_logger_values: WeakKeyDictionary[Study, dict[bool, Array]] = WeakKeyDictionary()
+
+
+def choices_of(study: Study, rule: Rule) -> Choices:
+    """The policy's probabilities, pooled over steps wherever the log and the policy allow.
+
+    A rule whose attribute `stationary` is true is called only once.
+    """
+    states, horizon = study.rows.states, study.log.horizon
+    if horizon == 1 or getattr(rule, "stationary", False):
+        by_state = rule(0, states)[study.situations(study.pooled).state]
+        return Choices(study.pooled, by_state[None])
+    if study.pooled and study.recur and horizon * np.prod(states.shape[:2]) <= _MOST_ENTRIES:
+        return Choices(True, np.array([rule(h, states) for h in range(horizon)]))
+    where = study.situations(False)
+    probabilities = np.empty((len(where.state), states.shape[1]))
+    for h, here in enumerate(by_step(where.step, horizon)):
+        if len(here):
+            probabilities[here] = rule(h, pick(states, where.state[here]))
+    if study.pooled and np.allclose((first := rule(0, states))[where.state], probabilities):
+        return Choices(True, first[None])
+    return Choices(False, probabilities[None])
+
+
+def logger_choices(study: Study, pooled: bool) -> Choices:
+    where = study.situations(pooled)
+    sums = gather(where.of_row, len(where.state)) @ study.logger + 1e-9 * study.logger.mean(axis=0)
+    return Choices(pooled, (sums / sums.sum(axis=1, keepdims=True))[None])
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """Policies, each with the episodes that judge it. Together they stand for their even mixture.
+
+    Arrays are by episode, and 0 where an episode was not judged.
+    """
+
+    study: Study
+    parts: Sequence[tuple[Choices, Mask]]
+
+    @cached_property
+    def verdicts(self) -> Array:
+        """How many of the policies each episode judges."""
+        return sum((held for _, held in self.parts), np.zeros(self.study.log.n_episodes))
+
+    @cached_property
+    def judged(self) -> Mask:
+        study = self.study
+        return (self.verdicts > 0) & ~study.impossible & study.log.alive[:, 0]
+
+    def terms(
+        self,
+        counted: Mask,
+        floor: float,
+        trusted: Mask,
+        adjusted: Callable[[Choices, int], Choices] = lambda choices, _: choices,
+    ) -> Terms:
+        """The doubly robust terms of the policies, each `adjusted` for a fold's cells."""
+        study, (values, exposures) = self.study, np.zeros((2, len(counted)))
+        for choices, held in self.parts:
+            for fold in np.unique(study.fold[held & counted]).tolist():
+                terms = doubly_robust(study, adjusted(choices, fold), fold, counted, floor, trusted)
+                values += held * terms.values
+                exposures += held * terms.exposures
+        return Terms(values / self.verdicts.clip(min=1), exposures / self.verdicts.clip(min=1))
+
+    @cached_property
+    def estimate(self) -> Array:
+        """The policy's value, taking the model's word where the log is silent."""
+        study = self.study
+        # Any floor gives the same values, but one that poison has set would cost their digits.
+        floor = min(float(study.rows.reward[~study.left_out[study.rows.episode]].min()), 0.0)
+        floor = max(floor, study.floor)
+        values = self.terms(~study.impossible, floor, ~study.left_out).values
+        return np.asarray(self.judged * (values + floor * study.steps_from(0)))
+
+    @cached_property
+    def advantage(self) -> Array:
+        """The paired difference from the logger, whose value is no less than its mean return."""
+        study, pooled = self.study, all(choices.pooled for choices, _ in self.parts)
+        known = _logger_values.setdefault(study, {})
+        if pooled not in known:
+            own = Trial(study, [(logger_choices(study, pooled), np.ones(len(study.fold), bool))])
+            known[pooled] = own.estimate
+            if study.logged_value is not None and (kept := own.judged & ~study.suspect).any():
+                known[pooled] += max(study.logged_value - own.estimate[kept].mean(), 0.0)
+        return np.asarray(self.judged * (self.estimate - known[pooled]))
+
+
+def judge(study: Study, parts: Sequence[tuple[Rule, Mask]]) -> Trial:
+    """Each rule is judged on the episodes of its mask, none of which it may have been fitted to."""
+    return Trial(study, [(choices_of(study, rule), held) for rule, held in parts])
