@@ -18,23 +18,22 @@ def group_means(group: Index, values: Array, size: int = 0) -> Array:
     return np.bincount(group, values, size) / np.bincount(group, minlength=size).clip(min=1)
 
 
-def prior_strength(column: Index, value: Array, group: Index, parent: Index) -> float:
+def prior_strength(outcomes: Array, group: Index, parent: Index) -> float:
     """How many rows a parent's mean outcome is worth, in predicting that of one of its groups.
 
-    That is the variance within groups over the variance between them. Row i's outcome is a vector,
-    which is `value[i]` at `column[i]` and 0 elsewhere.
+    That is the variance within groups over the variance between them.
     """
 
     def explained(labels: Index) -> tuple[float, Index]:
         sizes = np.bincount(labels)
-        sums = csr_array((value, (labels, column)))
-        return float(sums.power(2).sum(axis=1) @ (1 / sizes.clip(min=1))), sizes
+        return float(np.bincount(labels, outcomes) ** 2 @ (1 / sizes.clip(min=1))), sizes
 
     if (n := len(group)) == 0:
         return math.inf
+    outcomes = outcomes - outcomes.mean()
     (by_group, sizes), (by_parent, parents) = explained(group), explained(parent)
     groups = np.count_nonzero(sizes)
-    within = max(float(value @ value) - by_group, 0.0) / max(n - groups, 1)
+    within = max(float(outcomes @ outcomes) - by_group, 0.0) / max(n - groups, 1)
     excess = by_group - by_parent - (groups - np.count_nonzero(parents)) * within
     spread = n - float((sizes[group] / parents[parent]).sum())
     return within * spread / excess if excess > 1e-9 * by_group and n > groups else math.inf

@@ -32,7 +32,9 @@ class Situations:
         if pooled:
             return cls(np.arange(m), np.zeros(m, np.int64), rows.state, rows.following, start)
         here, ahead = rows.step * m + rows.state, (rows.step + 1) * m + rows.following
-        keys = np.unique(np.r_[here, ahead[rows.following >= 0], here[:0] if start is None else start])
+        keys = np.unique(
+            np.r_[here, ahead[rows.following >= 0], here[:0] if start is None else start]
+        )
         following = np.where(rows.following < 0, -1, keys.searchsorted(ahead))
         start = None if start is None else keys.searchsorted(start)
         return cls(keys % m, keys // m, keys.searchsorted(here), following, start)
@@ -47,6 +49,7 @@ class Cells:
     of_row: Index
     pair: Index  # each row's cell and action, as cell·A + action
     ahead: Index  # each row's next cell, or the number of cells if its episode ends
+    worth: Array  # of each row's next cell: the mean of the rewards logged from there on
     rewards: Array  # (situations, A), by the sparse model
     residuals: Array  # of each row's reward
     reward_priors: tuple[float, float]  # of a pair's cell, and of a cell's step
@@ -100,25 +103,27 @@ def find_cells(
     size = int(label.max()) + 1
     keys, cell = np.unique(where.step * size + label, return_inverse=True)
     step, of_row = keys // size, cell[where.of_row]
-    pair, ahead = of_row * rewards.shape[1] + rows.action, np.append(cell, len(keys))[where.following]
+    pair, ahead = (
+        of_row * rewards.shape[1] + rows.action,
+        np.append(cell, len(keys))[where.following],
+    )
     residuals = rows.reward - rewards[where.of_row, rows.action]
 
-    def priors(column: Index, value: Array, at: Mask) -> tuple[float, float]:
+    def priors(outcomes: Array, at: Mask) -> tuple[float, float]:
         return (
-            prior_strength(column[at], value[at], pair[at], of_row[at]),
-            prior_strength(column[at], value[at], of_row[at], step[of_row[at]]),
+            prior_strength(outcomes[at], pair[at], of_row[at]),
+            prior_strength(outcomes[at], of_row[at], step[of_row[at]]),
         )
 
-    reward_priors = priors(np.zeros_like(pair), residuals, training)
-    move_priors = priors(ahead, np.ones(len(rows)), training & moves)
-    return Cells(cell, step, of_row, pair, ahead, rewards, residuals, reward_priors, move_priors)
+    to_go = _rewards_to_go(rows, rows.reward * training)
+    worth = group_means(of_row[training], to_go[training], len(keys) + 1)[ahead]
+    both = priors(residuals, training), priors(worth, training & moves)
+    return Cells(cell, step, of_row, pair, ahead, worth, rewards, residuals, *both)
 
 
 def depends_on_step(rows: Rows, cells: Cells, trusted: Mask, moves: Mask) -> bool:
     """Whether the step says more about a reward, or the next cell's worth, than cell and action."""
-    to_go = _rewards_to_go(rows, rows.reward * trusted)
-    worth = group_means(cells.of_row[trusted], to_go[trusted], len(cells) + 1)
-    for outcome, at in ((rows.reward, trusted), (worth[cells.ahead], trusted & moves)):
+    for outcome, at in ((rows.reward, trusted), (cells.worth, trusted & moves)):
         pair, step = cells.pair[at], rows.step[at]
         residuals = outcome[at] - group_means(pair, outcome[at])[pair]
         if np.abs(residuals).max(initial=0) <= 1e-9 * np.abs(outcome[at]).max(initial=0):

@@ -52,8 +52,15 @@ class Reckoning:
 
     def value(self, trim: int) -> float:
         terms, delta = self._after_poison(trim)
-        lowest = float((self.terms.values - self.terms.exposures).min(initial=0))
-        return self.least + max(lower_mean((terms - lowest).clip(min=0), delta) + lowest, 0.0)
+        # The bets need a least term, and pay about 2·log(1/δ) times its depth. So that many of the
+        # deepest falls are cheaper taken as having happened.
+        depths = np.sort((self.terms.stumbles - self.terms.values)[self.asked].clip(min=0))
+        depth = float(depths[max(len(depths) - math.ceil(-2 * math.log(delta)), 0)])
+        beyond = np.maximum(
+            -terms - depth, (self.terms.stumbles - self.terms.values)[self.asked] - depth
+        )
+        mean = lower_mean((terms + depth).clip(min=0), delta) - depth - beyond.clip(min=0).mean()
+        return self.least + max(float(mean), 0.0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,7 +83,7 @@ def _reckon(trial: Trial, forged: Mask, floor: float, delta: float) -> Reckoning
     least, found = floor * float(study.steps_from(0)), {}
     if study.start is None:
         values = weighted_returns(trial, forged, floor)
-        found[False] = Terms(values, values)
+        found[False] = Terms(values, values, values)
     if study.start is not None or study.log.horizon > 1:
         found[True] = supported_terms(trial, forged, floor)
     methods = [
@@ -86,7 +93,9 @@ def _reckon(trial: Trial, forged: Mask, floor: float, delta: float) -> Reckoning
     return max(methods, key=lambda method: method.value(study.trim))
 
 
-def lower_bound(study: Study, trial: Trial | None, delta: float, refit: Rule | None = None) -> Bound:
+def lower_bound(
+    study: Study, trial: Trial | None, delta: float, refit: Rule | None = None
+) -> Bound:
     """The bound for the trial's mixture, or for `refit`, a policy fitted as they were but to all.
 
     A refitted policy gets the lower of the trial's figure and its own on the whole log.
@@ -113,10 +122,19 @@ def lower_bound(study: Study, trial: Trial | None, delta: float, refit: Rule | N
     coverage, poison, sampling = (falling[:-1] - falling[1:]).tolist()
     value, if_forged = float(falling[-1]), None
     if (study.suspect & ~study.impossible).any():
-        low = study.reward_range[0] if study.range_given else logged_range(study.log, ~study.suspect)[0]
+        low = (
+            study.reward_range[0]
+            if study.range_given
+            else logged_range(study.log, ~study.suspect)[0]
+        )
         floor = floor_of(study.log, low, study.range_given, bool(study.discount))
         if_forged = max(min(lowest(study.suspect, floor).value(study.trim), estimate), value)
     known = study.propensities is not None and study.range_given
-    exact = known and refit is None and not reckoning.marginal and len({*map(bytes, (h for _, h in trial.parts))}) == 1
+    exact = (
+        known
+        and refit is None
+        and not reckoning.marginal
+        and len({*map(bytes, (h for _, h in trial.parts))}) == 1
+    )
     guarantee = "finite-sample" if exact else "asymptotic"
     return Bound(value, estimate, coverage, poison, sampling, guarantee, if_forged, reckoning)

@@ -45,6 +45,7 @@ class Terms:
 
     values: Array  # above the least possible return
     exposures: Array  # how much lower each would be, had the episode fallen to the floor
+    stumbles: Array  # or had it earned the floor once, and moved to the worst cell
 
 
 class _Averager:
@@ -54,7 +55,13 @@ class _Averager:
     """
 
     def __init__(
-        self, cells: Cells, at: Mask, weights: Array, outcomes: csr_array, priors: tuple[float, float]
+        self,
+        cells: Cells,
+        at: Mask,
+        weights: Array,
+        outcomes: csr_array,
+        priors: tuple[float, float],
+        lean: bool = True,
     ) -> None:
         n_cells, n_actions = len(cells), cells.rewards.shape[1]
         cell, pair, weights = cells.of_row[at], cells.pair[at], weights[at]
@@ -63,7 +70,7 @@ class _Averager:
         in_step = np.bincount(cells.step, visits)
 
         def credit(count: Array | Index, prior: float) -> Array:
-            return np.asarray(count / np.maximum(count + prior, 1e-300))
+            return np.asarray(count / np.maximum(count + (prior if lean else 0), 1e-300))
 
         own = credit(mass**2 / squares.clip(min=1e-300), priors[0])
         cells_own = credit(visits, priors[1])
@@ -75,6 +82,9 @@ class _Averager:
         self._steps = gather(step, len(in_step), 1 / in_step[step]) @ outcomes
         self._to_cell, self._to_step = (1 - own).reshape(n_cells, -1), 1 - cells_own
         self._step = cells.step
+        # With no rows, only the share that groups have in common with their parent is believed.
+        self._to_cell *= np.where(mass > 0, 1, 1 - 1 / (1 + priors[0])).reshape(n_cells, -1)
+        self._to_step *= np.where(visits > 0, 1, 1 - 1 / (1 + priors[1]))
         self._transposed = self._pairs.T, self._cells.T, self._steps.T
 
     def expect(self, values: Array) -> Array:
@@ -142,7 +152,7 @@ def doubly_robust(
     shape = (len(rows), n_cells + 2)
     outcomes = csr_array((entries, places, np.arange(0, len(places) + 1, 2)), shape=shape)
     model = _Averager(cells, believed & ~in_fold & moves, weights, outcomes, cells.move_priors)
-    flows = _Averager(cells, believed & moves, weights, outcomes, cells.move_priors)
+    flows = _Averager(cells, believed & moves, weights, outcomes, cells.move_priors, lean=False)
 
     steps, last = _planned_steps(study, choices.pooled), len(pi) - 1
     values = np.zeros((steps + 1, n_cells + 2))
@@ -160,19 +170,26 @@ def doubly_robust(
     links, link = np.unique(pair * (n_cells + 1) + ahead, return_inverse=True)
     link_pair, link_ahead = np.divmod(links, n_cells + 1)
     occupancy = np.bincount(cell[starts], minlength=n_cells) / len(starts)
-    (total, onward, promised), delivered = np.zeros((3, n_cells * n_actions)), np.zeros(len(links))
+    worst = values[:, : n_cells + bool((cells.ahead[moves] == n_cells).any())].min(axis=1)
+    (total, onward, promised, assured), delivered = (
+        np.zeros((4, n_cells * n_actions)),
+        np.zeros(len(links)),
+    )
     for h in range(steps):
         flow = occupancy[:, None] * by_cell[min(h, last)]
         total += flow.ravel()
         flow *= gamma
         onward += flow.ravel() * (h + 1 < steps)
         promised += (flow * model.expect(values[h + 1])).ravel()
+        assured += flow.ravel() * worst[h + 1]
         delivered += flow.ravel()[link_pair] * values[h + 1, link_ahead]
         occupancy = flows.spread(flow)[:n_cells]
 
     def per_flow(among: Mask) -> Array:
         """Each held row's weight for a unit of flow through its pair."""
-        expected = np.bincount(cells.of_row[among], minlength=n_cells)[cells.of_row[held]] * taken[held]
+        expected = (
+            np.bincount(cells.of_row[among], minlength=n_cells)[cells.of_row[held]] * taken[held]
+        )
         least = 1e-12 if study.logger_model.model == CONSTANT else 1.0  # the row itself is there
         return np.asarray(among[held] * first.sum() * tilt[held] / expected.clip(min=least))
 
@@ -184,4 +201,8 @@ def doubly_robust(
     terms = np.bincount(rows.episode[held], errors, n).astype(np.float64)
     asked = rows.episode[first & in_fold]
     terms[asked] += opening[in_fold[first]] if where.start is None else opening.mean()
-    return Terms(terms, _exposures(rows.episode[held], errors, stakes, n))
+    exposures, stumbles = (
+        _exposures(rows.episode[held], errors, stake, n)
+        for stake in (stakes, stakes - then * assured[pair])
+    )
+    return Terms(terms, exposures, stumbles)

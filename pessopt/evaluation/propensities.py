@@ -119,7 +119,7 @@ class _Contest:
             return lambda at: own[group[at]] + strength * self.predict(fit, at)
 
         name = f"counts by {what}" if self.name == CONSTANT else f"{self.name} and counts by {what}"
-        if loss < self.best - _CONVINCING:
+        if loss < self.best - 3 * _CONVINCING:  # cross-validation counts each repeat twice
             self.enter(name, list(map(blended, self.fits, counts)), loss)
 
     def doubt(self) -> float:

@@ -115,7 +115,9 @@ def _standing(misfits: Array, lengths: Index, trim: int, least_variance: float) 
     """
     n, rank = len(misfits), min(2 * trim, len(misfits) * 3 // 4)
     distinct, position = np.unique(lengths.clip(min=1), return_inverse=True)
-    usual, extreme = (chdtri(distinct, count / n)[position] for count in (rank + 0.5, _FALSE_ALARMS))
+    usual, extreme = (
+        chdtri(distinct, count / n)[position] for count in (rank + 0.5, _FALSE_ALARMS)
+    )
     variance = max(-np.sort(-misfits / usual)[rank], least_variance)
     scores: Array = misfits / extreme
     return scores / max(variance, _CLEARANCE * float(-np.sort(-scores)[trim]))

@@ -88,7 +88,9 @@ class Study:
     def logged_value(self) -> float | None:
         """The mean return without the suspects, where it is comparable with a policy's value."""
         log, kept = self.log, ~self.suspect
-        unseen = log.truncated & (bool(self.discount) | (log.lengths - log.observed_end < log.horizon))
+        unseen = log.truncated & (
+            bool(self.discount) | (log.lengths - log.observed_end < log.horizon)
+        )
         if self.discount:  # what is cut off so late no longer counts
             unseen &= self.discount**log.lengths > 0.01
         if self.start is not None or unseen[kept].any():
@@ -123,12 +125,16 @@ class Study:
     @cached_property
     def pooled(self) -> bool:
         """No test shows that rewards or transitions depend on the step."""
-        if self.screening.fits > 1:
-            return False
-        trusted = ~self.left_out[self.rows.episode]
         if self.log.horizon == 1:
             return True
-        return not depends_on_step(self.rows, self.cells(True, 0), trusted, self.moves)
+        rows, shared = self.rows, self.cells(True, 0)
+        trusted = ~self.left_out[rows.episode]
+        if self.screening.fits > 1:
+            held = trusted & (self.fold == 0)[rows.episode]
+            gains = (shared.residuals**2 - self.cells(False, 0).residuals ** 2)[held]
+            if gains.sum() > 3 * np.linalg.norm(gains):
+                return False
+        return not depends_on_step(rows, shared, trusted, self.moves)
 
     def situations(self, pooled: bool) -> Situations:
         if pooled not in self._situations:
@@ -139,7 +145,7 @@ class Study:
         """Found without the episodes of this fold."""
         if (pooled, fold) not in self._cells:
             training = (~self.left_out & (self.fold != fold))[self.rows.episode]
-            model = fit_rewards(self.rows, training, self.screening.fits)
+            model = fit_rewards(self.rows, training, 1 if pooled else self.screening.fits)
             self._cells[pooled, fold] = find_cells(
                 self.rows, self.situations(pooled), model, training, self.moves, self.recur
             )

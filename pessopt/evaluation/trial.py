@@ -75,13 +75,12 @@ class Trial:
         adjusted: Callable[[Choices, int], Choices] = lambda choices, _: choices,
     ) -> Terms:
         """The doubly robust terms of the policies, each `adjusted` for a fold's cells."""
-        study, (values, exposures) = self.study, np.zeros((2, len(counted)))
+        study, total = self.study, np.zeros((3, len(counted)))
         for choices, held in self.parts:
             for fold in np.unique(study.fold[held & counted]).tolist():
                 terms = doubly_robust(study, adjusted(choices, fold), fold, counted, floor, trusted)
-                values += held * terms.values
-                exposures += held * terms.exposures
-        return Terms(values / self.verdicts.clip(min=1), exposures / self.verdicts.clip(min=1))
+                total += held * np.array([terms.values, terms.exposures, terms.stumbles])
+        return Terms(*total / self.verdicts.clip(min=1))
 
     @cached_property
     def estimate(self) -> Array:

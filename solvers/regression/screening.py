@@ -46,7 +46,9 @@ def forward_fit(X: Matrix, y: Array, kept: Mask, sparsity: int) -> Fit:
     columns, weights = X.columns(np.array(support, np.int64))[kept], np.zeros(d)
     centre = columns.mean(axis=0)
     size = np.sqrt(norms[support])
-    weights[support] = np.linalg.lstsq((columns - centre) / size, y[kept] - y[kept].mean())[0] / size
+    weights[support] = (
+        np.linalg.lstsq((columns - centre) / size, y[kept] - y[kept].mean())[0] / size
+    )
     return Fit(weights, float(y[kept].mean() - centre @ weights[support]))
 
 
