@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from pessopt.arrays import Array, Index, Mask
 from pessopt.evaluation.anova import group_means, likeness, prior_strength
@@ -13,7 +14,9 @@ from pessopt.logs.rows import Rows
 _MOST_COLUMNS = 12
 _GROWN_ON = 40_000  # rows
 _SIGNIFICANT = 6.0  # standard errors; with few groups the statistic is skewed like a χ²
-_MATERIAL = 0.01  # of the variance that the cells leave; coarse cells alone explain less by step
+_MASQUERADE = (
+    0.05  # of what cells hide, the step passed for at most 0.02 in Gymnasium's control tasks
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +57,7 @@ class Cells:
     residuals: Array  # of each row's reward
     reward_priors: tuple[float, float]  # of a pair's cell, and of a cell's step
     move_priors: tuple[float, float]
+    hidden: float  # the share of an outcome's variance within its pair that the state would explain
 
     def __len__(self) -> int:
         return len(self.step)
@@ -66,8 +70,8 @@ def _rewards_to_go(rows: Rows, rewards: Array) -> Array:
     return np.asarray(total[last] - total + rewards)
 
 
-def _leaves(rows: Rows, where: Situations, rewards: Array, training: Mask) -> Index:
-    """The leaves of a regression tree, in which states are alike if their futures are.
+def _leaves(rows: Rows, where: Situations, rewards: Array, training: Mask) -> tuple[Index, Array]:
+    """The leaves of a regression tree, in which states are alike if their futures are; its inputs.
 
     A cell has about the cube root of the number of rows, so cells grow both finer and fuller.
     """
@@ -82,11 +86,28 @@ def _leaves(rows: Rows, where: Situations, rewards: Array, training: Mask) -> In
     ahead = np.where(where.following < 0, where.of_row, where.following)[at]
     targets = np.column_stack([outcomes, inputs[ahead]])
     targets = (targets - targets.mean(axis=0)) / targets.std(axis=0).clip(min=1e-300)
-    n, steps = int(training.sum()), int(where.step.max()) + 1
-    size = max(n ** (1 / 3), 2 * rewards.shape[1]) * steps * len(at) / n
+    n = int(training.sum())
+    steps = n / (training & (rows.step == 0)).sum() if where.step.any() else 1
+    size = max((n / steps) ** (1 / 3), 2 * rewards.shape[1]) * steps * len(at) / n
     inputs = inputs.clip(-1e30, 1e30)  # trees work in single precision
     tree = DecisionTreeRegressor(min_samples_leaf=max(round(size), 2), random_state=0)
-    return np.asarray(tree.fit(inputs[where.of_row[at]], targets).apply(inputs))
+    return tree.fit(inputs[where.of_row[at]], targets).apply(inputs), inputs
+
+
+def _hidden_share(rows: Rows, inputs: Array, pair: Index, outcomes: Array, at: Index) -> float:
+    """How much of what its pair leaves of a row's outcome is shared by the nearest row in it."""
+    left = outcomes[at] - group_means(pair[at], outcomes[at])[pair[at]]
+    if len(at) < 2 or not left.any():
+        return 0.0
+    points = inputs[at] / inputs[at].std(axis=0).clip(min=1e-300)
+    points = np.column_stack([points, 1e3 * pair[at]])
+    distance, nearest = KDTree(points).query(points, 2)
+    # With no one else in its pair, or with a tie, a row may be its own or a stranger's neighbour.
+    other = np.where(nearest[:, 1] == np.arange(len(at)), nearest[:, 0], nearest[:, 1])
+    paired = distance[:, 1] < 1e3
+    # Taking off the mean of m rows correlates any two by −1/(m − 1).
+    offset = left**2 / (np.bincount(pair[at])[pair[at]] - 1).clip(min=1)
+    return float(np.clip((left * left[other] + offset)[paired].sum() / (left @ left), 0, 1))
 
 
 def find_cells(
@@ -94,10 +115,11 @@ def find_cells(
 ) -> Cells:
     """States that recur are their own cells. `moves` marks the rows whose next state is known."""
     rewards = model.predict(rows.states, where.state, where.step)
+    inputs, hidden = None, 0.0
     if recur:
         label = np.arange(len(where.state))
     elif training.any() and (rows.step.any() or where.start is not None):
-        label = _leaves(rows, where, rewards, training)
+        label, inputs = _leaves(rows, where, rewards, training)
     else:
         label = np.zeros(len(where.state), np.int64)  # nothing flows, so one cell will do
     size = int(label.max()) + 1
@@ -118,7 +140,10 @@ def find_cells(
     to_go = _rewards_to_go(rows, rows.reward * training)
     worth = group_means(of_row[training], to_go[training], len(keys) + 1)[ahead]
     both = priors(residuals, training), priors(worth, training & moves)
-    return Cells(cell, step, of_row, pair, ahead, worth, rewards, residuals, *both)
+    if inputs is not None:
+        at = sample(training & moves, _GROWN_ON)
+        hidden = _hidden_share(rows, inputs[where.of_row], pair, residuals + worth, at)
+    return Cells(cell, step, of_row, pair, ahead, worth, rewards, residuals, *both, hidden)
 
 
 def depends_on_step(rows: Rows, cells: Cells, trusted: Mask, moves: Mask) -> bool:
@@ -130,6 +155,7 @@ def depends_on_step(rows: Rows, cells: Cells, trusted: Mask, moves: Mask) -> boo
             continue
         for within in (rows.action[at], pair):
             share, errors = likeness(residuals, within * (int(step.max()) + 1) + step)
-            if share > _MATERIAL and errors > _SIGNIFICANT:
+            explained = share * residuals.var() / outcome[at].var()
+            if explained > _MASQUERADE * cells.hidden and errors > _SIGNIFICANT:
                 return True
     return False

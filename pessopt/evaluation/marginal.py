@@ -11,6 +11,7 @@ that the policy's rows leave out earns the floor from there on.
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -39,13 +40,14 @@ class Choices:
         return self.probabilities[rows.step.clip(max=steps - 1), where, rows.action]
 
 
-@dataclass(frozen=True, eq=False)
-class Terms:
+class Terms(NamedTuple):
     """Nonzero only for the episodes that were asked about."""
 
     values: Array  # above the least possible return
     exposures: Array  # how much lower each would be, had the episode fallen to the floor
     stumbles: Array  # or had it earned the floor once, and moved to the worst cell
+    blur: Array  # the variance that the cells and the logger's model add to the return
+    leverage: Array  # how much of the value rests on the episode, beyond an ordinary share
 
 
 class _Averager:
@@ -205,4 +207,8 @@ def doubly_robust(
         _exposures(rows.episode[held], errors, stake, n)
         for stake in (stakes, stakes - then * assured[pair])
     )
-    return Terms(terms, exposures, stumbles)
+    doubt = study.logger_model.doubt * (study.propensities is None and not study.recur)
+    blur = (cells.hidden + doubt**2) * errors**2 / now.clip(min=1e-300)
+    leverage = stakes * (1 - 1 / now.clip(min=1))
+    sums = (np.bincount(rows.episode[held], each, n) for each in (blur, leverage))
+    return Terms(terms, exposures, stumbles, *sums)

@@ -55,7 +55,7 @@ def by_step(step: Index, horizon: int) -> list[Index]:
 
 
 def screening_problem(rows: Rows, trim: int, fits: int = 1) -> ScreeningProblem:
-    """The problem on these rows' episodes, with one regression or with `fits`, one for each step."""
+    """The problem on these rows' episodes, with one regression or one for each step."""
     labels, episode = np.unique(rows.episode, return_inverse=True)
     steps = [
         StepRegression(

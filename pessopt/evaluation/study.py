@@ -1,7 +1,7 @@
 """What learning and evaluation both need from a log, worked out once."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -12,7 +12,8 @@ from pessopt.errors import require
 from pessopt.evaluation.cells import Cells, Situations, depends_on_step, find_cells
 from pessopt.evaluation.propensities import Logger, fit_logger
 from pessopt.evaluation.reward_range import as_rewards, floor_of, logged_range, possible_episodes
-from pessopt.evaluation.screening import Screening, fit_rewards, screen as screen_episodes
+from pessopt.evaluation.screening import Screening, fit_rewards
+from pessopt.evaluation.screening import screen as screen_episodes
 from pessopt.evaluation.states import rows_of, states_recur
 from pessopt.logs.log import Log
 from pessopt.logs.rows import Rows
@@ -20,6 +21,10 @@ from pessopt.problems.regression import poisoned_count
 from pessopt.progress import progress
 
 FOLDS = 3
+
+
+def _provable(log: Log, propensities: Array | None, range_given: bool) -> bool:
+    return propensities is not None and range_given and log.horizon == 1 and log.start is None
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,8 +105,7 @@ class Study:
     @property
     def finite_sample(self) -> bool:
         """A split of the log would give a learned policy a useful finite-sample bound."""
-        known = self.propensities is not None and self.range_given
-        return known and self.log.horizon == 1 and self.start is None
+        return _provable(self.log, self.propensities, self.range_given)
 
     @cached_property
     def folds(self) -> list[Mask]:
@@ -173,13 +177,25 @@ def study_log(
     possible = np.ones(n, bool) if given is None else possible_episodes(log, *given, trim)
     rows, start = rows_of(log)
     require(possible[rows.episode].any(), "no episode has an action and a reward; log more")
+    logged = log.checked_propensities(corruption)
     fold = np.random.default_rng(seed).permutation(n) % FOLDS
     with progress("Screening episodes", 2) as task:
         hidden = trim - int((~possible).sum())
         screening = screen_episodes(rows, possible, hidden * screen, log.horizon, clock)
+        trusted = ~screening.left_out
+        if (
+            _provable(log, logged, given is not None)
+            and (possible & (fold > 0))[rows.episode].any()
+        ):
+            # Nothing that a policy is fitted to may depend on the episodes that will judge it.
+            fitting = possible & (fold > 0)
+            most = min(hidden * screen, (int(fitting.sum()) - 1) // 2)
+            trusted = ~screen_episodes(rows, fitting, most, log.horizon, clock).left_out
+            screening = replace(
+                screening, left_out=np.where(fold > 0, ~trusted, screening.left_out)
+            )
         task.update(1, "modelling the logger")
-        logger = fit_logger(rows, ~screening.left_out[rows.episode], fold[rows.episode], clock)
-    logged = log.checked_propensities(corruption)
+        logger = fit_logger(rows, trusted[rows.episode], fold[rows.episode], clock)
     return Study(
         log,
         rows,

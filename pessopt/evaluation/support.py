@@ -44,15 +44,13 @@ def _vouched(study: Study, choices: Choices, fold: int, trusted: Mask, strange: 
         return Choices(choices.pooled, pi * share)
     # A cell may hide where the logger avoids an action, so its model must vouch for each state too.
     mu = logger_choices(study, choices.pooled).probabilities
-    doubt = logger.doubt if study.propensities is None else 0.0
-    share *= np.exp(-(doubt**2) * (1 - mu[0]))
     return Choices(choices.pooled, np.minimum(pi * share, math.sqrt(len(rows)) * mu))
 
 
 def supported_terms(trial: Trial, forged: Mask, floor: float) -> Terms:
     """Doubly robust terms, with no probability on what trusted episodes say nothing of."""
     study = trial.study
-    trusted = ~study.left_out
+    trusted = ~study.left_out & ~forged
     strange = np.zeros(study.rows.states.shape[0], bool)
     if study.start is not None and not study.recur:
         strange = _strange_starts(study, trusted)

@@ -75,34 +75,53 @@ class Trial:
         adjusted: Callable[[Choices, int], Choices] = lambda choices, _: choices,
     ) -> Terms:
         """The doubly robust terms of the policies, each `adjusted` for a fold's cells."""
-        study, total = self.study, np.zeros((3, len(counted)))
+        study, total = self.study, np.zeros((len(Terms._fields), len(counted)))
         for choices, held in self.parts:
             for fold in np.unique(study.fold[held & counted]).tolist():
                 terms = doubly_robust(study, adjusted(choices, fold), fold, counted, floor, trusted)
-                total += held * np.array([terms.values, terms.exposures, terms.stumbles])
+                total += held * np.array(terms)
         return Terms(*total / self.verdicts.clip(min=1))
 
     @cached_property
     def estimate(self) -> Array:
-        """The policy's value, taking the model's word where the log is silent."""
+        """The policy's value, taking the model's word where the log says little."""
         study = self.study
-        # Any floor gives the same values, but one that poison has set would cost their digits.
+        # Any floor gives much the same values, but one that poison has set would cost their digits.
         floor = min(float(study.rows.reward[~study.left_out[study.rows.episode]].min()), 0.0)
         floor = max(floor, study.floor)
         values = self.terms(~study.impossible, floor, ~study.left_out).values
         return np.asarray(self.judged * (values + floor * study.steps_from(0)))
 
     @cached_property
-    def advantage(self) -> Array:
-        """The paired difference from the logger, whose value is no less than its mean return."""
+    def _loggers(self) -> Array:
+        """The same estimate for the logger's own policy."""
         study, pooled = self.study, all(choices.pooled for choices, _ in self.parts)
         known = _logger_values.setdefault(study, {})
         if pooled not in known:
-            own = Trial(study, [(logger_choices(study, pooled), np.ones(len(study.fold), bool))])
-            known[pooled] = own.estimate
-            if study.logged_value is not None and (kept := own.judged & ~study.suspect).any():
-                known[pooled] += max(study.logged_value - own.estimate[kept].mean(), 0.0)
-        return np.asarray(self.judged * (self.estimate - known[pooled]))
+            everyone = np.ones(len(study.fold), bool)
+            known[pooled] = Trial(study, [(logger_choices(study, pooled), everyone)]).estimate
+        return known[pooled]
+
+    @cached_property
+    def flattery(self) -> float:
+        """By how much the estimate overrates the logger, whose value is known from its returns."""
+        study = self.study
+        if study.logged_value is None:
+            return 0.0
+        return float(self._loggers[~study.suspect].mean()) - study.logged_value
+
+    @cached_property
+    def advantage(self) -> Array:
+        """The paired difference from the logger, whose value is no less than its mean return."""
+        return self.judged * (self.estimate - self._loggers + min(self.flattery, 0.0))
+
+    @cached_property
+    def agreement(self) -> float:
+        """How often the policy and the logger can be made to act alike, in the logged states."""
+        study = self.study
+        fitted = study.logger[np.arange(len(study.rows)), study.rows.action].clip(min=1e-12)
+        ratios = [choices.at_rows(study) / fitted for choices, _ in self.parts]
+        return float(np.minimum(ratios, 1).mean())
 
 
 def judge(study: Study, parts: Sequence[tuple[Rule, Mask]]) -> Trial:
