@@ -30,9 +30,15 @@ class ActOutput(Output):
     components: Index | None  # the one that a mixture follows in each state
     out: str | None
     states: Table = field(metadata=PYTHON_ONLY, repr=False)
+    measured: Sequence[str] = field(metadata=PYTHON_ONLY, repr=False)  # columns read as numbers
 
     def frame(self) -> DataFrame:
         """The states' own columns, then `chosen_action` and each action's probability."""
+        from pessopt.logs.writing import with_numbers
+
+        return self._beside(with_numbers(self.states, self.measured))
+
+    def _beside(self, states: Table) -> DataFrame:
         import pandas as pd
 
         from pessopt.logs.cells import distinct_names
@@ -41,7 +47,7 @@ class ActOutput(Output):
         if self.components is not None:
             added["component"] = self.components
         shares = pd.DataFrame(self.probabilities, columns=[f"p({a})" for a in self.actions])
-        frame = pd.concat([self.states.frame(), pd.DataFrame(added), shares], axis=1)
+        frame = pd.concat([states.data.reset_index(drop=True), pd.DataFrame(added), shares], axis=1)
         return frame.set_axis(distinct_names(frame.columns), axis=1)
 
     def summary(self) -> str:
@@ -88,7 +94,7 @@ def act(
     check_outputs({"`out`": out}, [policy, states])
     policy = policy if isinstance(policy, Policy) else load_policy(policy)
     given, table = read_states(states)
-    steps = acting.steps_of(policy, table, step)
+    steps = acting.steps_of(policy, table, step, episode)
     components = None
     if isinstance(policy, MixturePolicy):
         components = acting.components_of(policy, table, episode, seed)
@@ -97,7 +103,17 @@ def act(
     actions = list(policy.actions)
     chosen = [actions[a] for a in picks.tolist()]
     written = None if out is None else str(out)
-    output = ActOutput(chosen, actions, probabilities, steps, components, written, table)
+    output = ActOutput(
+        chosen,
+        actions,
+        probabilities,
+        steps,
+        components,
+        written,
+        table,
+        acting.measured_columns(policy),
+    )
     if out is not None:
-        write_table(output.frame(), out)
+        is_parquet = str(out).lower().endswith(".parquet")
+        write_table(output.frame() if is_parquet else output._beside(table), out)
     return output

@@ -3,6 +3,7 @@
 import zipfile
 import zlib
 from collections.abc import Collection
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +15,9 @@ from pessopt.files import FilePath, replacing
 from pessopt.logs.cells import as_label
 from pessopt.logs.encoders import ArrayEncoder
 from pessopt.logs.log import Log, TableFeatures, numeric
+from pessopt.logs.roles import ACTION, EPISODE, OTHER_ROLES, REWARD, STEP
 from pessopt.logs.states import States
-from pessopt.logs.tables import is_path, require_size, unreadable
+from pessopt.logs.tables import Table, is_path, read_table, require_size, unreadable
 
 MAX_ARRAY_BYTES = 16 << 30
 _REQUIRED = ("features", "actions", "rewards")
@@ -68,6 +70,20 @@ def _read_array(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> NDArray[An
             f"{archive.filename}: cannot read {member.filename} ({error}); "
             "save it as a plain array of numbers or of str"
         ) from error
+
+
+def is_flat(path: FilePath) -> bool:
+    """Whether the arrays have a row for each step, as D4RL and d3rlpy keep them."""
+    if not zipfile.is_zipfile(path):
+        return False
+    with zipfile.ZipFile(path) as archive:
+        names = archive.namelist()
+    return "observations.npy" in names and "features.npy" not in names
+
+
+def read_flat(path: FilePath) -> Table:
+    arrays = read_arrays(path, ["observations"], [*EPISODE, *STEP, *ACTION, *REWARD, *OTHER_ROLES])
+    return replace(read_table(arrays), source=str(path))
 
 
 def read_archive(path: FilePath) -> Log:

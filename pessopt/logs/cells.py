@@ -1,22 +1,19 @@
-"""What a cell of text means: a number, a blank or a label."""
+"""Labels: the values of actions, episodes and categories, kept as they were typed."""
 
 import math
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from datetime import datetime, time
+
+import numpy as np
 
 Label = str | int | float
 
-_BLANKS = {"", "na", "n/a", "#n/a", "nan", "<na>", "null", "none", "?", "-", "."}
-_TRUTHS = {"true": 1.0, "false": 0.0}
+_DIGITS = re.compile(r"[0-9]+")
+_TRUTHS = {"true": 1, "false": 0}
 _YES_OR_NO = {"yes": 1, "y": 1, "t": 1, "no": 0, "n": 0, "f": 0}
-_NUMBER = re.compile(r"[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity)", re.ASCII)
-_GROUPED = {
-    ".": re.compile(r"[-+]?\d{1,3}(,\d{3})+\.\d+|[-+]?\d{1,3}( \d{3})+(\.\d+)?"),
-    ",": re.compile(r"[-+]?\d{1,3}(\.\d{3})+,\d+|[-+]?\d{1,3}( \d{3})+(,\d+)?"),
-}
-AMBIGUOUS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")  # a thousand and more, or a little over one?
-_NUMBER_LIKE = re.compile(r"[-+−(]?[$€£]? ?\d[\d.,' \u00a0\u202f]*[-)%$€£]?")
 
 
 def folded(text: str) -> str:
@@ -24,37 +21,9 @@ def folded(text: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
-def parse_number(label: Label, decimal: str = ".") -> float | None:
-    """The cell's number: NaN for a blank, and None where it is no number or could be two."""
-    if not isinstance(label, str):
-        return float(label)
-    text = folded(label).replace("−", "-")
-    if text in _BLANKS:
-        return math.nan
-    if _GROUPED[decimal].fullmatch(text):
-        text = re.sub(f"[^-+0-9{decimal}]", "", text)
-    elif decimal == "," and "." in text and AMBIGUOUS.fullmatch(text):
-        return None
-    text = text.replace(decimal, ".")
-    return float(text) if _NUMBER.fullmatch(text) else _TRUTHS.get(text)
-
-
-def truth(label: Label) -> int:
-    """1 for true, 0 for false, and -1 for anything else."""
-    number = parse_number(label)
-    if number in (0, 1):
-        return int(number)
-    return _YES_OR_NO.get(folded(str(label)), -1)
-
-
-def looks_numeric(label: Label) -> bool:
-    """True also for amounts that `parse_number` refuses, such as $12, 5% and (3.5)."""
-    return _NUMBER_LIKE.fullmatch(str(label)) is not None
-
-
 def as_label(value: object) -> Label | None:
     """A cell as a label that JSON can hold; None for a blank."""
-    value = value.item() if hasattr(value, "item") else value
+    value = value.item() if isinstance(value, np.generic) else value
     if isinstance(value, float):
         return None if math.isnan(value) else int(value) if value.is_integer() else value
     if value is None or isinstance(value, int):
@@ -62,12 +31,57 @@ def as_label(value: object) -> Label | None:
     return unicodedata.normalize("NFC", str(value)).strip().strip("\0") or None
 
 
-def natural_key(label: Label) -> tuple[bool, float, list[str | int], str]:
+def as_numbers(texts: Sequence[Label], decimal: str = ".") -> Sequence[Label]:
+    """A text file's distinct labels as numbers, if each number would print as it was typed.
+
+    So 1 and 2.5 are numbers, while 01, 250.10 and whatever stands beside them stay text.
+    """
+    spelled = [str(text).replace(decimal, ".") for text in texts]
+    if all(text.endswith(".0") for text in spelled):  # how pandas writes integers beside a blank
+        spelled = [text.removesuffix(".0") for text in spelled]
+    try:
+        numbers = [float(text) if "." in text else int(text) for text in spelled]
+    except ValueError:
+        return texts
+    unchanged = list(map(str, numbers)) == spelled and len(set(numbers)) == len(numbers)
+    return numbers if unchanged else texts
+
+
+def meaning(label: Label) -> object:
+    """What is left of a label without its spelling: a number, a moment, or folded text."""
+    if not isinstance(label, str):
+        return label
+    text = folded(label).replace("−", "-")
+    if text[-1:].isdigit() or text.endswith("z"):
+        for parse in (int, float, datetime.fromisoformat, time.fromisoformat):
+            with suppress(ValueError):
+                return parse(text.upper()) if "_" not in text else text
+    return _TRUTHS.get(text, text)
+
+
+def truth(label: Label) -> int:
+    """1 for true, 0 for false, and -1 for anything else."""
+    meant = meaning(label)
+    return int(meant == 1) if meant in (0, 1) else _YES_OR_NO.get(str(meant), -1)
+
+
+def match_labels(
+    labels: Sequence[Label], known: Sequence[Label], as_typed: bool = False
+) -> list[int]:
+    """Each label's position among the known ones, or -1: by spelling, or else by meaning."""
+    spelled = {str(label): j for j, label in enumerate(known)}
+    found = [spelled.get(str(label), -1) for label in labels]
+    if as_typed or -1 not in found:
+        return found
+    meant = {meaning(label): j for j, label in enumerate(known)}
+    return [j if j >= 0 else meant.get(meaning(x), -1) for x, j in zip(labels, found, strict=True)]
+
+
+def natural_key(label: Label) -> tuple[bool, float | str, str]:
     """Numbers by value, then text with its digits by value, so that ep2 comes before ep10."""
     if not isinstance(label, str):
-        return False, label, [], ""
-    parts = re.split(r"(\d{1,100})", label.casefold())
-    return True, 0, [int(part) if i % 2 else part for i, part in enumerate(parts)], label
+        return False, label, ""
+    return True, _DIGITS.sub(lambda run: run[0].zfill(30), label.casefold()), label
 
 
 def distinct_names(names: Iterable[str]) -> list[str]:

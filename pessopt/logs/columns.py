@@ -1,92 +1,167 @@
-"""One column of a table, from Arrow or pandas: numbers, or codes into its distinct labels."""
+"""What a column means: numbers, dates, labels or vectors.
 
-from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import Any
+pandas is imported only where it is called, so that array logs never wait for it.
+"""
+
+from __future__ import annotations
+
+import warnings
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
-from numpy.typing import NDArray
 
-from pessopt.arrays import Mask
+from pessopt.arrays import Array, Index, Mask
 from pessopt.errors import InputError
 from pessopt.logs.cells import Label, as_label
 
+if TYPE_CHECKING:
+    from pandas import DataFrame, Series
 
-@dataclass(frozen=True, eq=False)
-class Text:
-    codes: NDArray[np.int32]  # into `labels`; -1 for a blank
-    labels: list[Label]
-    categorical: bool = False  # by the user's own type, even where the labels are numbers
+Kind = Literal["numbers", "dates", "labels"]
 
-    def __len__(self) -> int:
-        return len(self.codes)
-
-    def __getitem__(self, rows: Any) -> "Text":
-        return Text(self.codes[rows], self.labels, self.categorical)
-
-
-Column = NDArray[Any] | Text  # an array holds integers, or floats with NaN for a blank
-Named = list[tuple[str, Column]]
-
-
-def blanks(column: Column) -> Mask:
-    blank: Mask = column.codes < 0 if isinstance(column, Text) else np.isnan(column)
-    return blank
+BLANKS = ("", "na", "n/a", "#n/a", "nan", "<na>", "null", "none", "?", "-", ".")  # among numbers
+AMBIGUOUS = r"[-+]?[1-9]\d{0,2}[.,]\d{3}"  # a thousand and more, or a little over one?
+# Also amounts that are refused as numbers, such as $12, 5% and (3.5), so that none becomes a label.
+NUMBER_LIKE = r"[-+(]?[$€£]? ?\d[\d.,' ]*[-)%$€£]?"
+_NUMBER = r"[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity)"
+_GROUPED = {
+    ".": r"[-+]?\d{1,3}((,\d{3})+\.\d+|( \d{3})+(\.\d+)?)",
+    ",": r"[-+]?\d{1,3}((\.\d{3})+,\d+|( \d{3})+(,\d+)?)",
+}
+_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_DATE = (
+    r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}"
+    rf"|\d\d?[ -]{_MONTH}[ -]\d{{4}}|{_MONTH} \d\d?,? \d{{4}})([ t]\d\d?:.*)?"
+)
 
 
-def _text(codes: NDArray[Any], values: Iterable[object], categorical: bool = False) -> Text:
-    """Values that differ only in padding become one label."""
+def floats(column: Series[Any]) -> Array:
+    """A column that is numbers by its type, with NaN for a blank."""
+    if isinstance(column.dtype, np.dtype):  # NumPy's own types convert several times faster
+        return np.asarray(column.values, np.float64)
+    return np.asarray(column.to_numpy(np.float64, na_value=np.nan), np.float64)
+
+
+def _texts(column: Series[Any]) -> tuple[Index, Series[str]]:
+    """Codes into the distinct cells, without their case and padding."""
+    import pandas as pd
+
+    codes, cells = column.astype("string[pyarrow]").fillna("").factorize()
+    texts = pd.Series(cells).str.normalize("NFKC").astype("string[pyarrow]")
+    return codes, texts.str.strip().str.lower().str.replace("−", "-")
+
+
+def _matches(texts: Series[str], pattern: str) -> Mask:
+    return texts.str.fullmatch(f"(?:{pattern})").to_numpy(bool)
+
+
+def kind_of(column: Series[Any], decimal: str) -> Kind:
+    """What most cells hold, so that a typo among numbers is noticed and not made a label."""
+    if column.dtype == "category" or str(column.dtype).startswith("dictionary"):
+        return "labels"
+    if column.dtype.kind in "biufmM":
+        return "dates" if column.dtype.kind == "M" else "numbers"
+    codes, texts = _texts(column)
+    counts = np.bincount(codes, minlength=len(texts)) * ~texts.isin(BLANKS).to_numpy(bool)
+    if 2 * counts[_matches(texts, _DATE)].sum() > counts.sum():
+        return "dates"
+    numeric = _matches(texts.str.replace(decimal, "."), f"{_NUMBER}|{NUMBER_LIKE}|true|false")
+    return "numbers" if 2 * counts[numeric].sum() >= counts.sum() else "labels"
+
+
+def parse_numbers(column: Series[Any], decimal: str) -> tuple[Array, Mask]:
+    """The values, with NaN for a blank, and the cells that are no number or could be two."""
+    if column.dtype.kind == "m":
+        days = column.astype("timedelta64[us]") / np.timedelta64(1, "D")
+        return floats(days), np.zeros(len(column), bool)
+    codes, texts = _texts(column)
+    blank, grouped = texts.isin(BLANKS).to_numpy(bool), _matches(texts, _GROUPED[decimal])
+    ambiguous = _matches(texts, AMBIGUOUS) & ~_matches(texts, f".*[{decimal}].*")
+    texts[grouped] = texts[grouped].str.replace(f"[^-+0-9{decimal}]", "", regex=True)
+    texts = texts.str.replace(decimal, ".").replace({"true": "1", "false": "0"})
+    read = _matches(texts, _NUMBER) & ~ambiguous
+    values = floats(texts.where(read).astype("float64[pyarrow]"))
+    return values[codes], ~(read | blank)[codes]
+
+
+def parse_dates(column: Series[Any]) -> tuple[list[Array], Mask]:
+    """Days since 1970 in UTC, once for each format that fits best, and the cells that none fits."""
+    import pandas as pd
+    from pandas.tseries.api import guess_datetime_format
+
+    def days(dates: Series[Any], form: str | None = None) -> Array:
+        moments = pd.to_datetime(dates, format=form, errors="coerce", utc=True)
+        since = moments.astype("datetime64[us, UTC]") - pd.Timestamp(0, unit="s", tz="UTC")
+        return floats(since / pd.Timedelta(days=1))
+
+    if column.dtype.kind == "M":
+        return [days(column)], np.zeros(len(column), bool)
+    codes, texts = _texts(column)
+    first = texts[_matches(texts, _DATE)].iloc[0].title().replace("Am", "AM").replace("Pm", "PM")
+    orders = [False] if first[:4].isdigit() else [False, True]
+    with warnings.catch_warnings(action="ignore"):  # that 31/01 cannot have its month first
+        formats = {guess_datetime_format(first, day_first) for day_first in orders}
+    readings = [
+        days(texts.str.upper(), form) for form in sorted(filter(None, formats | {"ISO8601"}))
+    ]
+    failures = [np.isnan(reading).sum() for reading in readings]
+    best = [each[codes] for each, n in zip(readings, failures, strict=True) if n == min(failures)]
+    return best, np.isnan(best[0]) & ~texts.isin(BLANKS).to_numpy(bool)[codes]
+
+
+def distinct_labels(column: Series[Any]) -> tuple[Index, list[Label]]:
+    """Codes into the labels, or -1 for a blank. Cells that differ only in padding are one label."""
+    if holds_vectors(column):
+        column = column.astype(object).map(_as_tuple, na_action="ignore")
+    try:
+        codes, cells = column.factorize()
+    except TypeError as error:
+        raise _not_cells(column) from error
+    if cells.dtype.kind in "iu":
+        return codes, np.asarray(cells).tolist()
     positions: dict[Label, int] = {}
     merged = [
         -1 if label is None else positions.setdefault(label, len(positions))
-        for label in map(as_label, values)
+        for label in map(as_label, cells.tolist())
     ]
-    return Text(np.array([*merged, -1], np.int32)[codes], list(positions), categorical)
+    return np.array([*merged, -1])[codes], list(positions)
 
 
-def as_text(column: Column, categorical: bool = False) -> Text:
-    if isinstance(column, Text):
-        return Text(column.codes, column.labels, categorical or column.categorical)
+def _as_tuple(vector: Any) -> tuple[Any, ...]:
+    return vector if isinstance(vector, tuple) else tuple(np.ravel(vector).tolist())
+
+
+def blanks(column: Series[Any]) -> Mask:
+    if column.dtype.kind in "biufmM":
+        return column.isna().to_numpy()
+    return distinct_labels(column)[0] < 0
+
+
+def holds_vectors(column: Series[Any]) -> bool:
+    if column.dtype != object and "list<" not in str(column.dtype):
+        return False
+    filled = column.dropna()
+    return len(filled) > 0 and isinstance(filled.iloc[0], list | tuple | np.ndarray)
+
+
+def spread(column: Series[Any]) -> DataFrame:
+    """Equally long vectors, as the columns `name[0]`, `name[1]`, and so on."""
     import pandas as pd
 
-    codes, values = pd.factorize(column)
-    return _text(codes, values.tolist(), categorical)
-
-
-def spread(name: str, vectors: Any) -> Named:
-    """A column of equally long vectors, as the columns `name[0]`, `name[1]`, and so on."""
+    filled = column.notna().to_numpy()
+    vectors = column[filled].tolist()
     try:
-        values = np.array(list(vectors), np.float64).reshape(len(vectors), -1)
+        values = np.array(vectors).reshape(len(vectors), -1)
+        if values.dtype.kind not in "biuf":  # text beside numbers
+            values = np.array(vectors, object).reshape(len(vectors), -1)
     except (TypeError, ValueError) as error:
-        raise InputError(
-            f"column {name!r} holds neither numbers, text nor equally long vectors; remove it"
-        ) from error
-    return [(f"{name}[{j}]", column) for j, column in enumerate(values.T)]
+        raise _not_cells(column) from error
+    parts = pd.DataFrame(values, np.flatnonzero(filled)).infer_objects().reindex(range(len(column)))
+    return parts.rename(columns=lambda j: f"{column.name}[{j}]").set_axis(column.index)
 
 
-def from_pandas(name: str, series: Any) -> Named:
-    import pandas as pd
-
-    if series.dtype.kind in "biuf":
-        if series.dtype.kind == "f" or series.hasnans:
-            return [(name, series.to_numpy(np.float64, na_value=np.nan))]
-        return [(name, series.to_numpy(np.uint64 if series.dtype.kind == "u" else np.int64))]
-    try:
-        codes, values = pd.factorize(series)
-    except TypeError:
-        return spread(name, series)
-    return [(name, _text(codes, values.tolist(), isinstance(series.dtype, pd.CategoricalDtype)))]
-
-
-def from_arrow(name: str, chunks: Any) -> Named:
-    import pyarrow as pa
-
-    array = chunks.combine_chunks()
-    if pa.types.is_null(array.type):
-        return [(name, np.full(len(array), np.nan))]
-    # DLPack hands the buffer over without loading pandas, which would slow every small run.
-    if array.type in (pa.int64(), pa.float64()) and not array.null_count:
-        return [(name, np.from_dlpack(array))]
-    if pa.types.is_dictionary(array.type) and not array.null_count:
-        return [(name, _text(np.from_dlpack(array.indices), array.dictionary.to_pylist()))]
-    return from_pandas(name, array.to_pandas())
+def _not_cells(column: Series[Any]) -> InputError:
+    return InputError(
+        f"column {column.name!r} holds neither numbers, text nor equally long vectors; "
+        "leave it out with `drop`"
+    )

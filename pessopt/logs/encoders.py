@@ -13,25 +13,25 @@ from pessopt.arrays import Array, Index, Mask
 from pessopt.errors import InputError, require
 from pessopt.logs.availability import read_allowed
 from pessopt.logs.cells import Label as Label
-from pessopt.logs.cells import distinct_names, folded
-from pessopt.logs.columns import Text
+from pessopt.logs.cells import distinct_names
 from pessopt.logs.features import (
+    FEW_LABELS,
+    STATE_NAMES,
     Indicators,
+    Missing,
     Scaled,
     Transform,
-    identifies_rows,
     indicators,
     robust_scale,
+    spread_for,
     transformed,
     typed,
 )
 from pessopt.logs.states import ArrayStates, States, TableStates
-from pessopt.logs.tables import Table, read_table, require_size
-from pessopt.progress import logger
+from pessopt.logs.tables import Table, name_key, read_table, require_size
 
 FeatureFunction = Callable[[Any, Label], Any]  # (DataFrame of m states, an action) to (m, d)
 
-_STATE_IDS = {"state", "state_id", "state id", "stateid", "obs", "observation", "s"}
 _MOST_LEVELS_OF_A_COUNT = 1000
 
 
@@ -99,7 +99,7 @@ def feature_array(function: FeatureFunction, states: Any, actions: Sequence[Labe
 def named_features(
     function: FeatureFunction, states: Any, actions: Sequence[Label]
 ) -> tuple[Array, list[str]]:
-    frame = typed(read_table(states), ()).frame()
+    frame = typed(read_table(states).spread(), ()).frame()
     for a, action in enumerate(actions):
         block = function(frame.copy(), action)
         if a == 0:
@@ -124,7 +124,8 @@ class TableEncoder(Encoder):
     actions: Sequence[Label]
     action_column: str = "action"
     step_column: str = "step"
-    first_step: int = 0  # what the log called its first step
+    first_step: int | None = 0  # what the log called its first step, if it counted them by ones
+    step_values: Sequence[float] = ()  # otherwise each step's value, if all episodes shared them
 
     @cached_property
     def state_names(self) -> list[str]:
@@ -139,12 +140,12 @@ class TableEncoder(Encoder):
         return distinct_names(names)
 
     def encode(self, states: Any) -> TableStates:
-        table = read_table(states)
+        columns = [transform.column for transform in self.transforms]
+        table = spread_for(read_table(states), columns)
         require_size(len(table), len(self.state_names), "the states", "give fewer at a time")
         values = transformed(table, self.transforms)
         # A policy saved by 0.1.0 may use a column such as `allowed_x` as a feature.
-        others = table.without(table.find(transform.column) for transform in self.transforms)
-        allowed = read_allowed(others, self.actions)
+        allowed = read_allowed(table, self.actions, features=columns)
         return TableStates(values, len(self.actions), None, table.frame, allowed)
 
     def keeping(self, used: Mask) -> tuple["TableEncoder", Index]:
@@ -169,40 +170,41 @@ class TableEncoder(Encoder):
             "action_column": self.action_column,
             "step_column": self.step_column,
             "first_step": self.first_step,
+            "step_values": list(self.step_values),
         }
 
 
 def fit_transforms(states: Table) -> list[Transform]:
-    """For a `typed` table without blanks."""
-    states = states.only(name for name in states.names if _informative(states, name))
-    return [each for name in states.names for each in _transforms(states, name)]
+    """For a `typed` table without infinite values."""
+    varying: dict[str, list[Transform]] = {}
+    marks: dict[str, list[Transform]] = {}
+    for name in states.names:
+        if is_text := states.is_text(name):
+            blank, levels = states.blank(name), _levels(states, name)
+            if len(levels.levels) > 1:
+                varying[name] = [levels]
+        else:
+            blank = np.isnan(values := states.numbers(name))
+            if len(values := values[~blank]) and values.min() < values.max():
+                varying[name] = [robust_scale(name, values)]
+        if blank.any() and not blank.all():
+            marks[name] = [Missing(name, not is_text)]
+    for name, (transform,) in varying.items():
+        if isinstance(transform, Scaled) and (len(varying) == 1 or name_key(name) in STATE_NAMES):
+            varying[name] = _for_state_numbers(states, transform)
+    return [each for name in states.names for each in varying.get(name, []) + marks.get(name, [])]
 
 
-def _informative(states: Table, name: str) -> bool:
-    column = states.columns[name]
-    if not isinstance(column, Text):
-        return bool(column.min() < column.max())
-    n_labels = int(np.count_nonzero(np.bincount(column.codes)))
-    if identifies_rows(n_labels, len(states)):
-        logger.warning("left out column %r, whose labels hardly ever repeat", name)
-        return False
-    return n_labels > 1
-
-
-def _transforms(states: Table, name: str) -> list[Transform]:
-    if states.is_text(name):
-        return [_levels(states, name)]
-    values = states.numbers(name)
-    scaled = robust_scale(name, values)
-    is_id = folded(name) in _STATE_IDS
-    if not (is_id or len(states.columns) == 1) or (values % 1).any():
+def _for_state_numbers(states: Table, scaled: Scaled) -> list[Transform]:
+    """Whole numbers may count something or number the states. A lone column is offered as both."""
+    name = scaled.column
+    if states.kind(name) == "dates" or (states.numbers(name) % 1 > 0).any():
         return [scaled]
     levels = _levels(states, name)
-    if identifies_rows(len(levels.levels), len(states)):
+    if len(levels.levels) > max(FEW_LABELS, len(states) // 2):
         return [scaled]
-    if is_id:
+    if name_key(name) in STATE_NAMES:
         return [levels]
-    # A lone column of whole numbers may count something or number the states: offer both.
     return [scaled, levels] if 2 < len(levels.levels) <= _MOST_LEVELS_OF_A_COUNT else [scaled]
 
 
@@ -217,9 +219,22 @@ def encoder_from_json(saved: dict[str, Any]) -> Encoder:
     if saved["kind"] == "array":
         return ArrayEncoder(tuple(saved["names"]), actions)
     require(saved["kind"] == "table", f"unknown feature map {saved['kind']!r}; upgrade pessopt")
-    transforms = [Indicators(**c) if "levels" in c else Scaled(**c) for c in saved["columns"]]
-    for scaled in (each for each in transforms if isinstance(each, Scaled)):
-        valid = math.isfinite(scaled.centre) and 0 < scaled.scale < math.inf
-        require(valid, f"column {scaled.column!r} has no valid scale")
-    roles = str(saved["action_column"]), str(saved["step_column"]), int(saved["first_step"])
-    return TableEncoder(transforms, actions, *roles)
+    transforms = [_transform_from_json(each) for each in saved["columns"]]
+    first = saved["first_step"]
+    return TableEncoder(
+        transforms,
+        actions,
+        str(saved["action_column"]),
+        str(saved["step_column"]),
+        None if first is None else int(first),
+        [float(value) for value in saved.get("step_values", ())],
+    )
+
+
+def _transform_from_json(saved: dict[str, Any]) -> Transform:
+    if "scale" not in saved:
+        return Indicators(**saved) if "levels" in saved else Missing(**saved)
+    scaled = Scaled(**saved)
+    valid = math.isfinite(scaled.centre) and 0 < scaled.scale < math.inf
+    require(valid, f"column {scaled.column!r} has no valid scale")
+    return scaled

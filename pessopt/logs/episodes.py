@@ -1,91 +1,17 @@
 """Arranging a table's rows into episodes, and deciding how each one ended."""
 
-import re
 from collections.abc import Sequence
-from dataclasses import astuple, dataclass, replace
+from dataclasses import astuple, dataclass
 
 import numpy as np
 
 from pessopt.arrays import Array, Index, Mask
 from pessopt.errors import InputError, require
-from pessopt.logs.cells import Label, folded
-from pessopt.logs.features import incomplete
+from pessopt.logs.cells import Label
+from pessopt.logs.features import gaps, refuse_cells
+from pessopt.logs.roles import EndFlags, Roles
 from pessopt.logs.tables import DROP_INCOMPLETE, Table
 from pessopt.progress import logger
-
-_TERMINATED = ("terminated", "terminations", "terminal", "terminals")
-_TRUNCATED = ("truncated", "truncations", "timeout", "timeouts")
-_DONE = ("done", "dones")  # terminated or truncated
-_PROPENSITY = (
-    "propensity", "propensity_score", "pscore", "action_prob", "action_probability", "probability",
-    "prob",
-)  # fmt: skip
-# Known only once the action has been taken, so a policy cannot be given them.
-_FROM_THE_FUTURE = re.compile(
-    r"(next[_ .-].*|.*[_ .-]next|(next|new)_?(state|obs|observation)s?|(s|state)(_prime|')"
-    r"|returns?_to_go|episode_(return|length)|reward)(\[\d+\])?"
-)
-
-
-@dataclass(frozen=True)
-class Roles:
-    """The columns that do not describe the state."""
-
-    episode: str | None
-    step: str | None
-    action: str
-    reward: str
-    terminated: str | None
-    truncated: str | None
-    done: str | None
-    propensity: str | None
-
-    @classmethod
-    def find(
-        cls,
-        table: Table,
-        episode: str | None,
-        step: str | None,
-        action: str,
-        reward: str,
-        cost: str | None,
-        propensity: str | None,
-    ) -> "Roles":
-        def optional(wanted: str | None, default: str) -> str | None:
-            absent = wanted is None and table.find(default) is None
-            return None if absent else table.role(wanted or default, f"`{default}`")
-
-        roles = cls(
-            optional(episode, "episode"),
-            optional(step, "step"),
-            table.role(action, "`action`"),
-            table.role(reward, "`reward`") if cost is None else table.role(cost, "`cost`"),
-            *(_flag_column(table, names) for names in (_TERMINATED, _TRUNCATED, _DONE)),
-            None if propensity is None else table.role(propensity, "`propensity`"),
-        )
-        named = [name for name in astuple(roles) if name is not None]
-        require(
-            len(set(named)) == len(named),
-            "one column has two roles; give `episode`, `step`, `action` and `reward` their own",
-        )
-        if propensity is None:
-            found = _probability_columns(table.without(named))
-            return replace(roles, propensity=found[0] if found else None)
-        return roles
-
-    def states(self, table: Table) -> Table:
-        table = table.without(astuple(self))
-        leaks = [name for name in table.names if _FROM_THE_FUTURE.fullmatch(folded(name))]
-        if leaks := leaks + _probability_columns(table):
-            logger.warning(
-                "left out %d column(s) unknown before the action, such as %r; rename to keep",
-                *(len(leaks), leaks[0]),
-            )
-        return table.without(leaks)
-
-
-def _probability_columns(table: Table) -> list[str]:
-    return [name for name in map(table.find, _PROPENSITY) if name and not table.is_text(name)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,48 +34,63 @@ class Episodes:
         return rows
 
 
-class _Sorted:
-    """The rows by episode and step."""
+class SortedRows:
+    """The rows by episode and step, and how the log's step column counted them."""
 
     def __init__(self, table: Table, roles: Roles) -> None:
         self.table = table
-        self.labels: Sequence[Label] = range(len(table))
-        codes = np.arange(len(table))
+        self.labels: Sequence[Label]
+        self.first_step: int | None = 0  # None if the column is no count from a shared start
+        self.step_values: list[float] = []  # each step's value, where all episodes share them
+        ended = np.any(end_flags(table, roles.ends), axis=0)
+        ordered = roles.step is not None and (roles.episode is not None or ended.any())
+        steps = table.finite(roles.step) if roles.step and ordered else None
         if roles.episode is not None:
-            (codes,), self.labels = table.labels(roles.episode)
-        steps = None
-        if roles.step is not None and roles.episode is not None:
-            steps = whole_steps(table, roles.step)
-        self.order = (
-            np.argsort(codes, kind="stable") if steps is None else np.lexsort((steps, codes))
-        )
-        self.episode = codes[self.order]
-        self.counts = np.bincount(codes)
+            (self.owners,), self.labels = table.labels(roles.episode)
+        else:
+            self.owners = _split(table, roles, ended, steps)
+            self.labels = range(self.owners.max() + 1)
+        self.order = np.lexsort((self.owners,) if steps is None else (steps, self.owners))
+        self.episode = self.owners[self.order]
+        self.counts = np.bincount(self.owners)
         self.first = np.cumsum(self.counts) - self.counts
         self.step = np.arange(len(table)) - self.first[self.episode]
-        if steps is not None:
-            self._require_consecutive(steps[self.order])
+        if steps is not None and roles.step is not None:
+            self._read_steps(steps[self.order], roles.step)
 
-    def _require_consecutive(self, steps: Array) -> None:
-        # Steps that never repeat count through the whole log, not from each episode's start.
-        running = len(np.unique(steps)) == len(steps)
-        expected = self.step + (steps[self.first][self.episode] if running else steps.min())
-        if (wrong := steps != expected).any():
-            i = int(wrong.argmax())
-            if steps[i] < expected[i]:
-                earlier = self.table.where(self.order[i - 1])
-                raise self.error(i, f"repeats step {steps[i]:.0f} of {earlier}; remove one")
-            raise self.error(
-                i,
-                f"has no step {expected[i]:.0f} before step {steps[i]:.0f}; add the row, remove "
-                "the episode, or follow the file's order by naming the step column in `drop`",
-            )
+    def _read_steps(self, steps: Array, name: str) -> None:
+        rises = np.where(self.step > 0, np.diff(steps, prepend=steps[0]), np.nan)
+        if (rises == 0).any():
+            i = int((rises == 0).argmax())
+            cell, earlier = self.table.data[name].iloc[self.order[i]], self.order[i - 1]
+            raise self.error(i, f"repeats step {cell} of {self.table.where(earlier)}; remove one")
+        values = np.unique(steps)
+        counts_by_ones = (
+            self.table.kind(name) == "numbers"
+            and (values == np.floor(values)).all()
+            and 2 * np.count_nonzero(rises == 1) >= np.count_nonzero(self.step)
+        )
+        self.first_step = None
+        if counts_by_ones and self.step.any():
+            # Steps that never repeat count through the whole log, not from each episode's start.
+            running = len(values) == len(steps)
+            expected = self.step + (steps[self.first][self.episode] if running else values[0])
+            if (wrong := steps != expected).any():
+                i = int(wrong.argmax())
+                raise self.error(
+                    i,
+                    f"has no step {expected[i]:.0f} before step {steps[i]:.0f}; add the row, "
+                    "remove the episode, or `drop` the step column to follow the file's order",
+                )
+        if (steps == values[self.step]).all():
+            self.first_step = int(values[0]) if counts_by_ones else None
+            self.step_values = [] if counts_by_ones else values.tolist()
 
     def error(self, i: int, fault: str) -> InputError:
         place = f"{self.table.source}, {self.table.where(self.order[i])}"
         return InputError(f"{place}: episode {self.labels[self.episode[i]]} {fault}")
 
-    def first_step(self, marked: Mask) -> Index:
+    def first_marked(self, marked: Mask) -> Index:
         """Each episode's first marked step, or its row count."""
         steps: Index = np.where(marked, self.step, self.counts[self.episode])
         return np.minimum.reduceat(steps, self.first)
@@ -160,43 +101,50 @@ class _Sorted:
         return original
 
 
-def whole_steps(table: Table, name: str) -> Array:
-    steps = table.finite(name)
-    table.refuse(steps % 1 != 0, name, "is not a whole number; number the steps 0, 1, 2, ...")
-    return steps
+def end_flags(table: Table, ends: EndFlags) -> list[Mask]:
+    """Terminated, truncated and done, each false throughout if the table lacks it."""
+    return [table.flags(name) if name else np.zeros(len(table), bool) for name in astuple(ends)]
 
 
-def _flag_column(table: Table, names: Sequence[str]) -> str | None:
-    """Other libraries' names count only for a column of true and false."""
-    for name in filter(None, map(table.find, names)):
-        if folded(name) in (_TERMINATED[0], _TRUNCATED[0]):
-            return name
-        if (table.truths(name) >= 0).all():
-            logger.warning("read column %r as marking episodes' ends; rename it if not", name)
-            return name
-    return None
-
-
-def _flag(table: Table, name: str | None) -> Mask:
-    return np.zeros(len(table), bool) if name is None else table.flags(name)
+def _split(table: Table, roles: Roles, ended: Mask, steps: Array | None) -> Index:
+    """Each row's episode in a table that labels none: a new one starts after each end flag."""
+    order = np.arange(len(table))
+    if not ended.any():
+        if roles.step is not None or any(astuple(roles.ends)):
+            logger.warning("there is no episode column, so each row is an episode; see `episode`")
+        return order
+    if steps is not None and len(np.unique(steps)) == len(steps):
+        order = np.argsort(steps)  # one clock runs through the whole log
+    # A row with no action is the final observation of the episode before it.
+    acts = ~table.blank(roles.action)[order]
+    starts = np.zeros(len(table), bool)
+    starts[acts] = np.diff((np.cumsum(ended[order]) - ended[order])[acts], prepend=0) > 0
+    if steps is not None:
+        starts[1:] |= np.diff(steps[order]) < 0
+    starts[0] = False
+    owners = np.empty(len(table), np.int64)
+    owners[order] = np.cumsum(starts)
+    return owners
 
 
 def arrange(
-    table: Table, roles: Roles, states: Table, horizon: int | None, drop_incomplete: bool
+    rows: SortedRows, roles: Roles, states: Table, horizon: int | None, drop_incomplete: bool
 ) -> Episodes:
-    rows = _Sorted(table, roles)
+    table = rows.table
     rewards = table.numbers(roles.reward)
     no_action, no_reward = table.blank(roles.action), ~np.isfinite(rewards)
-    acted, cut = _endings(rows, roles, no_action[rows.order], rewards[rows.order])
+    acted, cut = _endings(rows, roles.ends, no_action[rows.order], rewards[rows.order])
 
     limit = acted if horizon is None else np.minimum(acted, horizon)
     needed = rows.step < limit[rows.episode]
-    refuse = None if drop_incomplete else rows.unsorted(needed)
-    if refuse is not None:
-        table.refuse(refuse & no_action, roles.action, f"is blank; {DROP_INCOMPLETE}")
-        table.refuse(refuse & no_reward, roles.reward, f"is blank or not finite; {DROP_INCOMPLETE}")
-    no_state = incomplete(states, refuse)[rows.order]
-    whole = rows.first_step(needed & (no_state | (no_action | no_reward)[rows.order]))
+    blank, infinite = gaps(states)
+    if not drop_incomplete:
+        used = rows.unsorted(needed)
+        table.refuse(used & no_action, roles.action, f"is blank; {DROP_INCOMPLETE}")
+        table.refuse(used & no_reward, roles.reward, f"is blank or not finite; {DROP_INCOMPLETE}")
+        refuse_cells(states, infinite & used[:, None], f"is infinite; {DROP_INCOMPLETE}")
+    faulty = np.asarray((infinite | (blank & drop_incomplete)).any(axis=1))
+    whole = rows.first_marked(needed & (faulty | no_action | no_reward)[rows.order])
     if (broken := whole < limit).any():
         logger.warning("cut %d episode(s) off at their first incomplete row", broken.sum())
     lengths = np.minimum(whole, limit)
@@ -207,8 +155,9 @@ def arrange(
 
     horizon = int(lengths.max()) if horizon is None else horizon
     cut |= lengths < acted
-    following = np.minimum(rows.first + lengths, len(table) - 1)
-    observed = cut & (lengths < np.minimum(rows.counts, horizon)) & ~no_state[following]
+    following = rows.order[np.minimum(rows.first + lengths, len(table) - 1)]
+    no_state = faulty[following] | (blank[following].all(axis=1) & bool(states.names))
+    observed = cut & (lengths < np.minimum(rows.counts, horizon)) & ~no_state
     labels = rows.labels if len(kept) == len(lengths) else [rows.labels[n] for n in kept.tolist()]
     return Episodes(
         rows.order,
@@ -221,21 +170,20 @@ def arrange(
     )
 
 
-def _endings(rows: _Sorted, roles: Roles, no_action: Mask, rewards: Array) -> tuple[Index, Mask]:
+def _endings(
+    rows: SortedRows, ends: EndFlags, no_action: Mask, rewards: Array
+) -> tuple[Index, Mask]:
     """How many actions each episode took, and whether it was then cut off."""
-    terminated, truncated, done = (
-        _flag(rows.table, name)[rows.order]
-        for name in (roles.terminated, roles.truncated, roles.done)
-    )
-    if roles.terminated is None:
+    terminated, truncated, done = (flags[rows.order] for flags in end_flags(rows.table, ends))
+    if ends.terminated is None:
         terminated = done & ~truncated
-    says_when_over = roles.terminated is not None or roles.done is not None
+    says_when_over = ends.terminated is not None or ends.done is not None
     flagged = terminated | truncated | done
     unpaid = np.isnan(rewards) | (rewards == 0)
     last = rows.step == rows.counts[rows.episode] - 1
 
     # After its end, an episode may hold its final observation, or padding.
-    end = rows.first_step(flagged)
+    end = rows.first_marked(flagged)
     past = rows.step - end[rows.episode]
     stray = (past > 0) & ~(unpaid & (no_action | flagged | (last & (past == 1))))
     if stray.any():
@@ -245,6 +193,6 @@ def _endings(rows: _Sorted, roles: Roles, no_action: Mask, rewards: Array) -> tu
 
     pending = np.isnan(rewards) & ~terminated & says_when_over
     only_state = last & (rows.step > 0) & ((no_action & unpaid) | pending)
-    acted = np.minimum(end + 1, rows.first_step(only_state))
-    over = rows.first_step(terminated) < np.minimum(acted + 1, rows.counts)
+    acted = np.minimum(end + 1, rows.first_marked(only_state))
+    over = rows.first_marked(terminated) < np.minimum(acted + 1, rows.counts)
     return acted, ~over & (says_when_over | (end < rows.counts))

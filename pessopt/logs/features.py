@@ -1,5 +1,6 @@
-"""From a table's columns to numbers: scaled values and indicators."""
+"""From a table's columns to numbers: scaled values, and indicators of labels and blanks."""
 
+import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -7,20 +8,23 @@ from itertools import compress
 
 import numpy as np
 
-from pessopt.arrays import Array, Mask
-from pessopt.errors import require
-from pessopt.logs.cells import Label, folded, parse_number
-from pessopt.logs.columns import as_text
-from pessopt.logs.tables import DROP_INCOMPLETE, Table
+from pessopt.arrays import Array, Index, Mask
+from pessopt.logs.cells import Label, folded, meaning, natural_key
+from pessopt.logs.cells import match_labels as match_labels
+from pessopt.logs.columns import distinct_labels
+from pessopt.logs.tables import Table, name_key
 from pessopt.progress import logger
 
+STATE_NAMES = ("state", "state_id", "stateid", "obs", "observation", "observations", "s")
 _NOT_A_NUMBER = "correct it, or name the column in `categories` or `drop`"
 _FENCE = 6.0  # times the deviation that three rows in four stay within: 6.9σ for a Gaussian
+FEW_LABELS = 50
+_NAMED_AS_ID = re.compile(r"(.*[_ .-])?(id|Id|ID)|.*[a-z](Id|ID)")
 
 
 @dataclass(frozen=True)
 class Scaled:
-    """(x − centre)/scale, clipped to [−1, 1]."""
+    """(x − centre)/scale, clipped to [−1, 1]. A blank is 0."""
 
     column: str
     centre: float
@@ -31,13 +35,15 @@ class Scaled:
         return [self.column]
 
     def fill(self, table: Table, out: Array) -> None:
-        values = table.finite(table.column(self.column))
-        out[:, 0] = np.clip(values - self.centre, -self.scale, self.scale) / self.scale
+        values = table.numbers(name := table.column(self.column))
+        table.refuse(np.isinf(values), name, "is infinite; give a number or a blank")
+        scaled = np.clip(values - self.centre, -self.scale, self.scale) / self.scale
+        out[:, 0] = np.where(np.isnan(values), 0.0, scaled)
 
 
 @dataclass(frozen=True)
 class Indicators:
-    """One for each level after the first `skipped`. A label never seen sets none of them."""
+    """One for each level after the first `skipped`. A blank or an unseen label sets none."""
 
     column: str
     levels: Sequence[Label]
@@ -60,50 +66,53 @@ class Indicators:
         return replace(self, levels=levels, skipped=0, complete=complete)
 
     def unseen(self, table: Table) -> Mask:
-        (codes,), labels = table.labels(table.column(self.column))
-        unseen: Mask = np.array(match_labels(labels, self.levels))[codes] < 0
-        return unseen
+        codes, _, positions = self._match(table)
+        return np.less([*positions, 0], 0)[codes]
+
+    def _match(self, table: Table) -> tuple[Index, Sequence[Label], list[int]]:
+        name = table.column(self.column)
+        codes, labels = distinct_labels(table.data[name]) if self.as_typed else table.distinct(name)
+        return codes, labels, match_labels(labels, self.levels, self.as_typed)
 
     def fill(self, table: Table, out: Array) -> None:
-        (codes,), labels = table.labels(table.column(self.column))
-        positions = match_labels(labels, self.levels, self.as_typed)
+        codes, labels, positions = self._match(table)
         if -1 in positions and self.complete and not self._warnings:
             self._warnings.append(labels[positions.index(-1)])
             logger.warning(
                 "column %r has labels that the log did not, such as %r; they set no indicator",
                 *(self.column, *self._warnings),
             )
-        chosen = np.array(positions)[codes] - self.skipped
+        chosen = np.array([*positions, -1])[codes] - self.skipped
         rows = np.flatnonzero(chosen >= 0)
         out[rows, chosen[rows]] = 1.0
 
 
-Transform = Scaled | Indicators
+@dataclass(frozen=True)
+class Missing:
+    """1 where the cell is blank. `NA` and its like are blanks only among numbers."""
+
+    column: str
+    among_numbers: bool
+
+    @property
+    def names(self) -> list[str]:
+        return [f"{self.column} is blank"]
+
+    def fill(self, table: Table, out: Array) -> None:
+        name = table.column(self.column)
+        out[:, 0] = np.isnan(table.numbers(name)) if self.among_numbers else table.blank(name)
 
 
-def meaning(label: Label) -> object:
-    number = parse_number(label)
-    return folded(str(label)) if number is None or np.isnan(number) else number
-
-
-def match_labels(
-    labels: Sequence[Label], known: Sequence[Label], as_typed: bool = False
-) -> list[int]:
-    """Each label's position among the known ones, or -1: by spelling, or else by meaning."""
-    spelled = {str(label): j for j, label in enumerate(known)}
-    if as_typed or all(str(label) in spelled for label in labels):
-        return [spelled.get(str(label), -1) for label in labels]
-    meant = {meaning(label): j for j, label in enumerate(known)}
-    return [spelled[str(x)] if str(x) in spelled else meant.get(meaning(x), -1) for x in labels]
+Transform = Scaled | Indicators | Missing
 
 
 def robust_scale(column: str, values: Array) -> Scaled:
     """Map the values inside a wide fence onto [−1, 1], or onto 0 and 1 if there are only two."""
-    median = float(np.quantile(values, 0.5, method="lower"))
+    median = _lower_quantile(values, 0.5)
     deviations = np.abs(values - median)
-    spread = np.quantile(deviations, 0.75, method="lower")
+    spread = _lower_quantile(deviations, 0.75)
     if spread == 0:  # a column that mostly holds one value
-        spread = np.quantile(np.unique(deviations)[1:], 0.5, method="lower")
+        spread = _lower_quantile(np.unique(deviations)[1:], 0.5)
     inside = values[deviations <= _FENCE * spread]
     low, high = float(inside.min()), float(inside.max())
     if ((inside == low) | (inside == high)).all():
@@ -111,8 +120,14 @@ def robust_scale(column: str, values: Array) -> Scaled:
     return Scaled(column, median, max(high - median, median - low))
 
 
+def _lower_quantile(values: Array, share: float) -> float:
+    """A tenth of the time of `numpy.quantile` on a short column, of which there may be 10⁵."""
+    rank = int(share * (len(values) - 1))
+    return float(np.partition(values, rank)[rank])
+
+
 def indicators(table: Table, name: str) -> Indicators:
-    levels = table.labels(name)[1]
+    levels = sorted(table.distinct(name)[1], key=natural_key)
     return Indicators(name, levels, as_typed=len(set(map(meaning, levels))) < len(levels))
 
 
@@ -126,50 +141,97 @@ def transformed(table: Table, transforms: Sequence[Transform]) -> Array:
     return values
 
 
+def spread_for(table: Table, columns: Collection[str]) -> Table:
+    """The table with only those columns of vectors spread whose parts are among `columns`."""
+    vectors = {name_key(name.rpartition("[")[0]) for name in columns if name.endswith("]")}
+    if not vectors:
+        return table
+    return table.spread([name for name in table.unparsed if name_key(name) not in vectors])
+
+
 def typed(table: Table, categories: Collection[str]) -> Table:
-    """The table with each column settled, once and for all its rows, as labels or as numbers."""
-    columns = dict(table.columns)
-    for name, column in table.columns.items():
-        if name in categories:
-            columns[name] = as_text(column, categorical=True)
-        elif table.is_text(name):
-            require_one_spelling(table, name)
-            columns[name] = as_text(column, categorical=True)
-        elif not isinstance(column, np.ndarray):
-            columns[name] = table.numbers(name, _NOT_A_NUMBER)
-    return replace(table, columns=columns)
+    """The table with each column settled, for all its rows, as labels, dates or numbers."""
+    import pandas as pd
+
+    changed: dict[str, object] = {}
+    for name in dict.fromkeys([*table.unparsed, *filter(table.find, categories)]):
+        kind = "labels" if name in categories else table.kind(name)
+        if kind == "labels":
+            if name not in categories:
+                require_one_spelling(table, name)
+            codes, labels = table.distinct(name)
+            order = sorted(range(len(labels)), key=lambda code: natural_key(labels[code]))
+            ranks = np.append(np.argsort(order), -1)
+            levels = pd.Index(np.array(labels, object)[order], dtype=object)
+            changed[name] = pd.Categorical.from_codes(ranks[codes], levels)
+        elif kind == "numbers":
+            changed[name] = table.numbers(name, _NOT_A_NUMBER)
+        elif table.data[name].dtype.kind != "M":
+            microseconds = np.round(table.numbers(name, _NOT_A_NUMBER) * 86400e6)
+            changed[name] = microseconds.astype("datetime64[us]")
+    return table.replacing(changed)
 
 
 def require_one_spelling(table: Table, name: str) -> None:
     """`Left` beside `left` may be a slip or two labels, which only the user knows."""
-    text = as_text(table.columns[name])
+    if table.data[name].dtype == "category":
+        return
+    codes, labels = table.distinct(name)
     first: dict[str, int] = {}
-    for code, label in enumerate(text.labels if not text.categorical else ()):
+    for code, label in enumerate(labels):
         other = first.setdefault(folded(str(label)).rstrip("."), code)
         if other != code:
             table.refuse(
-                text.codes == code,
+                codes == code,
                 name,
-                f"is {label!r}, and elsewhere {text.labels[other]!r}; spell them alike, "
+                f"is {label!r}, and elsewhere {labels[other]!r}; spell them alike, "
                 "or keep them apart by naming the column in `categories`",
             )
 
 
-def incomplete(table: Table, refuse: Mask | None = None) -> Mask:
-    """The rows of a `typed` table that hold a blank or infinite value: an error within `refuse`."""
-    faulty = np.zeros(len(table), bool)
-    for name, column in table.columns.items():
-        missing = ~np.isfinite(column) if isinstance(column, np.ndarray) else table.blank(name)
-        require(
-            not missing.all(),
-            f"{table.source}: column {name!r} has no values; leave it out with `drop`",
-        )
-        if refuse is not None:
-            table.refuse(missing & refuse, name, f"is blank or not finite; {DROP_INCOMPLETE}")
-        faulty |= missing
-    return faulty
+def gaps(table: Table) -> tuple[Mask, Mask]:
+    """(rows, columns) of a `typed` table: the blank cells, and the infinite ones."""
+    import pandas as pd
+
+    floats = np.array([dtype.kind == "f" for dtype in table.data.dtypes.tolist()], bool)
+    infinite = np.zeros(table.data.shape, bool, order="F")
+    infinite[:, floats] = np.isinf(table.data.loc[:, floats].to_numpy(np.float64, na_value=0))
+    return pd.isna(table.data).to_numpy(bool), infinite
 
 
-def identifies_rows(n_labels: int, n_rows: int) -> bool:
-    """Labels that hardly ever repeat, such as names and timestamps, say nothing of other rows."""
-    return n_labels > max(50, n_rows // 2)
+def refuse_cells(table: Table, faulty: Mask, fault: str) -> None:
+    """Name the first of these (rows, columns) cells."""
+    if faulty.any():
+        j = int(faulty[faulty.any(axis=1).argmax()].argmax())
+        table.refuse(faulty[:, j], table.names[j], fault)
+
+
+def _identifies(codes: Index, owners: Index) -> bool:
+    """Whether there are many labels, most of which occur with one owner (an episode) only."""
+    owners, codes = owners[codes >= 0], codes[codes >= 0]
+    an_owner = np.full(codes.max(initial=-1) + 1, -1)
+    an_owner[codes] = owners
+    n_labels = np.count_nonzero(an_owner >= 0)
+    n_shared = np.count_nonzero(np.bincount(codes[owners != an_owner[codes]]))
+    return bool(n_labels > FEW_LABELS and 2 * n_shared < n_labels)
+
+
+def without_ids(table: Table, owners: Index, categories: Collection[str], dates: bool) -> Table:
+    """Leave out names, addresses and the like, which say nothing about any other owner.
+
+    Numbers count only under a name such as `customer_id`, and dates only if `dates` is true.
+    """
+    named = [name for name in table.names if _NAMED_AS_ID.fullmatch(name) or name in categories]
+    ids = []
+    for name in dict.fromkeys([*named, *table.unparsed]):
+        if name not in named and table.kind(name) not in ("labels", "dates" if dates else ""):
+            continue
+        codes, labels = table.distinct(name)
+        if name not in categories and any(isinstance(label, float) for label in labels):
+            continue
+        # A long tail of rare states is no reason to lose the common ones.
+        recurs = name_key(name) in STATE_NAMES and 2 * len(labels) <= len(table)
+        if _identifies(codes, owners) and not recurs:
+            logger.warning("left out column %r, which looks like an ID: few labels recur", name)
+            ids.append(name)
+    return table.without(ids)

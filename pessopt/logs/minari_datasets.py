@@ -1,6 +1,8 @@
 """Minari datasets as tables, with each episode's final observation as its last row."""
 
+import json
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -8,10 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pessopt.errors import InputError, require
-from pessopt.logs.columns import Column, as_text, spread
-from pessopt.logs.tables import Table, is_path, require_size
+from pessopt.logs.tables import Table, is_path, read_table, require_size
 
 _PREFIX = "minari:"
+_SPACES = ("observation_space", "action_space")
 
 
 def is_minari(source: Any) -> bool:
@@ -24,16 +26,34 @@ def _open(source: Any) -> Any:
     if not is_path(source):
         return source
     try:
-        import minari
+        from minari import MinariDataset
+        from minari.storage.datasets_root_dir import get_dataset_path
 
+        folder = Path(source, "data")
         if str(source).startswith(_PREFIX):
-            return minari.load_dataset(str(source).removeprefix(_PREFIX), download=False)
-        return minari.MinariDataset(Path(source, "data"))
+            folder = get_dataset_path(str(source).removeprefix(_PREFIX)) / "data"
+        metadata = json.loads((folder / "metadata.json").read_bytes())
+        # To learn a missing space, Minari would build the environment that the metadata names.
+        require(
+            isinstance(metadata, dict) and all(isinstance(metadata.get(k), str) for k in _SPACES),
+            "its metadata omits a space, so opening it would run code that the metadata names; "
+            "if you trust it, open it with Minari and pass the MinariDataset",
+        )
+        return MinariDataset(folder)
+    except InputError as error:
+        raise InputError(f"cannot read {source}: {error}") from error
     except ImportError as error:
         raise InputError(
             "Minari datasets need an extra: pip install 'minari[create,hdf5]'"
         ) from error
-    except (OSError, ValueError) as error:
+    except (
+        OSError,
+        ValueError,
+        LookupError,
+        TypeError,
+        AssertionError,
+        NotImplementedError,
+    ) as error:
         raise InputError(f"cannot read {source}: {error}; see `minari list local`") from error
 
 
@@ -77,13 +97,21 @@ def minari_table(source: Any) -> Table:
         for name, values in parts.items():
             pieces.setdefault(name, []).append(values)
     require(pieces, "the dataset has no episodes; give one that has")
-    columns: dict[str, Column] = {}
-    for name, chunks in pieces.items():
-        values = np.concatenate(chunks)
+    return _table({name: np.concatenate(chunks) for name, chunks in pieces.items()}, spaces)
+
+
+def _table(arrays: Mapping[str, NDArray[Any]], spaces: Mapping[str, Any]) -> Table:
+    columns: dict[str, NDArray[Any]] = {}
+    labelled: list[str] = []
+    for name, values in arrays.items():
+        parts = {name: values}
         if values.ndim > 1:
-            columns.update(spread(name, values))
-        elif values.dtype.kind == "U" or _is_discrete(spaces.get(name)):
-            columns[name] = as_text(values, categorical=True)
-        else:
-            columns[name] = values
-    return Table(columns, np.arange(len(columns["episode"])), "the dataset")
+            parts = {
+                f"{name}[{j}]": part for j, part in enumerate(values.reshape(len(values), -1).T)
+            }
+        columns |= parts
+        space = spaces.get(name)
+        if values.dtype.kind == "U" or _is_discrete(space) or hasattr(space, "nvec"):
+            labelled += parts
+    table = replace(read_table(columns), source="the dataset")
+    return table.replacing({name: table.data[name].astype("category") for name in labelled})

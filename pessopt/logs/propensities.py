@@ -39,7 +39,8 @@ def interpret(column: Array, decisions: Decisions, forged: int) -> tuple[Array, 
         if len(np.unique(decisions.episodes[~possible])) > forged:
             continue
         values = np.where(possible, values, 1.0)
-        sums = [np.bincount(decisions.episodes, terms) for terms in _moments(values, decisions)]
+        moments = _moments(values, decisions)
+        sums = [np.bincount(decisions.episodes, terms).astype(np.float64) for terms in moments]
         limit = NormalDist().inv_cdf(1 - _FALSE_ALARMS / (2 * len(sums)))
         if all(_deviation(terms, forged) <= limit for terms in sums):
             fitting.append((max(_deviation(terms, 0) for terms in sums), values, meaning))
@@ -61,6 +62,6 @@ def _moments(p: Array, decisions: Decisions) -> Iterator[Array]:
 def _deviation(terms: Array, forged: int) -> float:
     """How many standard errors the sum lies from zero, once `forged` terms are excused."""
     ordered = np.sort(terms * np.sign(terms.sum()))
-    kept = ordered[: len(ordered) - min(forged, np.count_nonzero(ordered > 0))]
+    kept = ordered[: len(ordered) - min(forged, int(np.count_nonzero(ordered > 0)))]
     excess = kept.sum() - _ROUNDING * np.abs(kept).sum()
     return float(excess / np.linalg.norm(kept)) if excess > 0 else 0.0

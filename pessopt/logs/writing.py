@@ -1,15 +1,20 @@
 """Writing tables in which users' text stays text."""
 
 import csv
+import re
+from collections.abc import Collection
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from pessopt.errors import require
 from pessopt.files import FilePath, replacing, require_writable
+from pessopt.logs.tables import Table
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t"}
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+# Text that a spreadsheet would run. A signed number is only a number.
+_FORMULA = re.compile(r"(?![-+][\d.,]*([eE][-+]?\d+)?\Z)[-+=@\t\r]")
 
 
 def require_table_path(path: FilePath) -> None:
@@ -18,14 +23,30 @@ def require_table_path(path: FilePath) -> None:
     require(known, f"cannot tell the format of {path}; end it in .csv, .tsv or .parquet")
 
 
+def with_numbers(table: Table, measured: Collection[str]) -> Table:
+    """A text file's columns as numbers, if they are `measured` or if that changes no cell."""
+    changed: dict[str, object] = {}
+    found = set(map(table.find, measured))
+    for name in table.unparsed if table.unit == "line" else ():
+        if name in found and table.kind(name) == "numbers":
+            changed[name] = table.numbers(name)
+            continue
+        codes, labels = table.distinct(name)
+        if labels and not isinstance(labels[0], str):
+            whole = all(isinstance(label, int) for label in labels)
+            numbers = pd.array([*labels, None]) if whole else np.array([*labels, np.nan])
+            changed[name] = numbers[codes]
+    return table.replacing(changed)
+
+
 def _inert(value: object) -> object:
     """A leading apostrophe stops a spreadsheet from running the cell as a formula."""
-    return f"'{value}" if isinstance(value, str) and value.startswith(_FORMULA_STARTS) else value
+    return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value
 
 
 def write_table(frame: pd.DataFrame, path: FilePath) -> None:
     require_table_path(path)
-    texts = [name for name, column in frame.items() if column.dtype.kind == "O"]
+    texts = [name for name, column in frame.items() if column.dtype.kind in "OU"]
     frame = frame.copy(deep=False)
     separator = _SEPARATORS.get(Path(path).suffix.lower())
     with replacing(path) as scratch:
@@ -35,6 +56,6 @@ def write_table(frame: pd.DataFrame, path: FilePath) -> None:
             frame.astype(dict.fromkeys(mixed, "string")).to_parquet(scratch, index=False)
         else:
             for name in texts:
-                frame[name] = frame[name].map(_inert)
+                frame[name] = pd.Series(map(_inert, frame[name].tolist()), frame.index, object)
             frame.columns = frame.columns.map(_inert)
             frame.to_csv(scratch, sep=separator, index=False, quoting=csv.QUOTE_NONNUMERIC)

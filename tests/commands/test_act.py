@@ -54,6 +54,35 @@ def test_written_text_is_never_a_formula(tmp_path):
     assert pd.read_parquet(tmp_path / "out.parquet")["chosen_action"].tolist() == ["=1+1"]
 
 
+def test_carried_columns_are_unchanged(tmp_path):
+    rows = [
+        ["", "customer", "order", "code", "n", "x"],
+        ["a", "000123", "123456789012345678", "1.10", "-5", "1.000"],
+        ["b", "004500", "", "1.1", "7", ""],
+    ]
+    (tmp_path / "in.csv").write_text("".join(",".join(row) + "\n" for row in rows))
+    result = act(policy(), tmp_path / "in.csv", step=0, out=tmp_path / "out.csv")
+    written = list(csv.reader((tmp_path / "out.csv").read_text().splitlines()))
+    assert [row[:6] for row in written[1:]] == rows[1:]
+    assert result.chosen == ["wait", "=1+1"]
+    act(policy(), tmp_path / "in.csv", step=0, out=tmp_path / "out.parquet")
+    first = pd.read_parquet(tmp_path / "out.parquet").iloc[0].tolist()
+    assert first[:6] == ["a", "000123", 123456789012345678, "1.10", -5, 1.0]
+
+
+@pytest.mark.parametrize(
+    "days", [[0, 4, 0, 4], ["2024-01-03", "2024-02-01", "2024-01-20", "2024-01-21"]]
+)
+def test_uneven_steps_are_read_as_in_the_log(days):
+    log = LOG.assign(day=days)
+    uneven = replace(policy(), encoder=read_log(log, step="day").encoder)
+    assert act(uneven, log[::-1]).steps.tolist() == [1, 0, 1, 0]
+    if days[1] == 4:
+        assert act(uneven, {"x": [0], "day": [4]}).steps.tolist() == [1]
+    with pytest.raises(InputError, match=r"outside the policy's steps|how far an episode"):
+        act(uneven, log[:1].assign(day=2))
+
+
 def test_sampling_follows_the_probabilities():
     chosen = act(policy(), {"x": [1] * 2000}, step=0, sample=True).chosen
     assert chosen.count("wait") / 2000 == pytest.approx(LIKELY, abs=0.03)
@@ -81,11 +110,11 @@ def test_array_states_come_from_an_npz_file(tmp_path):
 @pytest.mark.parametrize(
     ("states", "keywords", "message"),
     [
-        ({"x": [1]}, {}, "give --step"),
-        ({"x": [1]}, {"step": 2}, "--step is 2"),
+        ({"x": [1]}, {}, "give `step`"),
+        ({"x": [1]}, {"step": 2}, "`step` is 2"),
         ({"x": [1], "day": [0]}, {}, "outside the policy's steps, 1 to 2"),
         ({"z": [1]}, {"step": 0}, "no column 'x'"),
-        ({"x": [1, None], "day": [1, 2]}, {}, "row 1, column 'x'"),
+        ({"x": [1, np.inf], "day": [1, 2]}, {}, "row 1, column 'x'"),
         ({"x": [1]}, {"step": 0, "out": "out.xlsx"}, "end it in .csv"),
     ],
 )

@@ -119,35 +119,3 @@ def test_a_table_log_survives_being_written_as_arrays(tmp_path):
         np.testing.assert_equal(Z.dense(), same.dense())
     w = np.arange(6.0)
     np.testing.assert_allclose(again.start.scores(w), log.start.scores(w))
-
-
-@pytest.mark.filterwarnings("ignore::UserWarning")
-def test_a_minari_dataset(tmp_path, monkeypatch):
-    minari = pytest.importorskip("minari")
-    from gymnasium import spaces
-    from minari.data_collector import EpisodeBuffer
-
-    def episode(cells, actions, rewards, terminated):
-        last = np.arange(len(actions)) == len(actions) - 1
-        return EpisodeBuffer(
-            observations={"cell": np.array(cells), "wind": np.outer(cells, [1, -1]) / 10},
-            actions=np.array(actions),
-            rewards=rewards,
-            terminations=last & terminated,
-            truncations=last & (not terminated),
-        )
-
-    monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path))
-    dataset = minari.create_dataset_from_buffers(
-        "toy-v0",
-        [episode([0, 1, 2, 3], [1, 0, 1], [0, 0, 1.0], True), episode([0, 5], [0], [0.5], False)],
-        action_space=spaces.Discrete(2),
-        observation_space=spaces.Dict(cell=spaces.Discrete(6), wind=spaces.Box(-1, 1, (2,))),
-    )
-    for source in (dataset, "minari:toy-v0", tmp_path / "toy-v0"):
-        log = read_log(source)
-        assert log.rewards.tolist() == [[0, 0, 1], [0.5, 0, 0]]
-        assert (log.usable.sum(axis=1).tolist(), log.lengths.tolist()) == ([3, 1], [3, 2])
-        assert log.names[4:7] == ["state.cell=5", "state.wind[0]", "state.wind[1]"]
-    with pytest.raises(InputError, match="cannot read minari:absent-v0"):
-        read_log("minari:absent-v0")

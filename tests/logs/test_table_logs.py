@@ -7,30 +7,7 @@ import pytest
 from pessopt import InputError, feature_array, read_log
 from pessopt.logs.encoders import encoder_from_json
 from pessopt.logs.steps import Regressions
-
-
-def tidy(n=12, horizon=3):
-    rng = np.random.default_rng(0)
-    rows = n * horizon
-    return pd.DataFrame(
-        {
-            "episode": np.repeat(np.arange(n), horizon),
-            "step": np.tile(np.arange(horizon), n),
-            "heat": rng.normal(50, 10, rows).round(2),
-            "zone": rng.choice(["north", "south", "east"], rows),
-            "action": rng.integers(3, size=rows),
-            "reward": rng.random(rows).round(3),
-        }
-    )
-
-
-def contents(log):
-    states = log.features.values[log.features.index]
-    return states, log.actions, log.rewards, log.lengths, log.usable
-
-
-def assert_same(log, other):
-    np.testing.assert_equal(contents(log), contents(other))
+from tests.logs.cases import assert_same, contents, tidy
 
 
 def small(*rows, columns="episode x action reward terminated truncated"):
@@ -74,7 +51,7 @@ def test_a_step_counter_may_run_through_the_whole_log():
 @pytest.mark.parametrize(
     "extra",
     [
-        {"constant": 7.0, "zero": 0, "site": "main"},
+        {"constant": 7.0, "zero": 0, "site": "main", "notes": None},
         {"next_heat": np.arange(36.0), "nextState": np.arange(36), "propensity": np.arange(36.0)},
         {"terminated": [0, 0, 1] * 12, "truncated": ["no", "no", "yes"] * 12},
         {"done": [False, False, True] * 12},
@@ -192,10 +169,9 @@ def with_cell(row, column, value):
         (with_cell(4, "step", 0), "line 6: episode 1 repeats step 0 of line 5"),
         (tidy().drop(index=4), "episode 1 has no step 1 before step 2"),
         (tidy().drop(index=3), "episode 1 has no step 0"),
-        (with_cell(4, "step", 0.5), "line 6, column 'step' is not a whole number"),
-        (with_cell(4, "heat", None), "line 6, column 'heat' .* --drop-incomplete"),
-        (with_cell(4, "heat", np.inf), "line 6, column 'heat' .* --drop-incomplete"),
-        (with_cell(4, "heat", "warm"), "line 6, column 'heat' is 'warm'.* --categories"),
+        (with_cell(4, "step", "soon"), "line 6, column 'step' is 'soon'"),
+        (with_cell(4, "heat", np.inf), "line 6, column 'heat' .* `drop_incomplete"),
+        (with_cell(4, "heat", "warm"), "line 6, column 'heat' is 'warm'.* `categories`"),
         (
             with_cell(35, "zone", "North"),
             "line 37, column 'zone' is 'North', and elsewhere 'north'",
@@ -206,8 +182,7 @@ def with_cell(row, column, value):
         (tidy().assign(terminated=1), "line 3: episode 0 goes on after its end"),
         (tidy().assign(terminated="maybe"), "neither true nor false"),
         (tidy().assign(action=np.arange(36) / 7), "continuous actions"),
-        (tidy().assign(notes=None), "'notes' has no values"),
-        (tidy().rename(columns={"reward": "pay"}), "no column 'reward'.* --reward"),
+        (tidy().rename(columns={"reward": "pay"}), "no column 'reward'.* `reward`"),
         (tidy().rename(columns={"heat": "reward"}), "'reward' and 'reward.2'"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -258,3 +233,98 @@ def test_a_feature_function_replaces_phi():
     np.testing.assert_equal(restored.encode(given).features, log.features[0])
     with pytest.raises(InputError, match="returned shape"):
         read_log(tidy(), features=lambda states, action: np.ones(3))
+
+
+def test_blank_states_are_kept_and_marked(tmp_path):
+    frame = tidy().assign(lab=[np.nan, 1.5, 3.5, 5.5] * 9, coupon=[None, "spring"] * 18)
+    frame.to_csv(tmp_path / "log.csv", index=False, na_rep="")
+    log = read_log(frame.drop(columns=["heat", "zone"]))
+    assert log.encoder.state_names == ["intercept", "lab", "lab is blank", "coupon is blank"]
+    assert contents(log)[0][0].tolist() == [[1, 0, 1, 1], [1, -1, 0, 0], [1, 0, 0, 1]]
+    assert_same(read_log(tmp_path / "log.csv"), read_log(frame))
+    restored = encoder_from_json(json.loads(json.dumps(log.encoder.as_json())))
+    new = restored.encode({"lab": ["NA", "5.5"], "coupon": ["NA", " "]})
+    assert new.values.tolist() == [[1, 0, 1, 0], [1, 1, 0, 1]]
+
+
+def test_a_final_row_with_no_state_is_no_successor():
+    log = read_log(small((0, 5, 1, 2.0, False, True), (0, None, None, None, None, None), *LONG))
+    assert (log.lengths[0], log.usable[0].sum()) == (1, 0)
+
+
+CODES = ["01", "1", "250.1", "250.10", "09:00", "250", "250.0", "1e3", "1000"]
+
+
+@pytest.mark.parametrize("codes", [CODES, CODES[:2], CODES[2:4], ["09:00", "10:30"], CODES[5:7]])
+def test_codes_stay_as_typed(tmp_path, codes):
+    frame = tidy().assign(action=np.resize(codes, 36), zone=np.resize(codes, 36))
+    frame.to_csv(tmp_path / "log.csv", index=False)
+    log = read_log(tmp_path / "log.csv", categories=["zone"])
+    assert sorted(log.encoder.actions) == sorted(log.encoder.transforms[1].levels) == sorted(codes)
+    frame[1:2].to_csv(tmp_path / "one.csv", index=False)
+    np.testing.assert_equal(
+        log.encoder.encode(tmp_path / "one.csv").values, contents(log)[0][0, [1]]
+    )
+
+
+@pytest.mark.parametrize(
+    ("typed", "labels"), [("0 1", [0, 1]), ("0.0 1.0", [0, 1]), ("2 0.5", [0.5, 2])]
+)
+def test_plain_numbers_are_number_labels(tmp_path, typed, labels):
+    tidy().assign(action=typed.split() * 18).to_csv(tmp_path / "log.csv", index=False)
+    assert repr(read_log(tmp_path / "log.csv").encoder.actions) == repr(labels)
+
+
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [
+        ("email", lambda n: "user" + n.astype(str) + "@example.com"),
+        ("email", lambda n: ("user" + n.astype(str)).astype("category")),
+        ("customer_id", lambda n: n + 10**17),
+        ("CustomerID", lambda n: n.map("{:06}".format)),
+        ("joined", lambda n: pd.to_datetime(n, unit="D")),
+    ],
+)
+def test_an_id_is_left_out_though_it_repeats_within_its_episode(caplog, name, values):
+    frame = tidy(60)
+    assert_same(read_log(frame.assign(**{name: values(frame["episode"])})), read_log(frame))
+    assert f"left out column {name!r}" in caplog.text
+
+
+def test_numbers_and_labels_that_recur_are_no_ids():
+    frame = tidy(120).drop(columns=["heat", "zone"])
+    town = "town " + (frame["episode"] // 2).astype(str)
+    log = read_log(frame.assign(age=frame["episode"], paid=frame["episode"], town=town))
+    assert [each.column for each in log.encoder.transforms] == ["age", "paid", "town"]
+
+
+def test_vectors_become_columns_but_a_tuple_may_be_an_action():
+    plain = tidy().assign(**{"at[0]": range(36), "at[1]": ["a", "b"] * 18})
+    packed = tidy().assign(at=list(zip(range(36), "ab" * 18, strict=True)), junk=[[1], []] * 18)
+    packed["action"] = [(a, 0) for a in packed["action"]]
+    log = read_log(packed, drop=["junk"])
+    assert_same(log, read_log(plain))
+    assert log.encoder.actions == ["(0, 0)", "(1, 0)", "(2, 0)"]
+    np.testing.assert_equal(log.encoder.encode(packed).values, log.encoder.encode(plain).values)
+    assert_same(read_log(packed, drop=["junk", "at[0]", "at[1]"]), read_log(tidy()))
+    with pytest.raises(InputError, match="'junk' holds neither"):
+        read_log(packed)
+
+
+def test_costs_are_negated_rewards():
+    log = read_log(tidy().assign(spend=lambda frame: -frame["reward"]), cost="spend")
+    assert_same(log, read_log(tidy()))
+    assert log.is_cost and not read_log(tidy()).is_cost
+    with pytest.raises(InputError, match="not both"):
+        read_log(tidy(), cost="heat", reward="reward")
+
+
+def test_an_encoder_forgets_unused_labels_and_keeps_its_values(caplog):
+    frame = tidy().assign(zone=["01", "1", "x"] * 12)
+    encoder = read_log(frame, categories=["zone"]).encoder
+    smaller, kept = encoder.keeping(np.equal(encoder.state_names, "zone=1"))
+    saved = json.dumps(smaller.as_json())
+    assert not any(word in saved for word in ("heat", '"01"', '"x"'))
+    values = encoder_from_json(json.loads(saved)).encode(frame[["zone"]]).values
+    np.testing.assert_equal(values, encoder.encode(frame).values[:, kept])
+    assert "did not" not in caplog.text
