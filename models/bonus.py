@@ -7,7 +7,9 @@ import pyomo.environ as pyo
 
 from pessopt.errors import require
 from pessopt.models.box import Box
-from pessopt.models.sparsity import big_m, dot, sparse_vector, squared_norm
+from pessopt.models.links import big_m
+from pessopt.models.scaling import set_unit, set_units
+from pessopt.models.sparsity import at_most, dot, sparse_vector, squared_norm
 from pessopt.problems.bonus import BonusProblem
 
 MAX_MODEL_FEATURES = 300
@@ -27,16 +29,18 @@ def _tight(problem: BonusProblem) -> pyo.ConcreteModel:
     """max α·φ·v  s.t.  ‖v‖_Σ ≤ 1, ‖v‖₀ ≤ 2s: the most that a sparse error can move Q."""
     bonus = problem.bonus
     reach = np.sqrt(np.diag(bonus.precision))  # the ellipsoid's own extent along each axis
-    root = np.linalg.cholesky(bonus.covariance).T * reach
+    root = np.linalg.cholesky(bonus.covariance).T
 
     m = pyo.ConcreteModel("tight_bonus")
-    m.v = sparse_vector(Box(-reach, reach), bonus.size, big_m, unit=reach)
+    m.v = sparse_vector(Box(-reach, reach))
     m.u = pyo.Var(m.v.J, bounds=(-1, 1))
     m.image = pyo.Constraint(m.v.J, rule=lambda m, i: m.u[i] == dot(root[i], m.v.x.values()))
     m.ellipsoid = pyo.Constraint(expr=squared_norm(m.u.values()) <= 1)
-    m.bonus = pyo.Objective(
-        expr=dot(bonus.alpha * problem.phi, m.v.entry.values()), sense=pyo.maximize
-    )
+    m.sparsity = at_most(m.v, bonus.size)
+    m.bonus = pyo.Objective(expr=dot(bonus.alpha * problem.phi, m.v.x.values()), sense=pyo.maximize)
+    set_units(m.v.x, reach)
+    set_unit(m.image, 1.0)
+    big_m(m.v)
     return m
 
 

@@ -1,6 +1,6 @@
 """Bounds on a vector, from which every big-M is read."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -13,6 +13,7 @@ class Box:
 
     lower: Array
     upper: Array
+    screens: bool = True  # whether a model leaves out the entries that are held at 0
 
     @staticmethod
     def around(centre: Array, radius: Array | float) -> "Box":
@@ -24,14 +25,21 @@ class Box:
     def __getitem__(self, index: Index) -> "Box":
         return Box(self.lower[index], self.upper[index])
 
+    def only(self, entries: Mask) -> "Box":
+        """The same box with all other entries held at 0."""
+        return Box(np.where(entries, self.lower, 0.0), np.where(entries, self.upper, 0.0))
+
+    def unscreened(self) -> "Box":
+        return replace(self, screens=False)
+
     @property
     def reach(self) -> Array:
         return np.maximum(np.abs(self.lower), np.abs(self.upper))
 
     @property
     def live(self) -> Index:
-        """The entries that may be nonzero."""
-        return np.flatnonzero(self.reach > 0)
+        """The entries that a model holds."""
+        return np.flatnonzero((self.reach > 0) | (not self.screens))
 
     @property
     def forced(self) -> Mask:

@@ -10,6 +10,7 @@ from .commands.generate import generate as generate
 from .commands.learn import learn as learn
 from .commands.modelling import model as model
 from .commands.modelling import solve as solve
+from .commands.modelling import to_mathopt as to_mathopt
 from .commands.regress import regress as regress
 from .commands.sweep import sweep as sweep
 from .commands.verify import verify as verify
@@ -23,6 +24,7 @@ from .logs.archives import write_archive as write_archive
 from .logs.encoders import feature_array as feature_array
 from .logs.log import Log as Log
 from .logs.reading import read_log as read_log
+from .models.formulations import Formulation as Formulation
 from .policies.storage import load_policy as load_policy
 from .problems.regression import Fit as Fit
 from .solvers.oracles import Oracle as Oracle

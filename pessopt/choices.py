@@ -8,7 +8,7 @@ PresetName = Literal["calibrated", "paper"]
 Algorithm = Literal["actor-critic", "lsvi"]
 BonusName = Literal["sparse", "tight"]
 FormulationName = Literal[
-    "presolved", "big-m", "tight", "sos1", "indicator", "perspective", "hull", "conic"
+    "presolved", "big-m", "tight", "sos1", "indicator", "perspective", "hull", "conic", "enumerated"
 ]
 RelaxationName = Literal["l1", "big-m", "tight", "perspective", "hull", "conic"]
 AttackName = Literal[

@@ -17,34 +17,43 @@ SLACK = 1e-9  # relative room for rounding
 @dataclass(frozen=True, eq=False)
 class Bounds:
     weights: Box
-    centre: Box  # on the anchor's support
+    support: Index  # where the centre may be nonzero
+    centre: Box  # on that support
+
+    @property
+    def centre_by_feature(self) -> tuple[dict[int, float], dict[int, float]]:
+        lower, upper = (
+            dict(zip(self.support.tolist(), ends.tolist(), strict=True))
+            for ends in (self.centre.lower, self.centre.upper)
+        )
+        return lower, upper
 
 
-def covariance_root(critic: CriticProblem, h: int, features: Index, floor: float) -> Array:
-    """A triangular R with RᵀR = Z_hᵀZ_h/N + floor·I on the given features."""
+def covariance_root(critic: CriticProblem, h: int, features: Index, regulariser: float) -> Array:
+    """A triangular R with RᵀR = Z_hᵀZ_h/N + regulariser·I on the given features."""
     Z = critic.steps[h].Z.columns(features) / math.sqrt(critic.shape[0])
-    stacked = np.vstack([Z, math.sqrt(floor) * np.eye(len(features))]) if floor else Z
+    stacked = np.vstack([Z, math.sqrt(regulariser) * np.eye(len(features))]) if regulariser else Z
     return np.asarray(np.linalg.qr(stacked, mode="r"))
 
 
-def no_bounds(anchored: AnchoredCritic) -> list[Bounds]:
+def no_bounds(anchored: AnchoredCritic, _: Sequence[Box] = ()) -> list[Bounds]:
     zeros = np.zeros(anchored.critic.shape[1])
     return [
-        Bounds(Box.around(zeros, step.l1), Box.around(anchor.offset, math.inf))
+        Bounds(Box.around(zeros, step.l1), anchor.support, Box.around(anchor.offset, math.inf))
         for step, anchor in zip(anchored.critic.steps, anchored.anchors, strict=True)
     ]
 
 
-def textbook_bounds(anchored: AnchoredCritic) -> list[Bounds]:
-    """One M for each step: Σ ⪰ floor·I, so no weight is further than α/√floor from its centre."""
+def textbook_bounds(anchored: AnchoredCritic, _: Sequence[Box] = ()) -> list[Bounds]:
+    """One M for each step: Σ ⪰ (λ + ε)·I, so no weight is beyond α/√(λ + ε) of its centre."""
     critic, bounds = anchored.critic, list[Bounds]()
     zeros = np.zeros(critic.shape[1])
     weights = Box(zeros, zeros)
     for step, anchor in zip(critic.steps[::-1], anchored.anchors[::-1], strict=True):
         centre = Box.around(anchor.offset, weights.image(anchor.slope, critic.sparsity).reach)
-        M = centre.reach.max(initial=0.0) + step.alpha / math.sqrt(critic.floor)
+        M = centre.reach.max(initial=0.0) + step.alpha / math.sqrt(critic.regulariser)
         weights = Box.around(zeros, min(M * (1 + SLACK), step.l1))
-        bounds.insert(0, Bounds(weights, centre))
+        bounds.insert(0, Bounds(weights, anchor.support, centre))
     return bounds
 
 
@@ -57,7 +66,7 @@ def tight_bounds(anchored: AnchoredCritic, known: Sequence[Box]) -> list[Bounds]
     critic, anchors, bounds = anchored.critic, anchored.anchors, list[Bounds]()
     d = critic.shape[1]
     used = [np.union1d(box.live, a.support) for box, a in zip(known, anchors, strict=True)]
-    roots = [covariance_root(critic, h, index, critic.floor) for h, index in enumerate(used)]
+    roots = [covariance_root(critic, h, index, critic.regulariser) for h, index in enumerate(used)]
 
     def play(h: int, Q: Array) -> Array:
         whitened = solve_triangular(roots[h], Q.T, trans="T") if Q.size else Q.T
@@ -85,5 +94,5 @@ def tight_bounds(anchored: AnchoredCritic, known: Sequence[Box]) -> list[Bounds]
         lower[support] += centre.lower
         upper[support] += centre.upper
         weights = Box(lower, upper) & known[h]
-        bounds.insert(0, Bounds(weights, centre))
+        bounds.insert(0, Bounds(weights, support, centre))
     return bounds

@@ -2,12 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from pessopt.arrays import Array, Mask
 from pessopt.models.box import Box
-from pessopt.models.critic.patterns import Pattern
+from pessopt.models.critic.bounds import Bounds
+from pessopt.models.critic.patterns import Pattern, PatternForms
+
+ROUNDING = 1e-9  # costs that differ by less than this share of their size are tied
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +49,27 @@ class Cells:
 class Candidates:
     """One step: where its weights can lie, and the patterns that its regression can choose."""
 
-    weights: Cells
+    weights: Box
     following: Cells  # where the next step's weights can lie
     patterns: Sequence[Pattern]
+    forms: Sequence[PatternForms]
     homes: Sequence[Cells]  # for each pattern, the part of `following` where it can be optimal
+
+    @cached_property
+    def centres(self) -> list[Box]:
+        """For each pattern, the range of its centre over all features."""
+        d, boxes = len(self.weights.lower), []
+        for pattern, forms, home in zip(self.patterns, self.forms, self.homes, strict=True):
+            rows = np.zeros((d, d + 1))
+            rows[list(pattern.support)] = forms.centre
+            boxes.append(home.affine(rows))
+        return boxes
+
+    @cached_property
+    def centre(self) -> Box:
+        lower = np.min([box.lower for box in self.centres], axis=0)
+        return Box(lower, np.max([box.upper for box in self.centres], axis=0))
+
+    @cached_property
+    def bounds(self) -> Bounds:
+        return Bounds(self.weights, self.centre.live, self.centre[self.centre.live])

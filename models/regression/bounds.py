@@ -10,12 +10,13 @@ from pessopt.models.box import Box
 from pessopt.problems.regression import Fit, RegressionProblem
 
 SLACK = 1e-6  # relative room for rounding, so that the fit that set the ceiling stays inside
+_ROUNDING = 16 * np.finfo(float).eps  # of a projection, for each unit of its condition number
 
 
 @dataclass(frozen=True, eq=False)
 class Bounds:
     weights: Box
-    residuals: Box  # of every row, kept or trimmed
+    residuals: Box  # of every row, kept or trimmed, times the root of the row's weight
     ceiling: float = math.inf  # the boxes hold for fits that cost no more than this
 
 
@@ -23,19 +24,19 @@ def null_fit(problem: RegressionProblem) -> Fit:
     return Fit(np.zeros(problem.X.shape[1]), float(np.median(problem.y)) * problem.intercept)
 
 
-def centred(problem: RegressionProblem, X: Array) -> tuple[Array, Array]:
+def _centred(problem: RegressionProblem, X: Array) -> tuple[Array, Array]:
     """X and y about their medians, which a free intercept absorbs."""
     if not problem.intercept:
         return X, problem.y
     return X - np.median(X, axis=0), problem.y - np.median(problem.y)
 
 
-def no_bounds(problem: RegressionProblem) -> Bounds:
+def no_bounds(problem: RegressionProblem, _: Fit) -> Bounds:
     n, d = problem.X.shape
     return Bounds(Box.around(np.zeros(d), problem.l1), Box.around(np.zeros(n), math.inf))
 
 
-def textbook_bounds(problem: RegressionProblem) -> Bounds:
+def textbook_bounds(problem: RegressionProblem, _: Fit) -> Bounds:
     """One M for all weights, from the cost of w = 0, and one symmetric M for each row."""
     ceiling = _ceiling(problem, null_fit(problem))
     M = _radius(problem, ceiling)
@@ -59,8 +60,10 @@ def narrowed(
 ) -> Bounds:
     """Add what a presolve knows about an optimal fit."""
     weights = weights & bounds.weights
-    fitted = weights[weights.live].image(problem.X.columns(weights.live), problem.sparsity)
-    direct = Box(problem.y - intercept[1] - fitted.upper, problem.y - intercept[0] - fitted.lower)
+    fitted = _fitted(problem, weights, problem.X.columns(weights.live))
+    direct = _weighted(
+        problem, problem.y - intercept[1] - fitted.upper, problem.y - intercept[0] - fitted.lower
+    )
     residuals = bounds.residuals & direct & _residual_box(problem, weights, bounds.ceiling)
     return Bounds(weights, residuals, bounds.ceiling)
 
@@ -85,10 +88,11 @@ def _ellipsoid_box(problem: RegressionProblem, ceiling: float) -> Box:
     unknown = Box.around(np.zeros(d), math.inf)
     if d + problem.intercept > n or d == 0:
         return unknown
-    X, y = centred(problem, problem.X.dense())
+    X, y = _centred(problem, problem.X.dense())
+    X, y = X * problem.row_scale[:, None], y * problem.row_scale
     A = np.vstack([X, math.sqrt(n * problem.ridge) * np.eye(d)])
     if problem.intercept:
-        A = np.column_stack([A, np.arange(n + d) < n])
+        A = np.column_stack([A, np.pad(problem.row_scale, (0, d))])
     norms = np.linalg.norm(A, axis=0)
     norms[norms == 0] = 1
     U, singular, Vt = np.linalg.svd(A / norms, full_matrices=False)
@@ -102,17 +106,30 @@ def _ellipsoid_box(problem: RegressionProblem, ceiling: float) -> Box:
         radius = (math.sqrt(n * ceiling) + math.sqrt(R)) / math.sqrt(1 - theta)
     else:
         radius = math.sqrt(max(0.0, n * ceiling - R))
-    return Box.around(root @ projected, radius * (1 + SLACK) * np.linalg.norm(root, axis=1))
+    radius = radius * (1 + SLACK) + _ROUNDING / singular[-1] * float(np.linalg.norm(y))
+    return Box.around(root @ projected, radius * np.linalg.norm(root, axis=1))
 
 
 def _residual_box(problem: RegressionProblem, weights: Box, ceiling: float) -> Box:
-    X, y = centred(problem, problem.X.columns(weights.live))
-    fitted = weights[weights.live].image(X, problem.sparsity)
+    X, y = _centred(problem, problem.X.columns(weights.live))
+    fitted = _fitted(problem, weights, X)
     lower, upper = y - fitted.upper, y - fitted.lower
     if problem.intercept:
         # N − trim rows are kept, and each of them has a residual of at most √(N·ceiling).
-        most = math.sqrt(len(y) * ceiling)
-        least_level = np.sort(lower)[-1 - problem.trim] - most
-        most_level = np.sort(upper)[problem.trim] + most
+        most, scale = np.full(len(y), math.inf), problem.row_scale
+        np.divide(math.sqrt(len(y) * ceiling), scale, out=most, where=scale > 0)
+        least_level = np.sort(lower - most)[-1 - problem.trim]
+        most_level = np.sort(upper + most)[problem.trim]
         lower, upper = lower - most_level, upper - least_level
-    return Box(lower, upper)
+    return _weighted(problem, lower, upper)
+
+
+def _fitted(problem: RegressionProblem, weights: Box, X: Array) -> Box:
+    """The range of Xw, where X holds the live columns and w at most the largest groups allowed."""
+    sizes = np.sort(np.bincount(problem.group_of[weights.live]))[::-1]
+    return weights[weights.live].image(X, int(sizes[: problem.sparsity].sum()))
+
+
+def _weighted(problem: RegressionProblem, lower: Array, upper: Array) -> Box:
+    counted = Box(lower, upper).only(problem.row_scale > 0)
+    return Box(counted.lower * problem.row_scale, counted.upper * problem.row_scale)

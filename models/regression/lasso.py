@@ -1,50 +1,50 @@
-"""Problem (20) of "Sparse Offline Reinforcement Learning with Corruption Robustness"."""
+"""Problem (20) of "Sparse Offline Reinforcement Learning with Corruption Robustness".
 
-import math
+    min  ‖y − b − Zw‖²/N + λ‖w‖²                                         cost
+    s.t. ‖w‖₁ ≤ B                                                        ball
+
+This is the convex problem that SRLE1 and SRLE3 descend on. Their robustness and sparsity come from
+the iteration, so the model ignores `trim` and `sparsity`.
+"""
 
 import numpy as np
 import pyomo.environ as pyo
 
-from pessopt.models.sparsity import dot, round_unit, squared_norm
+from pessopt.models.scaling import round_unit, set_unit, set_units
+from pessopt.models.sparsity import dot, l1_ball, squared_norm
 from pessopt.problems.regression import Fit, RegressionProblem
 
 
 def lasso_model(problem: RegressionProblem) -> pyo.ConcreteModel:
-    """min ‖y − b − Xw‖²/N + ridge·‖w‖²  s.t.  ‖w‖₁ ≤ l1.
-
-    This is the convex problem that SRLE1 and SRLE3 descend on. Their robustness and sparsity come
-    from the iteration, so the model ignores `trim` and `sparsity`. Variables are of order one, and
-    `weight` and `intercept` are in the user's units.
-    """
-    X, y = problem.X.dense(), problem.y
-    n, d = X.shape
-    size = float(round_unit(float(np.sqrt(np.mean(y**2)))))
-    unit = round_unit(np.minimum(size / round_unit(np.abs(X).max(axis=0)), problem.l1))
-
+    ones = problem.row_scale
+    Z, y = problem.X.dense() * ones[:, None], problem.y * ones
+    N, d = Z.shape
     m = pyo.ConcreteModel("lasso")
-    m.J, m.I = pyo.RangeSet(0, d - 1), pyo.RangeSet(0, n - 1)
-    m.w = pyo.Var(m.J, initialize=0.0)
+    m.B = pyo.Param(initialize=problem.l1, mutable=True, doc="radius of the ℓ1 ball")
+    m.lam = pyo.Param(initialize=problem.ridge, mutable=True, doc="λ, the ridge")
+    m.rows = pyo.RangeSet(0, N - 1)
+    m.w = pyo.Block()
+    m.w.J = pyo.RangeSet(0, d - 1)
+    m.w.x = pyo.Var(m.w.J, initialize=0.0)
     m.b = pyo.Var(bounds=(None, None) if problem.intercept else (0, 0), initialize=0.0)
-    m.residual = pyo.Var(m.I)
-    m.weight = pyo.Expression(m.J, rule=lambda m, j: float(unit[j]) * m.w[j])
-    m.intercept = pyo.Expression(expr=size * m.b)
+    m.intercept = pyo.Expression(expr=m.b)
+    m.residual = pyo.Var(m.rows)
     m.fit = pyo.Constraint(
-        m.I,
-        rule=lambda m, i: (
-            dot(X[i] * unit / size, m.w.values()) + m.b + m.residual[i] == y[i] / size
-        ),
+        m.rows,
+        rule=lambda m, i: ones[i] * m.b + dot(Z[i], m.w.x.values()) + m.residual[i] == y[i],
     )
-    if problem.l1 < math.inf:
-        m.size = pyo.Var(m.J, domain=pyo.NonNegativeReals)
-        m.above = pyo.Constraint(m.J, rule=lambda m, j: m.size[j] >= m.w[j])
-        m.below = pyo.Constraint(m.J, rule=lambda m, j: m.size[j] >= -m.w[j])
-        m.ball = pyo.Constraint(
-            expr=dot(unit / unit.max(), m.size.values()) <= problem.l1 / unit.max()
-        )
-    loss = size**2 / n * squared_norm(m.residual.values())
-    m.cost = pyo.Objective(expr=loss + problem.ridge * squared_norm(m.weight.values()))
+    m.cost = pyo.Objective(
+        expr=squared_norm(m.residual.values()) / N + m.lam * squared_norm(m.w.x.values())
+    )
+    m.ball = l1_ball(m.w, m.B)
+
+    size = float(round_unit(float(np.sqrt(np.mean(y**2)))))
+    set_units(m.w.x, round_unit(np.minimum(size / round_unit(np.abs(Z).max(axis=0)), problem.l1)))
+    for part in m.b, m.residual, m.fit:
+        set_unit(part, size)
+    set_unit(m.cost, size**2)
     return m
 
 
 def read_lasso(m: pyo.ConcreteModel) -> Fit:
-    return Fit(np.array([pyo.value(w) for w in m.weight.values()]), pyo.value(m.intercept))
+    return Fit(np.array([w.value for w in m.w.x.values()]), pyo.value(m.b))

@@ -1,165 +1,260 @@
-"""`pessopt.model` and `pessopt.solve`: take a Pyomo model, add to it, and get a checked answer."""
+"""`pessopt.model` and `pessopt.solve`: take a Pyomo model, change it, and get a checked answer."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal, Unpack, overload
 
-from pessopt.commands.critic_problem import critic_problem
+from pessopt.choices import Coupling, FormulationName, SolverName
+from pessopt.commands.critic_problem import CriticKeywords, critic_problem
 from pessopt.commands.inspection import CriticOutput, inspect_critic
+from pessopt.commands.keywords import require_keywords, with_help_from
 from pessopt.commands.regress import RegressOutput
-from pessopt.commands.regression_problem import regression_problem
-from pessopt.errors import require, require_choice
+from pessopt.commands.regression_problem import RegressionKeywords, regression_problem
+from pessopt.commands.solving import SolverKeywords
+from pessopt.errors import InputError, require, require_choice
+from pessopt.files import FilePath
 
 if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+    from ortools.math_opt.python import mathopt
+    from pandas import DataFrame
     from pyomo.environ import ConcreteModel
 
+    from pessopt.logs.log import Log
+    from pessopt.models.built import Built
+    from pessopt.models.formulations import Formulation
     from pessopt.problems.critic import CriticProblem
     from pessopt.problems.regression import RegressionProblem
+    from pessopt.problems.result import Problem, Result, Status
     from pessopt.solvers.critic.anchored.freeze import Frozen
+
+
+class ModelRegress(RegressionKeywords, total=False):
+    formulation: FormulationName | Formulation | None
+
+
+class ModelCritic(CriticKeywords, total=False):
+    formulation: FormulationName | Formulation | None
+    coupling: Coupling
+
+
+@overload
+def model(
+    kind: Literal["regress"],
+    X: FilePath | DataFrame | ArrayLike,
+    y: ArrayLike | None = None,
+    /,
+    **keywords: Unpack[ModelRegress],
+) -> ConcreteModel: ...
+
+
+@overload
+def model(
+    kind: Literal["critic"], log: FilePath | Log | DataFrame, /, **keywords: Unpack[ModelCritic]
+) -> ConcreteModel: ...
+
+
+def model(kind: str, /, *data: Any, **keywords: Any) -> ConcreteModel:
+    """The Pyomo model of a regression or a critic, ready for more constraints or a new objective.
+
+    A regression has `weight[feature]`, the binaries `selected[feature]` and `trimmed[row]`, and
+    `intercept`. A critic has `weight[step, feature]` and `selected[step, feature]`. No weight is
+    screened away.
+
+    Args:
+        kind: regress or critic.
+        *data: The data of that command.
+        **keywords: That command's description of the problem, and `formulation`. The default
+            formulation keeps every feasible point, so it suits any change. A critic also takes
+            `coupling`: anchored (the default), or exact for problem (14) itself.
+    """
+    import pyomo.environ as pyo
+
+    from pessopt.models.scaling import unit_of
+    from pessopt.solvers.mip.program import objective_of
+
+    require_choice("the kind of model", kind, _KINDS)
+    known, formulate = _KINDS[kind]
+    given = {name: value for name, value in keywords.items() if name not in ("X", "y", "log")}
+    require_keywords(f"model({kind!r})", given, known)
+    built, answer = formulate(*data, **keywords)
+    m, goal = built.model, objective_of(built.model)
+    m.unit = pyo.Param(initialize=unit_of(goal), doc="the objective's typical size")
+    parameters = {p.name: p.value for p in m.component_objects(pyo.Param) if p.mutable}
+    m.private_data()["origin"] = _Origin(built, answer, _describe(goal), parameters)
+    return m
+
+
+@with_help_from(SolverKeywords)
+def solve(
+    model: ConcreteModel,
+    solver: SolverName = "scip",
+    *,
+    time_limit: float | None = None,
+    threads: int | None = None,
+    warm_start: bool = True,
+    solver_options: Mapping[str, Any] | None = None,
+    solver_log: FilePath | None = None,
+) -> RegressOutput | CriticOutput:
+    """Solve a model from `pessopt.model`, with all that was changed in it, and check the answer.
+
+    The result's `objective`, or a critic's `value`, is that of the model's active objective.
+
+    Args:
+        model: The model. It is left holding the best point.
+        solver: scip, highs, ortools, or any installed Pyomo solver.
+        threads: For a solver called by its Pyomo name.
+        warm_start: Start from the values of the model's integer variables.
+    """
+    from pessopt.solvers.mip.adapted import solve_adapted
+    from pessopt.solvers.mip.program import objective_of
     from pessopt.solvers.options import Options
+
+    origin: _Origin | None = model.private_data().get("origin")
+    if origin is None:
+        raise InputError(
+            "this model is not from pessopt.model; solve it with "
+            "pessopt.solvers.mip.solve.solve_model"
+        )
+    options = Options(
+        "scip" if solver == "auto" else solver,
+        time_limit=time_limit,
+        threads=threads,
+        warm_start=warm_start,
+        solver_options=solver_options,
+        solver_log=solver_log,
+    )
+    built, changed = (
+        replace(origin.built, model=model),
+        _describe(objective_of(model)) != origin.objective,
+    )
+    moved = {n for n, value in origin.parameters.items() if model.find_component(n).value != value}
+    prove = partial(solve_adapted, built, options=options, new_objective=changed)
+    return origin.answer(built, moved, prove)
+
+
+def to_mathopt(model: ConcreteModel) -> mathopt.Model:
+    """Convert a linear or quadratic Pyomo model, such as one of ours, to OR-Tools' MathOpt.
+
+    Variables and linear constraints keep their Pyomo names, and the objective its units and sense.
+    SOS1 constraints and disjuncts become indicator constraints, which MathOpt's GSCIP solves.
+    """
+    from pessopt.solvers.mip.mathopt import convert
+
+    return convert(model)
+
+
+_Prove = Callable[["Problem[Any]"], "Result[Any]"]
+_Answer = Callable[["Built[Any]", set[str], _Prove], "RegressOutput | CriticOutput"]
 
 
 @dataclass(frozen=True)
 class _Origin:
-    """How to answer the problem that a model was built for."""
+    """What a model was built for. It is kept in the place that Pyomo reserves for this module."""
 
-    answer: Callable[[ConcreteModel, Options], RegressOutput | CriticOutput]
-    objective: str  # as built, to notice a change
-
-
-def model(kind: str, *data: Any, formulation: str | None = None, **keywords: Any) -> ConcreteModel:
-    """The Pyomo model of a regression or of the anchored critic, ready for more constraints.
-
-    A regression has `weight[feature]`, the binaries `selected[feature]` and `trimmed[row]`, and
-    `intercept`. A critic has `weight[step, feature]` and `selected[step, feature]`.
-
-    Args:
-        kind: regress or critic. The other arguments are those of that command.
-        formulation: The default keeps every feasible point, so it suits any added constraint.
-    """
-    from pessopt.solvers.mip.program import objective_of
-
-    require_choice("the kind of model", kind, ("regress", "critic"))
-    if kind == "regress":
-        built, answer = _regression(regression_problem(*data, **keywords), formulation)
-    else:
-        require(
-            keywords.pop("coupling", "anchored") == "anchored"
-            and keywords.get("oracle", "srle2") == "srle2",
-            "pessopt.model gives the anchored critic over srle2; drop coupling and oracle, or "
-            "export the exact critic with pessopt.export",
-        )
-        built, answer = _critic(critic_problem(*data, **keywords), formulation)
-    built.origin = _Origin(answer, _describe(objective_of(built)))
-    return built
-
-
-def solve(
-    model: ConcreteModel,
-    solver: str = "scip",
-    *,
-    time_limit: float | None = None,
-    threads: int | None = None,
-) -> RegressOutput | CriticOutput:
-    """Solve a model from `pessopt.model`, with all that was added to it, and check the answer.
-
-    Args:
-        solver: scip, highs, ortools, or any installed Pyomo solver.
-        time_limit: Seconds before the best point so far is returned.
-        threads: For a solver called by its Pyomo name.
-    """
-    from pessopt.solvers.mip.program import objective_of
-    from pessopt.solvers.options import Options
-
-    general = "solve it with pessopt.solvers.mip.solve.solve_model"
-    origin = getattr(model, "origin", None)
-    require(isinstance(origin, _Origin), f"this model is not from pessopt.model; {general}")
-    assert origin is not None
-    require(
-        _describe(objective_of(model)) == origin.objective,
-        f"the model's objective has changed, so its answer cannot be checked; {general}",
-    )
-    options = Options("scip" if solver == "auto" else solver, None, time_limit, threads=threads)
-    output: RegressOutput | CriticOutput = origin.answer(model, options)
-    return output
+    built: Built[Any]
+    answer: _Answer  # from the model, the names of its changed parameters, and a way to solve it
+    objective: str  # this and the parameters as built, to notice a change
+    parameters: dict[str, Any]
 
 
 def _describe(objective: Any) -> str:
     return f"{objective.sense} {objective.expr}"
 
 
-def _regression(problem: RegressionProblem, formulation: str | None) -> tuple[ConcreteModel, Any]:
-    import pyomo.environ as pyo
+def _regression(
+    *data: Any, formulation: str | Formulation | None = None, **keywords: Any
+) -> tuple[Built[Any], _Answer]:
+    from pessopt.models.naming import name_regression
+    from pessopt.solvers.regression.mip import formulate
 
-    from pessopt.solvers.regression.mip import build
-
-    m, labels = build(problem, formulation, adaptable=True), problem.labels
-    _name_weights(m, {labels.feature(j): (m.w, j) for j in range(problem.X.shape[1])})
-    rows = {labels.position(i): _binary(m.shift, i) for i in range(len(problem.y))}
-    m.trimmed = pyo.Reference(rows)
-    return m, partial(_answer_regression, problem)
+    problem = regression_problem(*data, **keywords)
+    built = formulate(problem, formulation, keep_all=True)
+    name_regression(built.model, problem.labels, len(problem.y))
+    return built, partial(_answer_regression, problem)
 
 
-def _critic(problem: CriticProblem, formulation: str | None) -> tuple[ConcreteModel, Any]:
+def _critic(
+    *data: Any,
+    formulation: str | Formulation | None = None,
+    coupling: str | None = None,
+    **keywords: Any,
+) -> tuple[Built[Any], _Answer]:
+    from pessopt.models.naming import name_critic
+    from pessopt.solvers.critic.anchored import mip as anchored
     from pessopt.solvers.critic.anchored.freeze import freeze
-    from pessopt.solvers.critic.anchored.mip import build, require_formulation
+    from pessopt.solvers.critic.exact import mip as exact
+    from pessopt.solvers.oracles import SRLE2, oracle_of
 
-    require_formulation(formulation)
-    frozen = freeze(problem)
-    m = build(frozen.anchored, formulation, adaptable=True)
-    features = list(enumerate(map(problem.labels.feature, range(problem.shape[1]))))
-    _name_weights(m, {(h, name): (b.w, j) for h, b in m.step.items() for j, name in features})
-    return m, partial(_answer_critic, frozen)
+    require_choice("`coupling`", coupling or "anchored", ("anchored", "exact"))
+    require(
+        oracle_of(keywords.get("oracle", SRLE2)) is SRLE2,
+        "only srle2 gives a critic that a model can state; drop `oracle`",
+    )
+    problem, frozen = critic_problem(*data, **keywords), None
+    if coupling == "exact":
+        built = exact.formulate(problem, formulation, keep_all=True)
+    else:
+        frozen = freeze(problem)
+        built = anchored.formulate(frozen.anchored, formulation, keep_all=True)
+    name_critic(built.model, problem.labels)
+    return built, partial(_answer_critic, problem, frozen)
 
 
-def _name_weights(m: ConcreteModel, places: dict[Any, tuple[Any, int]]) -> None:
-    import pyomo.environ as pyo
-
-    m.selected = pyo.Reference({key: _binary(v, j) for key, (v, j) in places.items()})
-    entries = {key: v.entry[j] if j in v.J else 0.0 for key, (v, j) in places.items()}
-    m.weight = pyo.Expression(list(entries), initialize=entries)
-
-
-def _binary(vector: Any, j: int) -> Any:
-    """An entry that the problem itself holds at zero has no binary, so it gets one that stays 0."""
-    import pyomo.environ as pyo
-
-    if j in vector.J:
-        return vector.on[j]
-    if vector.component("never") is None:
-        vector.never = pyo.Var(pyo.Any, dense=False, domain=pyo.Binary, bounds=(0, 0), initialize=0)
-    return vector.never[j]
+_KINDS: dict[str, tuple[Any, Callable[..., tuple[Built[Any], _Answer]]]] = {
+    "regress": (ModelRegress, _regression),
+    "critic": (ModelCritic, _critic),
+}
 
 
 def _answer_regression(
-    problem: RegressionProblem, m: ConcreteModel, options: Options
+    problem: RegressionProblem, built: Built[Any], moved: set[str], prove: _Prove
 ) -> RegressOutput:
-    from pessopt.models.regression.srle2 import read_fit
-    from pessopt.solvers.mip.adapted import solve_adapted
-
-    result = solve_adapted(m, problem, read_fit, options, floor=0.0, ceiling=m.ceiling)
-    output = RegressOutput.of(problem, result)
-    if result.point is None:
+    m, free = built.model, set[str]()
+    if built.ceiling == math.inf:  # no bound in the model rests on a cost
+        free = {"s", "lam"} | ({"K"} if problem.trim else set())
+        free |= {"B"} if len(m.ball) and m.B.value < problem.l1 else set()
+    _require_free(moved, free)
+    problem = replace(problem, sparsity=m.s.value, trim=m.K.value, ridge=m.lam.value, l1=m.B.value)
+    output = RegressOutput.of(problem, prove(problem))
+    if output.weights is None:
         return output
     return replace(output, trimmed=[row for row, on in m.trimmed.items() if on.value > 0.5])
 
 
-def _answer_critic(frozen: Frozen, m: ConcreteModel, options: Options) -> CriticOutput:
+def _answer_critic(
+    problem: CriticProblem, frozen: Frozen | None, built: Built[Any], moved: set[str], prove: _Prove
+) -> CriticOutput:
     from pessopt.solvers.critic import CriticSolution
     from pessopt.solvers.critic.anchored.freeze import is_consistent
-    from pessopt.solvers.critic.anchored.mip import read_point
-    from pessopt.solvers.mip.adapted import solve_adapted
+    from pessopt.solvers.critic.exact.check import ExactCritic
+    from pessopt.solvers.options import Options
 
-    anchored = frozen.anchored
-    result = solve_adapted(m, anchored, partial(read_point, anchored=anchored), options)
+    steps = list(zip(built.model.step.values(), problem.steps, strict=True))
+    _require_free(moved, {b.alpha.name for b, step in steps if b.alpha.value < step.alpha})
+    problem = replace(problem, steps=tuple(replace(s, alpha=b.alpha.value) for b, s in steps))
+    if frozen is None:
+        result = prove(ExactCritic(problem))
+        consistent = None if result.point is None else True
+        return inspect_critic(problem, CriticSolution(result, "exact", consistent, None))
+    anchored = replace(frozen.anchored, critic=problem)
+    result, consistent = prove(anchored), None
     if not frozen.proved:
-        status = "unknown" if result.point is None else "feasible"
         message = "the regressions behind the centres are not proved, so neither is the critic"
-        result = replace(result, status=status, bound=None, message=message)  # type: ignore[arg-type]
-    consistent = None
+        status: Status = "unknown" if result.point is None else "feasible"
+        result = replace(result, status=status, bound=None, message=message)
     if result.point is not None and not result.interrupted:
-        consistent = is_consistent(anchored.critic, result.point, replace(options, solver="auto"))
-    return inspect_critic(anchored.critic, CriticSolution(result, "anchored", consistent, anchored))
+        consistent = is_consistent(problem, result.point, Options())
+    return inspect_critic(problem, CriticSolution(result, "anchored", consistent, anchored))
+
+
+def _require_free(moved: set[str], free: set[str]) -> None:
+    require(
+        moved <= free,
+        f"this model's bounds or centres rest on its first {', '.join(sorted(moved - free))}"
+        "; build a new model with the value that you want",
+    )

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, TypedDict
 
 from pessopt.choices import FormulationName, SolverName
+from pessopt.files import FilePath
 
 if TYPE_CHECKING:
+    from pessopt.models.formulations import Formulation
     from pessopt.solvers.options import Options
 
 
@@ -23,13 +25,20 @@ class SolverKeywords(TypedDict, total=False):
         memory_limit: Gigabytes that a native search may hold in open nodes (default: 1).
         seed: Seed of every random choice (default: 0).
         threads: Cores for the native search (default: all). The answer does not depend on it.
+        warm_start: Whether a MIP back end starts from pessopt's best point (default: only in the
+            presolved formulation). If off, that point is not used as a fallback either.
+        solver_options: A MIP back end's own parameters, by its own names.
+        solver_log: A file to which a MIP back end's log is added.
     """
 
     solver: SolverName
-    formulation: FormulationName | None
+    formulation: FormulationName | Formulation | None
     time_limit: float | None
     seed: int
     threads: int | None
+    warm_start: bool | None
+    solver_options: Mapping[str, Any] | None
+    solver_log: FilePath | None
 
 
 def keywords_of(target: Callable[..., Any], keywords: dict[str, Any]) -> dict[str, Any]:
@@ -45,4 +54,4 @@ def options_of(keywords: dict[str, Any]) -> Options:
     given = {
         name: keywords.pop(name) for name in SolverKeywords.__annotations__ if name in keywords
     }
-    return Options(**given, oracle=keywords.get("oracle", "srle2"))
+    return Options(**given, oracle=keywords.get("oracle", "srle2")).as_given()

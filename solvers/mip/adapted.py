@@ -1,35 +1,36 @@
-"""Models that a user has added to: solved, refitted and checked with the additions in place."""
+"""Models that a user has changed: solved, refitted and checked with the changes in place."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Generic
 
 import pyomo.environ as pyo
-from pyomo.util.infeasible import find_infeasible_bounds, find_infeasible_constraints
 
-from pessopt.clock import Clock
+from pessopt.clock import Clock, stoppable
 from pessopt.errors import require
+from pessopt.models.built import Built
+from pessopt.models.scaling import set_unit
 from pessopt.problems.result import Point, Problem, Result
-from pessopt.solvers.certify import Claim, certify
-from pessopt.solvers.mip.program import Unsupported, compile_model, objective_of
-from pessopt.solvers.mip.proof import prove
+from pessopt.solvers.certify import certify
+from pessopt.solvers.mip.program import compile_model, objective_of
+from pessopt.solvers.mip.proof import prove, require_mip
 from pessopt.solvers.mip.solve import polish
 from pessopt.solvers.options import Options
 
-TOLERANCE = 1e-6  # on the model's own constraints, the added ones among them
+TOLERANCE = 1e-6  # on the model's own constraints, and relative to an objective of the user's
 
 
 @dataclass(frozen=True)
 class _Assignment(Generic[Point]):
     point: Point
-    objective: float  # the model's: its constraints may decide which rows are trimmed
+    objective: float  # the model's, signed to be minimised
     feasible: bool
 
 
 @dataclass(frozen=True)
 class _Adapted(Generic[Point]):
     problem: Problem[Point]
+    unit: float | None  # the typical size of a new objective
 
     def objective(self, assignment: _Assignment[Point]) -> float:
         return assignment.objective
@@ -40,48 +41,55 @@ class _Adapted(Generic[Point]):
         return self.problem.violation(assignment.point)
 
     def tolerance(self, objective: float) -> float:
-        return self.problem.tolerance(objective)
+        if self.unit is None:
+            return self.problem.tolerance(objective)
+        return TOLERANCE * max(abs(objective), self.unit)
 
 
+@stoppable()
 def solve_adapted(
-    model: pyo.ConcreteModel,
-    problem: Problem[Point],
-    read: Callable[[pyo.ConcreteModel], Point],
-    options: Options,
-    *,
-    floor: float = -math.inf,
-    ceiling: float = math.inf,
+    built: Built[Point], problem: Problem[Point], options: Options, *, new_objective: bool
 ) -> Result[Point]:
-    """No objective is below `floor`. The model's bounds may exclude points above `ceiling`."""
+    """The result's objective and bounds are the model's, from above if it maximises."""
     require(
         not options.native,
-        f"solver={options.solver!r} cannot see a model's constraints; use scip, highs or ortools",
+        f"`solver={options.solver!r}` cannot see a model's constraints; use scip, highs or ortools",
     )
-
-    def assignment(solved: pyo.ConcreteModel) -> _Assignment[Point]:
-        polish(solved, solved.unit)
-        return _Assignment(read(solved), float(pyo.value(objective_of(solved))), _holds(solved))
-
-    clock, adapted = Clock(options.time_limit), _Adapted(problem)
-    claim: Claim[_Assignment[Point]] = prove(
-        model, adapted, assignment, options, clock, warm_start=True, floor=floor
+    require_mip(options)
+    require(
+        not new_objective or built.ceiling == math.inf,
+        "this formulation's big-Ms hold only for the original objective; build the model with the "
+        "default `formulation`",
     )
-    if ceiling < (math.inf if claim.infeasible else claim.bound or -math.inf):
+    clock, goal, unit = Clock(options.time_limit), objective_of(built.model), None
+    if new_objective:
+        costs = compile_model(built.model).objective
+        unit = max(map(abs, [*costs.linear.values(), *costs.products.values()]), default=1.0)
+        set_unit(goal, unit)
+
+    def read(solved: pyo.ConcreteModel) -> _Assignment[Point]:
+        polish(solved)
+        program = compile_model(solved)
+        feasible = program.violation(program.values()) <= TOLERANCE
+        return _Assignment(built.read(solved), goal.sense * float(pyo.value(goal)), feasible)
+
+    adapted, lowest = _Adapted(problem, unit), -math.inf if new_objective else built.lowest
+    model = Built(
+        built.model, read, built.vectors, built.formulation, built.presolved, lowest=lowest
+    )
+    claim = prove(model, adapted, options, clock)
+    if built.ceiling < (math.inf if claim.infeasible else claim.bound or -math.inf):
         message = (
-            f"this formulation's big-Ms hold only for fits that cost at most {ceiling:.7g}, and "
-            "the constraints allow none; build the model with the default formulation"
+            f"this formulation's big-Ms hold only for fits that cost at most {built.ceiling:.7g}, "
+            "and the constraints allow none; build the model with the default `formulation`"
         )
-        claim = replace(claim, bound=ceiling, infeasible=False, message=message)
+        claim = replace(claim, bound=built.ceiling, infeasible=False, message=message)
     elif claim.infeasible:
         claim = replace(claim, bound=None, message="no point meets the model's constraints")
-    result = certify(adapted, claim, clock)
-    return Result(**{**vars(result), "point": None if result.point is None else result.point.point})
-
-
-def _holds(model: pyo.ConcreteModel) -> bool:
-    try:
-        program = compile_model(model)
-    except Unsupported:
-        searches = find_infeasible_constraints, find_infeasible_bounds
-        return not any(any(search(model, tol=TOLERANCE)) for search in searches)
-    return program.violation(program.values()) <= TOLERANCE
+    result = vars(certify(adapted, claim, clock))
+    signed = {
+        key: goal.sense * result[key]
+        for key in ("objective", "bound", "root_bound")
+        if result[key] is not None
+    }
+    return Result(**result | signed | {"point": result["point"] and result["point"].point})

@@ -9,7 +9,8 @@ from scipy.sparse.csgraph import connected_components
 
 from pessopt.arrays import Array, Index
 from pessopt.errors import InputError
-from pessopt.solvers.mip.program import Program, Quadratic
+from pessopt.solvers.mip.expressions import Quadratic
+from pessopt.solvers.mip.program import Program
 
 Affine = dict[int, float]  # column to coefficient
 ONE = -1  # the column of the constant
@@ -56,6 +57,17 @@ def cones_of(program: Program) -> Cones:
 def require_convex(quadratic: Quadratic) -> None:
     if _squares(quadratic.products)[1]:
         raise _refusal(quadratic)
+
+
+def nonconvex_parts(program: Program) -> list[Quadratic]:
+    """The constraints that are not cones, and the objective if it is not convex."""
+    parts = []
+    for quadratic in program.quadratics:
+        try:
+            _cone(quadratic, program)
+        except Nonconvex:
+            parts.append(quadratic)
+    return parts + [program.objective] * bool(_squares(program.objective.products)[1])
 
 
 def _cone(quadratic: Quadratic, program: Program) -> tuple[list[Affine], Affine, Affine]:

@@ -1,60 +1,111 @@
 """OR-Tools: the one bridge from a model to MathOpt, whose GSCIP takes quadratics."""
 
+import math
+import re
+import tempfile
+from collections.abc import Sequence
 from datetime import timedelta
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyomo.environ as pyo
 from ortools.math_opt.python import mathopt
 
 from pessopt.arrays import Array
-from pessopt.progress import logger
-from pessopt.solvers.mip.program import Program
-from pessopt.solvers.mip.run import Answer, Run, ending
-from pessopt.solvers.mip.scip import ctrl_c_notice_on_stderr, prepare
+from pessopt.solvers.mip.back_ends import require_takes
+from pessopt.solvers.mip.program import Program, compile_model
+from pessopt.solvers.mip.run import Answer, BackEnd, Run, ending
+from pessopt.solvers.mip.scip import configured, parameters, prepare
 
 _Reason = mathopt.TerminationReason
+_WITH_BOUND = (
+    _Reason.OPTIMAL,
+    _Reason.FEASIBLE,
+    _Reason.NO_SOLUTION_FOUND,
+)  # the others are failures
+_LONGEST = 1e9  # seconds; a timedelta holds no infinity
+
+
+def convert(model: pyo.Block) -> mathopt.Model:
+    """The same model in MathOpt, with the same names, units and sense."""
+    program = compile_model(model, in_units=False)
+    require_takes(BACK_END, program)
+    names = ["" if v is None else v.name for v in program.variables]
+    converted, x = _load(program, names, [row.name for row, _ in program.row_sources])
+    objective = mathopt.fast_sum(program.objective.scaled(program.factor).terms(x))
+    converted.set_objective(objective, is_maximize=program.factor < 0)
+    return converted
 
 
 def solve(program: Program, start: Array | None, run: Run) -> Answer:
-    flat, known, settings = prepare(program, start, run)
-    model, x = _load(flat)
-    limit = 0.0 if run.over else run.clock.remaining
-    params = mathopt.SolveParameters(time_limit=timedelta(seconds=limit) if limit < 1e9 else None)
-    gscip = params.gscip
-    kinds = {bool: gscip.bool_params, int: gscip.int_params, float: gscip.real_params}
-    for name, value in settings.items():
-        kinds[type(value)][name] = value
+    flat, known = prepare(program, start)
+    model, x = _load(flat, [""] * len(flat.lower), [""] * flat.A.shape[0])
+    model.minimize(mathopt.fast_sum(flat.objective.terms(x)))
     hints = [mathopt.SolutionHint({x[j]: value for j, value in known.items()})] if known else []
     try:
-        with ctrl_c_notice_on_stderr():
-            result = mathopt.solve(
-                model,
-                mathopt.SolverType.GSCIP,
-                params=params,
-                model_params=mathopt.ModelSolveParameters(solution_hints=hints),
-            )
-    except (RuntimeError, AttributeError) as error:  # MathOpt mangles GSCIP's errors into these
-        logger.warning("ortools gave up: %s", error.__context__ or error)
-        return Answer("unknown")
-    run.interrupted |= result.termination.limit == mathopt.Limit.INTERRUPTED
-    reason, nodes = result.termination.reason, result.solve_stats.node_count
-    if reason in (_Reason.INFEASIBLE, _Reason.UNBOUNDED):
-        return Answer("infeasible" if reason == _Reason.INFEASIBLE else "unbounded", nodes=nodes)
+        result = mathopt.solve(
+            model,
+            mathopt.SolverType.GSCIP,
+            params=_parameters(run),
+            model_params=mathopt.ModelSolveParameters(solution_hints=hints),
+            msg_cb=None if run.log is None else lambda lines: run.record("\n".join([*lines, ""])),
+            callback_reg=mathopt.CallbackRegistration(events={mathopt.Event.MIP_NODE}),
+            cb=lambda _: mathopt.CallbackResult(terminate=run.clock.expired),
+        )
+    except (RuntimeError, AttributeError, ValueError) as error:  # MathOpt mangles GSCIP's errors
+        return Answer("unknown", reason=str(error.__context__ or error))
+    end, nodes = result.termination, result.solve_stats.node_count
+    if end.reason in (_Reason.INFEASIBLE, _Reason.UNBOUNDED):
+        return Answer(
+            "infeasible" if end.reason == _Reason.INFEASIBLE else "unbounded", nodes=nodes
+        )
     point = None
     if result.has_primal_feasible_solution():
         point = np.array(result.variable_values(x[: len(program.lower)]))
-    bound = result.termination.objective_bounds.dual_bound
-    return Answer(ending(reason == _Reason.OPTIMAL, point), point, bound, nodes)
+    bound = end.objective_bounds.dual_bound if end.reason in _WITH_BOUND else -math.inf
+    root_bound = bound
+    if nodes > 1 and result.gscip_specific_output is not None:
+        root_bound = min(bound, result.gscip_specific_output.stats.root_node_bound)
+    finished = end.reason == _Reason.OPTIMAL
+    reason = "" if finished else (end.limit or end.reason).name.lower().replace("_", " ")
+    return Answer(ending(finished, point), point, bound, nodes, root_bound, reason)
 
 
-def _load(program: Program) -> tuple[Any, list[Any]]:
+def _parameters(run: Run) -> mathopt.SolveParameters:
+    limit = run.clock.remaining
+    params = mathopt.SolveParameters(
+        time_limit=timedelta(seconds=limit) if limit < _LONGEST else None
+    )
+    gscip = params.gscip
+    if not run.options:
+        kinds = {bool: gscip.bool_params, int: gscip.int_params, float: gscip.real_params}
+        for name, value in parameters(run).items():
+            kinds[type(value)][name] = value
+        return params
+    # GSCIP must be told each parameter's type, which only SCIP's settings file states.
+    scip = configured(run)
+    with tempfile.TemporaryDirectory() as folder:
+        scip.writeParams(f"{folder}/scip.set", onlychanged=True, verbose=False)
+        text = Path(folder, "scip.set").read_text(encoding="utf-8")
+    for kind, name in re.findall(r"\[type: (\w+).*\n(\S+) =", text):
+        getattr(gscip, f"{kind.replace('longint', 'long')}_params")[name] = scip.getParam(name)
+    return params
+
+
+def _load(
+    program: Program, names: Sequence[str], row_names: Sequence[str]
+) -> tuple[mathopt.Model, list[Any]]:
     model = mathopt.Model()
     x = [
-        model.add_variable(lb=low, ub=high, is_integer=bool(whole))
-        for low, high, whole in zip(program.lower, program.upper, program.integer, strict=True)
+        model.add_variable(lb=low, ub=high, is_integer=bool(whole), name=name)
+        for low, high, whole, name in zip(
+            program.lower, program.upper, program.integer, names, strict=True
+        )
     ]
-    for terms, low, high in zip(program.rows(x), program.row_lower, program.row_upper, strict=True):
-        model.add_linear_constraint(lb=low, ub=high, expr=mathopt.fast_sum(terms))
+    rows = zip(program.rows(x), program.row_lower, program.row_upper, row_names, strict=True)
+    for terms, low, high, name in rows:
+        model.add_linear_constraint(lb=low, ub=high, expr=mathopt.fast_sum(terms), name=name)
     for quadratic in program.quadratics:
         model.add_quadratic_constraint(ub=0, expr=mathopt.fast_sum(quadratic.terms(x)))
     for binary, j in program.indicators:
@@ -64,10 +115,14 @@ def _load(program: Program) -> tuple[Any, list[Any]]:
         model.add_linear_constraint(mathopt.fast_sum(held) == len(members) - 1)
         for binary, j in zip(held, members, strict=True):
             _hold_at_zero(model, binary, x[j])
-    model.minimize(mathopt.fast_sum(program.objective.terms(x)))
     return model, x
 
 
 def _hold_at_zero(model: Any, binary: Any, variable: Any) -> None:
     model.add_indicator_constraint(indicator=binary, implied_constraint=variable <= 0)
     model.add_indicator_constraint(indicator=binary, implied_constraint=variable >= 0)
+
+
+BACK_END = BackEnd(
+    "ortools", frozenset({"integers", "sos1", "indicators", "convex", "nonconvex"}), solve
+)

@@ -1,111 +1,242 @@
-"""Any other installed Pyomo solver, by its name."""
+"""Any other installed Pyomo solver, by its name.
 
-import logging
+It is asked what it takes. One that takes no quadratics gets them by outer approximation.
+"""
+
+import io
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import cache
+import shutil
+import subprocess
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyomo.environ as pyo
-from pyomo.common.log import LoggingIntercept
+from pyomo.common.tempfiles import TempfileManager
 from pyomo.contrib.solver.common.factory import SolverFactory
+from pyomo.opt.solver import SystemCallSolver
+from scipy import sparse
 
+from pessopt.arrays import Array, Index
 from pessopt.errors import InputError, require
-from pessopt.solvers.mip.program import objective_of
-from pessopt.solvers.mip.run import GAP, OBJECTIVE_SIZE, Ending, Run
-from pessopt.solvers.mip.scip import parameters
+from pessopt.models.sparsity import dot
+from pessopt.solvers.mip.approximation import by_outer_approximation
+from pessopt.solvers.mip.cones import nonconvex_parts
+from pessopt.solvers.mip.program import Program
+from pessopt.solvers.mip.run import (
+    FEASIBILITY,
+    GAP,
+    OBJECTIVE_SIZE,
+    Answer,
+    BackEnd,
+    Feature,
+    Run,
+    ending,
+)
 
-# Pyomo's plain `gurobi` prefers an executable, and its `gurobi_direct` is linear only.
-_ALIASES = {"gurobi": "gurobi_persistent", "gurobi_direct": "gurobi_persistent"}
-_PROVED: dict[str, Ending] = {
-    "convergenceCriteriaSatisfied": "optimal",
-    "optimal": "optimal",
-    "provenInfeasible": "infeasible",
-    "infeasible": "infeasible",
-    "unbounded": "unbounded",
+_CAPABILITIES: dict[Feature, str] = {  # in Pyomo's words
+    "integers": "integer",
+    "sos1": "sos1",
+    "indicators": "sos1",  # they are written as such
+    "sos2": "sos2",
+    "convex": "quadratic_constraint",
+    "nonconvex": "quadratic_constraint",
+    "nonlinear": "quadratic_constraint",  # Pyomo does not say; a solver that lacks them will
+}
+_OPTIMAL = "convergenceCriteriaSatisfied", "optimal"
+_INFEASIBLE = "provenInfeasible", "infeasible"
+_WITHOUT_POINT = *_INFEASIBLE, "unbounded", "intermediateNonInteger", "infeasibleOrUnbounded"
+_one_at_a_time = threading.Lock()  # Pyomo's interfaces share one stack of temporary files
+
+
+@dataclass(frozen=True)
+class _Dialect:
+    """A solver's own names for what Pyomo's older interfaces do not pass on."""
+
+    settings: Callable[[Run], dict[str, Any]] = lambda _: {}
+    time_limit: str | None = None
+
+
+_DIALECTS = {  # by the start of the solver's name
+    "cbc": _Dialect(
+        lambda run: {
+            "primalTolerance": run.feasibility,
+            "integerTolerance": run.feasibility,
+            "increment": FEASIBILITY,
+        }
+    ),
+    "cplex": _Dialect(
+        lambda run: {
+            "mip_tolerances_mipgap": GAP,
+            "mip_tolerances_absmipgap": GAP * OBJECTIVE_SIZE,
+            "mip_tolerances_integrality": run.feasibility,
+            "simplex_tolerances_feasibility": run.feasibility,
+            "threads": run.threads or 0,
+        },
+        "timelimit",
+    ),
+    "mosek": _Dialect(lambda _: {"dparam.mio_tol_rel_gap": GAP}, "dparam.optimizer_max_time"),
 }
 
 
 @cache
-def installed(name: str) -> bool:
-    with LoggingIntercept(level=logging.WARNING):
-        if _ALIASES.get(name, name) in SolverFactory:
-            return bool(SolverFactory(_ALIASES.get(name, name)).available())
-        return bool(pyo.SolverFactory(name).available(exception_flag=False))
-
-
-def solve(
-    model: pyo.Block, name: str, scale: float, warm: bool, threads: int | None, run: Run
-) -> tuple[Ending, float | None, int | None]:
-    """Load the best point into the model; give the status, the scaled bound and the nodes."""
+def named(name: str) -> BackEnd:
     require(
-        installed(name),
+        _installed(name),
         f"`solver={name!r}` is not an installed solver; choose from scip, highs, ortools",
     )
-    limit = None if run.clock.limit == math.inf else run.clock.remaining
-    with _scaled(model, scale):
-        try:
-            if _ALIASES.get(name, name) in SolverFactory:
-                return _current(model, _ALIASES.get(name, name), warm, threads, limit, run)
-            return _legacy(model, name, warm, limit)
-        except Exception as error:  # each solver has its own types, for licences and for models
-            cause = str(error).strip().partition("\n")[0]
-            raise InputError(f"{name} failed: {cause}; use `solver='scip'`") from error
+    # Pyomo's newer interfaces do not say what they take, so they get the benefit of the doubt.
+    has = getattr(pyo.SolverFactory(name), "has_capability", lambda _: True)
+    takes = frozenset(feature for feature, word in _CAPABILITIES.items() if has(word))
+    if "integers" in takes and "convex" not in takes:
+        return by_outer_approximation(name, partial(_Linear, name), BackEnd.smallest)
+    return BackEnd(name, takes, partial(_solve, name))
 
 
-@contextmanager
-def _scaled(model: pyo.Block, scale: float) -> Iterator[None]:
-    objective = objective_of(model)
-    original = objective.expr
-    objective.expr = scale * original
+def _installed(name: str) -> bool:
+    if name in SolverFactory:
+        return bool(SolverFactory(name).available())
+    known = name in pyo.SolverFactory or shutil.which(name) is not None  # any AMPL solver
+    return known and bool(pyo.SolverFactory(name).available(exception_flag=False))
+
+
+class _Linear:
+    """The master problem of an outer approximation, written out anew for each solve."""
+
+    def __init__(self, name: str, program: Program, run: Run) -> None:
+        self._name, self._program, self._run = name, program, run
+
+    def add_cuts(self, A: sparse.csr_array, upper: Array) -> None:
+        program = self._program
+        self._program = replace(
+            program,
+            A=sparse.csr_array(sparse.vstack([program.A, A])),
+            row_lower=np.append(program.row_lower, np.full(len(upper), -math.inf)),
+            row_upper=np.append(program.row_upper, upper),
+        )
+
+    def forget_slack_cuts(self, kept: int, allowed: int) -> None:
+        """With no basis to say which are slack, all stay."""
+
+    def solve(self, lower: Array, upper: Array, integers: Index, start: Array | None) -> Answer:
+        integer = np.isin(np.arange(len(lower)), integers)
+        program = replace(self._program, lower=lower, upper=upper, integer=integer)
+        return _solve(self._name, program, start, self._run)
+
+    def other_points(self) -> list[Array]:
+        return []
+
+
+def _solve(name: str, program: Program, start: Array | None, run: Run) -> Answer:
+    m = _as_pyomo(program)
+    if start is not None:
+        m.x.set_values({j: a for j, a in enumerate(start.tolist()) if not math.isnan(a)}, True)
+    call = _through_current_interface if name in SolverFactory else _through_older_interface
     try:
-        yield
-    finally:
-        objective.expr = original
+        with _one_at_a_time:
+            condition, found, bound, nodes = call(m, name, start is not None, run)
+    except subprocess.TimeoutExpired:
+        return Answer("unknown", reason="it overran the time limit")
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:  # each solver has its own types, for licences and for models
+        if run.clock.expired:  # Ctrl-C reaches a solver's own process too
+            return Answer("unknown")
+        cause = str(error).strip().partition("\n")[0]
+        raise InputError(f"{name} failed: {cause}; use `solver='scip'`") from error
+    convex = not (program.nonlinear or nonconvex_parts(program))
+    if condition == "unbounded" or (condition in _INFEASIBLE and convex):
+        return Answer("unbounded" if condition == "unbounded" else "infeasible", nodes=nodes)
+    x = None
+    if found:  # a solver is not told of a variable that nothing uses
+        values = np.array([v.value or 0.0 for v in m.x.values()])
+        x = values.clip(program.lower, program.upper)
+    bound = -math.inf if bound is None or math.isnan(bound) else bound
+    finished = condition in _OPTIMAL
+    if finished and x is not None and convex and not program.discrete:
+        bound = program.objective(x)  # a local optimum is then the optimum
+    return Answer(ending(finished, x), x, bound, nodes, reason="" if finished else condition)
 
 
-def _current(
-    model: pyo.Block, name: str, warm: bool, threads: int | None, limit: float | None, run: Run
-) -> tuple[Ending, float | None, int | None]:
-    solver = SolverFactory(name)
+def _as_pyomo(program: Program) -> pyo.ConcreteModel:
+    m, A = pyo.ConcreteModel(), program.A
+    m.x = pyo.Var(
+        range(len(program.lower)),
+        domain=lambda _, j: pyo.Integers if program.integer[j] else pyo.Reals,
+        bounds=lambda _, j: (float(program.lower[j]), float(program.upper[j])),
+    )
+    x = list(m.x.values())
+    m.rows = pyo.ConstraintList()
+    for i, (low, high) in enumerate(zip(program.row_lower, program.row_upper, strict=True)):
+        span = slice(A.indptr[i], A.indptr[i + 1])
+        # Pyomo writes no row without a variable, but such a row may be broken.
+        body = (
+            dot(A.data[span], (x[j] for j in A.indices[span])) if A.data[span].any() else 0 * x[0]
+        )
+        m.rows.add((float(low), body, float(high)))
+    for quadratic in program.quadratics:
+        m.rows.add(pyo.quicksum(quadratic.terms(x)) <= 0)
+    for equation in program.equations(x, pyo):
+        m.rows.add(equation == 0)
+    for level, sets in (1, program.exclusive), (2, program.sos2):
+        if sets:
+            members = {k: [x[j] for j in columns] for k, columns in enumerate(sets)}
+            rule = partial(lambda members, _, k: members[k], members)
+            m.add_component(f"sos{level}", pyo.SOSConstraint(list(members), rule=rule, sos=level))
+    m.objective = pyo.Objective(expr=pyo.quicksum(program.objective.terms(x)))
+    return m
+
+
+_Report = tuple[str, bool, float | None, int | None]  # condition, point loaded, bound, nodes
+
+
+def _through_current_interface(m: pyo.ConcreteModel, name: str, warm: bool, run: Run) -> _Report:
+    solver, log = SolverFactory(name), io.StringIO()
     wanted = {"rel_gap": GAP, "abs_gap": GAP * OBJECTIVE_SIZE, "warmstart_discrete_vars": warm}
-    options: dict[str, Any] = {}
-    if name.startswith("scip"):
-        options = parameters(run.feasibility)
-    elif name.startswith("gurobi"):
-        options = {"FeasibilityTol": run.feasibility, "IntFeasTol": run.feasibility}
     results = solver.solve(
-        model,
-        time_limit=limit,
-        threads=threads,
+        m,
+        time_limit=None if run.clock.limit == math.inf else max(run.clock.remaining, 1e-3),
+        threads=run.threads,
+        tee=[log],
         load_solutions=False,
         raise_exception_on_nonoptimal_result=False,
-        solver_options=options,
+        solver_options=dict(run.options),
         **{key: value for key, value in wanted.items() if key in solver.config},
     )
-    condition = results.termination_condition.name
-    run.interrupted |= condition == "interrupted"
-    found = results.solution_status.name in ("optimal", "feasible")
-    if found:
+    run.record(log.getvalue())
+    if found := results.solution_status.name in ("optimal", "feasible"):
         results.solution_loader.load_vars()
-    facts = results.extra_info.value()
-    nodes = facts.get("NodeCount", facts.get("NNodes"))
-    status = _PROVED.get(condition, "feasible" if found else "unknown")
-    return status, results.objective_bound, None if nodes is None else int(nodes)
+    nodes = results.extra_info.value().get("NodeCount")
+    return results.termination_condition.name, found, results.objective_bound, nodes and int(nodes)
 
 
-def _legacy(
-    model: pyo.Block, name: str, warm: bool, limit: float | None
-) -> tuple[Ending, float | None, int | None]:
+def _through_older_interface(m: pyo.ConcreteModel, name: str, warm: bool, run: Run) -> _Report:
     solver = pyo.SolverFactory(name)
-    start = {"warmstart": True} if warm and solver.warm_start_capable() else {}
-    seconds = None if limit is None else math.ceil(limit)
-    results = solver.solve(model, timelimit=seconds, load_solutions=False, **start)
-    status = _PROVED.get(str(results.solver.termination_condition), "feasible")
-    if status in ("optimal", "feasible"):
-        if not len(results.solution):
-            return "unknown", None, None
-        model.solutions.load_from(results)
-    minimising = objective_of(model).sense == pyo.minimize
-    return status, results.problem.lower_bound if minimising else results.problem.upper_bound, None
+    dialect = next((d for start, d in _DIALECTS.items() if name.startswith(start)), _Dialect())
+    options, keywords = dialect.settings(run), dict[str, Any]()
+    if run.clock.limit < math.inf:
+        if isinstance(solver, SystemCallSolver) or name.startswith("appsi"):
+            keywords["timelimit"] = max(1, math.ceil(run.clock.remaining))
+        else:
+            require(dialect.time_limit, f"Pyomo passes no `time_limit` to {name}; drop it")
+            options[str(dialect.time_limit)] = run.clock.remaining
+    if warm and solver.warm_start_capable():
+        keywords["warmstart"] = True
+    with TempfileManager.new_context() as files:
+        keywords["logfile"] = log = files.create_tempfile(".log")
+        results = solver.solve(
+            m, options=options | dict(run.options), load_solutions=False, **keywords
+        )
+        run.record(Path(log).read_text(encoding="utf-8", errors="replace"))
+    condition = str(results.solver.termination_condition)
+    found = len(results.solution) > 0 and condition not in _WITHOUT_POINT
+    if found:
+        results.solver.status = pyo.SolverStatus.ok  # else Pyomo warns of the limit that stopped it
+        m.solutions.load_from(results)
+    nodes = results.solver.statistics.branch_and_bound.number_of_created_subproblems
+    bound = results.problem.lower_bound
+    return condition, found, bound, int(nodes) if isinstance(nodes, int | str) else None

@@ -1,13 +1,15 @@
 """A polyhedron around a convex program, refined by tangent cuts."""
 
-import math
+from dataclasses import replace
 
 import numpy as np
 import pyomo.environ as pyo
 from scipy import sparse
 
 from pessopt.arrays import Array, Index
+from pessopt.models.scaling import set_unit, unit_of
 from pessopt.models.sparsity import dot
+from pessopt.solvers.mip.back_ends import back_end, require_takes
 from pessopt.solvers.mip.cones import cones_of
 from pessopt.solvers.mip.conic import Conic, ConicAnswer
 from pessopt.solvers.mip.program import Program, compile_model, objective_of
@@ -28,8 +30,8 @@ class Outer:
         self.program, self.flat, self.conic = program, program.epigraph(), Conic(program)
         self.cones = cones = cones_of(self.flat)
         n, self.terms = len(self.flat.lower), len(cones.owner)
-        self.lower = np.append(self.flat.lower, np.zeros(self.terms))
-        self.upper = np.append(self.flat.upper, np.full(self.terms, math.inf))
+        lower = np.append(self.flat.lower, np.zeros(self.terms))
+        self.linear = replace(self.flat.widened(self.terms).relaxed(), lower=lower, quadratics=[])
         self._pieces = sparse.eye_array(self.terms, n + self.terms + 1, k=n, format="csr")
         self._U, self._Q = self._widen(cones.U), self._widen(cones.Q)[cones.owner]
         each = np.arange(self.terms)
@@ -78,14 +80,16 @@ class Outer:
         return np.append(self.program.lifted(x), pieces)
 
 
-def outer_approximation(model: pyo.Block, unit: float = 1.0) -> pyo.ConcreteModel:
+def outer_approximation(model: pyo.Block, unit: float | None = None) -> pyo.ConcreteModel:
     """A linear copy of a convex model, whose optimum bounds the model's, in the same units.
 
     The new block `outer` holds a grid of tangents, those at the continuous relaxation's optimum,
-    and those at the best point for the model's present integer values, if it has any.
+    and those at the best point for the model's present integer values, if it has any. `unit` is the
+    objective's typical size, if the model declares none.
     """
     copy = model.clone()
-    program = compile_model(copy, OBJECTIVE_SIZE / unit)
+    program = compile_model(copy, OBJECTIVE_SIZE / pyo.value(unit or unit_of(objective_of(copy))))
+    require_takes(back_end("highs"), program)
     if not program.quadratics and not program.objective.products:
         return copy
     outer = Outer(program)
@@ -95,14 +99,21 @@ def outer_approximation(model: pyo.Block, unit: float = 1.0) -> pyo.ConcreteMode
     copy.outer = b = pyo.Block(concrete=True)
     b.level = pyo.Var(range(bool(program.objective.products)))
     b.piece = pyo.Var(range(outer.terms), domain=pyo.NonNegativeReals)
-    slacks = [0] * (len(program.lower) - len(program.variables))
-    columns = [*program.variables, *slacks, *b.level.values(), *b.piece.values(), 1]
+    own = zip(program.variables, program.units.tolist(), strict=True)
+    columns = [
+        *(0 if v is None else v / unit for v, unit in own),
+        *b.level.values(),
+        *b.piece.values(),
+        1,
+    ]
 
     def cut(_: pyo.Block, i: int) -> object:
         span = slice(rows.indptr[i], rows.indptr[i + 1])
         return dot(rows.data[span], (columns[j] for j in rows.indices[span])) <= 0
 
     b.cut = pyo.Constraint(range(rows.shape[0]), rule=cut)
+    for part in b.level, b.piece, b.cut:
+        set_unit(part, 1.0)
     for quadratic in program.quadratics:
         quadratic.source.deactivate()
     if b.level:

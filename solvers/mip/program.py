@@ -1,70 +1,56 @@
-"""A Pyomo model as arrays, which every back end reads."""
+"""A Pyomo model as arrays of order one, which every back end reads."""
 
 import math
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pyomo.environ as pyo
 from pyomo.gdp import Disjunct, Disjunction
-from pyomo.repn import generate_standard_repn
 from scipy import sparse
 
 from pessopt.arrays import Array, Index, Mask
-from pessopt.errors import InputError, require
+from pessopt.errors import require
+from pessopt.models.scaling import unit_of
+from pessopt.solvers.mip.expressions import Nonlinear, Quadratic, Reader
+from pessopt.solvers.mip.units import Terms, column_units, row_units
 
 TOLERANCES_SUMMED = 20  # however many squares there are, their errors add up to this many
 
-
-class Unsupported(InputError):
-    """The model has a part that is neither linear, quadratic, SOS1 nor an indicator."""
-
-
-@dataclass(frozen=True, eq=False)
-class Quadratic:
-    """Σ products[i, j]·xᵢ·xⱼ + Σ linear[j]·xⱼ + constant."""
-
-    products: dict[tuple[int, int], float]
-    linear: dict[int, float]
-    constant: float = 0.0
-    source: Any = None  # the Pyomo component
-
-    def scaled(self, factor: float, shift: float = 0.0) -> "Quadratic":
-        return Quadratic(
-            {pair: factor * a for pair, a in self.products.items()},
-            {j: factor * a for j, a in self.linear.items()},
-            factor * (self.constant + shift),
-            self.source,
-        )
-
-    def __call__(self, x: Any) -> Any:
-        """The value at numbers, or the expression in a solver's variables."""
-        return sum(self.terms(x))
-
-    def terms(self, x: Any) -> list[Any]:
-        products = [a * x[i] * x[j] for (i, j), a in self.products.items()]
-        return [*products, *(a * x[j] for j, a in self.linear.items()), self.constant]
+_Row = tuple[Quadratic, float | None, float | None]
 
 
 @dataclass(frozen=True, eq=False)
 class Program:
     """min objective(x)  s.t.  row_lower ≤ Ax ≤ row_upper,  q(x) ≤ 0 for each quadratic, and so on.
 
-    The first columns are the model's `variables`. The model's objective is objective/`factor`.
+    Column j stands for `variables[j]` = origin[j] + units[j]·x[j], or for no variable of the model.
+    The model's objective is objective/`factor`.
     """
 
     variables: list[Any]
+    origin: Array
+    units: Array
+    measured: Mask  # the columns whose units make them of order one
     lower: Array
     upper: Array
     integer: Mask
     A: sparse.csr_array
     row_lower: Array
     row_upper: Array
+    row_sources: list[tuple[Any, float]]  # each row's constraint, and what it was multiplied by
     quadratics: list[Quadratic]
+    nonlinear: list[Nonlinear]  # in the model's own units
     sos1: list[Index]  # at most one nonzero in each
+    sos2: list[Index]  # at most two, which are neighbours
     indicators: list[Index]  # (binary, column): the binary at 1 holds the column at 0
     objective: Quadratic
-    factor: float
+
+    @property
+    def factor(self) -> float:
+        return self.objective.factor
 
     @property
     def exclusive(self) -> list[Index]:
@@ -72,15 +58,61 @@ class Program:
 
     @property
     def discrete(self) -> bool:
-        return bool(self.integer.any() or self.exclusive)
+        return bool(self.integer.any() or self.exclusive or self.sos2)
 
     def rows(self, x: Any) -> list[list[Any]]:
         """The terms of each row, in a solver's variables."""
         terms = [a * x[j] for a, j in zip(self.A.data.tolist(), self.A.indices, strict=True)]
         return [terms[a:b] for a, b in zip(self.A.indptr, self.A.indptr[1:], strict=False)]
 
+    def equations(self, x: Sequence[Any], library: Any = math) -> list[Any]:
+        """What must be zero for each nonlinear part, at numbers or in a solver's variables."""
+        if not self.nonlinear:
+            return []
+        own = [unit * column for unit, column in zip(self.units.tolist(), x, strict=True)]
+        return [
+            part(own, library) / self.units[part.result] - x[part.result] for part in self.nonlinear
+        ]
+
     def relaxed(self) -> "Program":
-        return replace(self, integer=np.zeros_like(self.integer), sos1=[], indicators=[])
+        return replace(self, integer=np.zeros_like(self.integer), sos1=[], sos2=[], indicators=[])
+
+    def centred(self) -> "Program":
+        """Measure from the middle of its range each column that lies in a narrow one, far from 0.
+
+        A weight that is known to nine digits then needs no more of a solver than any other.
+        """
+        tied = [j for q in self.quadratics for pair in q.products for j in pair]
+        tied += [j for part in self.nonlinear for j in (part.result, *part.columns.values())]
+        tied += [j for members in self.exclusive + self.sos2 for j in members]
+        narrow = (
+            self.measured & ((self.lower > 0) | (self.upper < 0)) & (self.upper < self.lower + 1)
+        )
+        narrow &= self.lower < self.upper
+        narrow[tied] = False
+        if not narrow.any():
+            return self
+        origin, units = np.zeros(len(narrow)), np.ones(len(narrow))
+        origin[narrow] = (self.upper[narrow] + self.lower[narrow]) / 2
+        units[narrow] = (self.upper[narrow] - self.lower[narrow]) / 2
+        return self._substituted(origin, units)
+
+    def _substituted(self, origin: Array, units: Array) -> "Program":
+        """The same program in the columns t, where x = origin + units·t."""
+        A, moved = self.A.copy(), self.A @ origin
+        A.data *= units[A.indices]
+        return replace(
+            self,
+            origin=self.origin + self.units * origin,
+            units=self.units * units,
+            lower=(self.lower - origin) / units,
+            upper=(self.upper - origin) / units,
+            A=A,
+            row_lower=self.row_lower - moved,
+            row_upper=self.row_upper - moved,
+            quadratics=[q.substituted(origin, units) for q in self.quadratics],
+            objective=self.objective.substituted(origin, units),
+        )
 
     def epigraph(self) -> "Program":
         """The same program with a linear objective: a last column bounds the quadratic part."""
@@ -88,8 +120,8 @@ class Program:
             return self
         t, objective = len(self.lower), self.objective
         bound = Quadratic(objective.products, {t: -1.0}, 0.0, objective.source)
-        linear = Quadratic({}, objective.linear | {t: 1.0}, objective.constant)
-        return replace(self._widened(1), quadratics=[*self.quadratics, bound], objective=linear)
+        linear = Quadratic({}, objective.linear | {t: 1.0}, objective.constant, factor=self.factor)
+        return replace(self.widened(1), quadratics=[*self.quadratics, bound], objective=linear)
 
     def lifted(self, x: Array) -> Array:
         """The point of `epigraph()` that x stands for."""
@@ -102,7 +134,7 @@ class Program:
         squares = {i: a for (i, j), a in objective.products.items() if i == j and a > 0}
         if not squares or len(squares) < len(objective.products):
             return self.epigraph(), self.lifted(x)
-        k, wide = len(squares), self._widened(2 * len(squares))
+        k, wide = len(squares), self.widened(2 * len(squares))
         weight = min(1.0, TOLERANCES_SUMMED / k)
         scales = np.sqrt(np.array([*squares.values()]) / weight)
         roots = sparse.eye_array(n, format="csr")[list(squares)] * scales[:, None]
@@ -118,14 +150,20 @@ class Program:
                 {},
                 objective.linear | dict.fromkeys(range(n + k, n + 2 * k), weight),
                 objective.constant,
+                factor=self.factor,
             ),
         )
         return flat, np.concatenate([x, roots @ x, (roots @ x) ** 2])
 
-    def _widened(self, extra: int) -> "Program":
+    def widened(self, extra: int) -> "Program":
+        """With more columns, which are free and unused."""
         m, n = self.A.shape
         return replace(
             self,
+            variables=self.variables + [None] * extra,
+            origin=np.pad(self.origin, (0, extra)),
+            units=np.pad(self.units, (0, extra), constant_values=1.0),
+            measured=np.pad(self.measured, (0, extra)),
             lower=np.pad(self.lower, (0, extra), constant_values=-math.inf),
             upper=np.pad(self.upper, (0, extra), constant_values=math.inf),
             integer=np.pad(self.integer, (0, extra)),
@@ -135,24 +173,33 @@ class Program:
     def violation(self, x: Array) -> float:
         """The largest violation, each row's relative to its terms if those exceed one."""
         rows, size = self.A @ x, np.maximum(1, abs(self.A) @ np.abs(x))
+        try:
+            equations = np.abs(self.equations(x.tolist()))
+        except (ValueError, ArithmeticError):  # outside a function's domain
+            return math.inf
         excess = [
             np.maximum(self.lower - x, x - self.upper) / np.maximum(1, np.abs(x)),
             np.maximum(self.row_lower - rows, rows - self.row_upper) / size,
             np.abs(x - x.round())[self.integer],
             [q(x) / max(1, *map(abs, q.terms(x))) for q in self.quadratics],
+            equations / np.maximum(1, np.abs(x[[part.result for part in self.nonlinear]])),
             [np.sort(np.abs(x[members]))[:-1].sum() for members in self.exclusive],
         ]
         return float(np.concatenate([np.asarray(part) for part in excess]).max(initial=0.0))
 
     def values(self) -> Array:
         """The model's present values; NaN where it has none."""
-        values = np.array([v.value for v in self.variables], dtype=float)
-        return np.pad(values, (0, len(self.lower) - len(values)), constant_values=math.nan)
+        values = np.array([None if v is None else v.value for v in self.variables], dtype=float)
+        for part in self.nonlinear:
+            with suppress(ValueError, ArithmeticError):
+                values[part.result] = part(values.tolist())
+        scaled: Array = (values - self.origin) / self.units
+        return scaled
 
     def load(self, x: Array) -> None:
-        for variable, value in zip(self.variables, x.tolist(), strict=False):
-            if not variable.fixed:
-                variable.set_value(value, skip_validation=True)
+        for variable, value in zip(self.variables, self.origin + self.units * x, strict=True):
+            if variable is not None and not variable.fixed:
+                variable.set_value(float(value), skip_validation=True)
 
 
 def active(model: pyo.Block, kind: Any) -> list[Any]:
@@ -165,120 +212,123 @@ def objective_of(model: pyo.Block) -> Any:
     return objectives[0]
 
 
-def compile_model(model: pyo.Block, scale: float = 1.0) -> Program:
-    """Read the model, with its objective times `scale`. Each `Disjunct` becomes indicators."""
+def compile_model(model: pyo.Block, scale: float = 1.0, *, in_units: bool = True) -> Program:
+    """Read the model, with its objective times `scale`. Each `Disjunct` becomes indicators.
+
+    Unless `in_units` is off, each variable and constraint is divided by its unit.
+    """
+    reader = Reader()
+    rows, indicators = _read_rows(model, reader)
+    sets = [
+        (sos.level, np.array([reader.column(v) for v in sos.get_variables()], dtype=np.int64))
+        for sos in active(model, pyo.SOSConstraint)
+    ]
+    goal = objective_of(model)
+    objective = reader.read(goal.expr, goal).scaled(scale * int(goal.sense))
+    variables = reader.variables
+    lower, upper = np.array([_bounds(v) for v in variables]).reshape(-1, 2).T
+    integer = np.array([v is not None and v.is_integer() for v in variables], dtype=bool)
+    units, factors = np.full(len(variables), math.nan), np.ones(len(rows))
+    if in_units:
+        units, factors = _units(variables, np.maximum(-lower, upper), integer, rows)
+
+    linear = [k for k, (body, _, _) in enumerate(rows) if not body.products]
+    bodies = [rows[k][0] for k in linear]
+    counts = np.array([len(body.linear) for body in bodies], dtype=np.int32)
+    entries = (
+        np.array([a for body in bodies for a in body.linear.values()])
+        * factors[linear].repeat(counts),
+        np.array([j for body in bodies for j in body.linear], dtype=np.int32),
+        np.cumsum([0, *counts], dtype=np.int32),
+    )
+    constants = np.array([body.constant for body in bodies])
+    program = Program(
+        variables,
+        np.zeros(len(variables)),
+        np.ones(len(variables)),
+        ~np.isnan(units),
+        lower,
+        upper,
+        integer,
+        sparse.csr_array(entries, shape=(len(linear), len(variables))),
+        (_sides([rows[k][1] for k in linear], -math.inf) - constants) * factors[linear],
+        (_sides([rows[k][2] for k in linear], math.inf) - constants) * factors[linear],
+        [(rows[k][0].source, float(factors[k])) for k in linear],
+        [
+            body.scaled(sign * factor, -side)
+            for (body, low, high), factor in zip(rows, factors.tolist(), strict=True)
+            if body.products
+            for sign, side in ((-1, low), (1, high))
+            if side is not None
+        ],
+        reader.nonlinear,
+        [members for level, members in sets if level == 1],
+        [members for level, members in sets if level != 1],
+        indicators,
+        objective,
+    )
+    return program._substituted(program.origin, np.nan_to_num(units, nan=1.0))
+
+
+def _read_rows(model: pyo.Block, reader: Reader) -> tuple[list[_Row], list[Index]]:
+    """The constraints, and the indicators that switch on those of the disjuncts."""
     require(
         not active(model, pyo.LogicalConstraint),
         "solvers would ignore the model's logical constraints; first apply Pyomo's "
         "core.logical_to_linear transformation",
     )
-    reader = _Reader()
     for variable in active(model, pyo.Var):
         reader.column(variable)
-    constraints = [(reader.read(c.body, c), c.lb, c.ub) for c in active(model, pyo.Constraint)]
+    rows = [(reader.read(c.body, c), c.lb, c.ub) for c in active(model, pyo.Constraint)]
     for disjunction in active(model, Disjunction):
         chosen = sum(d.binary_indicator_var for d in disjunction.disjuncts)
-        constraints.append((reader.read(chosen, disjunction), 1, 1 if disjunction.xor else None))
-    conditional = [
-        (reader.column(disjunct.binary_indicator_var), reader.read(c.body, c), c.lb, c.ub)
-        for disjunct in active(model, Disjunct)
-        for c in _constraints_of(disjunct)
+        rows.append((reader.read(chosen, disjunction), 1, 1 if disjunction.xor else None))
+    indicators = []
+    for disjunct in active(model, Disjunct):
+        require(
+            not active(disjunct, Disjunct),
+            f"{disjunct.name} holds further disjuncts; first apply one of Pyomo's gdp "
+            "transformations",
+        )
+        binary = reader.column(disjunct.binary_indicator_var)
+        for c in active(disjunct, pyo.Constraint):
+            body = reader.read(c.body, c)
+            require(not body.products, f"{c.name} is in a disjunct but not linear; use big-M")
+            if len(body.linear) == 1 and c.lb == c.ub == body.constant:
+                indicators.append(np.array([binary, *body.linear]))
+            else:  # a free slack column frees the row unless the binary holds it at zero
+                slack = reader.spare_column()
+                rows.append((replace(body, linear={**body.linear, slack: 1.0}), c.lb, c.ub))
+                indicators.append(np.array([binary, slack]))
+    return rows, indicators
+
+
+def _units(
+    variables: list[Any], reach: Array, integer: Mask, rows: list[_Row]
+) -> tuple[Array, Array]:
+    """Each column's unit, or NaN, and the factor that puts each row in its own."""
+    terms = Terms([body for body, _, _ in rows])
+    units = np.array([math.nan if v is None else unit_of(v, math.nan) for v in variables])
+    units[integer] = math.nan
+    if not np.isnan(units).all():
+        levels = [
+            low - q.constant if low is not None and low == high else None for q, low, high in rows
+        ]
+        units = column_units(terms, units, integer | (reach == 1), reach, _sides(levels, math.nan))
+    inferred = row_units(terms, units).tolist()
+    declared = [
+        unit_of(body.source, unit) for (body, _, _), unit in zip(rows, inferred, strict=True)
     ]
-    sos1 = [reader.members(sos) for sos in active(model, pyo.SOSConstraint)]
-    goal = objective_of(model)
-    factor = scale * int(goal.sense)
-    objective = reader.read(goal.expr, goal).scaled(factor)
-
-    columns, indicators = len(reader.variables), []
-    for binary, body, low, high in conditional:
-        require(not body.products, f"{body.source.name} is in a disjunct but not linear; use big-M")
-        if len(body.linear) == 1 and low == high == body.constant:
-            indicators.append(np.array([binary, *body.linear]))
-        else:  # a free slack column frees the row unless the binary holds it at zero
-            constraints.append((replace(body, linear={**body.linear, columns: 1.0}), low, high))
-            indicators.append(np.array([binary, columns]))
-            columns += 1
-
-    rows = [_lifted(body, low, high) for body, low, high in constraints if not body.products]
-    quadratics = [
-        body.scaled(sign, -side)
-        for body, low, high in constraints
-        if body.products
-        for sign, side in ((-1, low), (1, high))
-        if side is not None
-    ]
-    entries = (
-        np.array([a for body, _, _ in rows for a in body.linear.values()], dtype=float),
-        np.array([j for body, _, _ in rows for j in body.linear], dtype=np.int32),
-        np.cumsum([0, *(len(body.linear) for body, _, _ in rows)], dtype=np.int32),
-    )
-    constants = np.array([body.constant for body, _, _ in rows])
-    slacks = [None] * (columns - len(reader.variables))
-    lower = _sides([v.lb for v in reader.variables] + slacks, -math.inf)
-    upper = _sides([v.ub for v in reader.variables] + slacks, math.inf)
-    for j, v in enumerate(reader.variables):
-        if v.fixed:
-            lower[j], upper[j] = max(lower[j], v.value), min(upper[j], v.value)
-    return Program(
-        reader.variables,
-        lower,
-        upper,
-        np.array([v.is_integer() for v in reader.variables] + slacks, dtype=bool),
-        sparse.csr_array(entries, shape=(len(rows), columns)),
-        _sides([low for _, low, _ in rows], -math.inf) - constants,
-        _sides([high for _, _, high in rows], math.inf) - constants,
-        quadratics,
-        sos1,
-        indicators,
-        objective,
-        factor,
-    )
+    return units, 1 / np.array(declared)
 
 
-def _lifted(body: Quadratic, *sides: float | None) -> tuple[Quadratic, Any, Any]:
-    """Scale up a row of small coefficients, which an absolute tolerance would hardly constrain."""
-    largest = max(map(abs, body.linear.values()), default=1.0)
-    factor = 1 / min(1.0, max(largest, 1e-9))  # anything smaller is rounding
-    low, high = (None if side is None else factor * side for side in sides)
-    return body if factor == 1 else body.scaled(factor), low, high
+def _bounds(variable: Any) -> tuple[float, float]:
+    lower, upper = (None, None) if variable is None else variable.bounds
+    lower, upper = -math.inf if lower is None else lower, math.inf if upper is None else upper
+    if variable is not None and variable.fixed:
+        return float(max(lower, variable.value)), float(min(upper, variable.value))
+    return float(lower), float(upper)
 
 
 def _sides(values: list[Any], absent: float) -> Array:
     return np.array([absent if value is None else value for value in values], dtype=float)
-
-
-def _constraints_of(disjunct: Any) -> list[Any]:
-    require(
-        not active(disjunct, Disjunct),
-        f"{disjunct.name} holds further disjuncts; first apply one of Pyomo's gdp transformations",
-    )
-    return active(disjunct, pyo.Constraint)
-
-
-class _Reader:
-    def __init__(self) -> None:
-        self.variables: list[Any] = []
-        self._columns: dict[int, int] = {}
-
-    def column(self, variable: Any) -> int:
-        if id(variable) not in self._columns:
-            self._columns[id(variable)] = len(self.variables)
-            self.variables.append(variable)
-        return self._columns[id(variable)]
-
-    def members(self, sos: Any) -> Index:
-        if sos.level != 1:
-            raise Unsupported(f"{sos.name} is an SOS2 constraint; use `solver='scip'`")
-        return np.array([self.column(v) for v in sos.get_variables()], dtype=np.int64)
-
-    def read(self, expression: Any, source: Any) -> Quadratic:
-        form = generate_standard_repn(expression, quadratic=True)
-        if form.nonlinear_expr is not None:
-            raise Unsupported(f"{source.name} is neither linear nor quadratic; use `solver='scip'`")
-        products: dict[tuple[int, int], float] = {}
-        for (u, v), a in zip(form.quadratic_vars, form.quadratic_coefs, strict=True):
-            i, j = sorted((self.column(u), self.column(v)))
-            products[i, j] = products.get((i, j), 0.0) + float(a)
-        linear = zip(map(self.column, form.linear_vars), map(float, form.linear_coefs), strict=True)
-        products = {pair: a for pair, a in products.items() if a}
-        return Quadratic(products, dict(linear), float(form.constant), source)

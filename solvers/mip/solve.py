@@ -1,24 +1,36 @@
 """Solve any Pyomo model on any back end."""
 
 import math
-from contextlib import suppress
-from dataclasses import dataclass
-from importlib import import_module
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyomo.environ as pyo
-from pyomo.gdp import Disjunct
 
 from pessopt.arrays import Array
-from pessopt.clock import Clock
-from pessopt.errors import require
-from pessopt.solvers.mip import named
-from pessopt.solvers.mip.cones import Nonconvex
-from pessopt.solvers.mip.conic import Conic
-from pessopt.solvers.mip.program import Program, Unsupported, active, compile_model, objective_of
-from pessopt.solvers.mip.run import FEASIBILITY, OBJECTIVE_SIZE, Answer, Ending, Run, running
+from pessopt.clock import Clock, interrupted, stoppable
+from pessopt.files import FilePath
+from pessopt.models.scaling import unit_of
+from pessopt.progress import progress
+from pessopt.solvers.mip.back_ends import back_end, require_feature, require_takes
+from pessopt.solvers.mip.polish import fill_duals, polished
+from pessopt.solvers.mip.program import Program, compile_model, objective_of
+from pessopt.solvers.mip.ranges import INFINITE, require_in_range, require_truly_unbounded
+from pessopt.solvers.mip.run import (
+    FEASIBILITY,
+    OBJECTIVE_SIZE,
+    Answer,
+    BackEnd,
+    Ending,
+    Run,
+    allowed_gap,
+    ending,
+)
 
-BACK_ENDS = {"scip": "scip", "highs": "highs", "ortools": "mathopt"}
+MOST_VIOLATION = 1e-5  # ten times solvers' usual tolerance; a point past this is not accepted
+_GAPS_ALLOWED = 5  # of those asked of the solver, which measures its objective to a tolerance
 
 
 @dataclass(frozen=True)
@@ -30,111 +42,131 @@ class Outcome:
     bound: float | None = None  # from below when minimising, from above when maximising
     nodes: int | None = None
     interrupted: bool = False
+    root_bound: float | None = None  # the bound after the root node
+    message: str = ""  # the limit or failure that stopped the solver, in its own words
 
 
-def require_solver(solver: str, formulation: str | None = None) -> None:
+def require_solver(solver: str | BackEnd) -> None:
     """Refuse, before anything is built, a solver that cannot take a mixed-integer model."""
-    if solver in BACK_ENDS:
-        return
-    require(solver != "clarabel", "clarabel takes no integer variables; use `solver='scip'`")
-    require(
-        named.installed(solver),
-        f"`solver={solver!r}` is not an installed solver; choose from auto, search, heuristic, "
-        f"{', '.join(BACK_ENDS)}",
-    )
-    require(
-        formulation != "indicator",
-        f"Pyomo passes no indicator constraints to {solver}; use `formulation='sos1'`",
-    )
+    require_feature(back_end(solver), "integers", "the binaries of this model")
 
 
+@stoppable()
 def solve_model(
     model: pyo.Block,
-    solver: str,
+    solver: str | BackEnd,
     *,
     time_limit: float | None = None,
     warm_start: bool = False,
     threads: int | None = None,
-    unit: float = 1.0,
+    unit: float | None = None,
     relax: bool = False,
     feasibility: float = FEASIBILITY,
+    solver_options: Mapping[str, Any] | None = None,
+    solver_log: FilePath | None = None,
 ) -> Outcome:
     """Solve the model and load the best point into it, also after a time limit or Ctrl-C.
 
+    If the solve is continuous and the model imports a `dual` suffix, that is filled too.
+
     Args:
+        model: Any Pyomo model with one active objective.
         solver: scip, highs, ortools, clarabel (continuous models), or a Pyomo solver's name.
+        time_limit: Seconds before the best point so far is returned.
         warm_start: Start from the model's values. Its integers are enough.
         threads: For a solver called by name. The built-in back ends search on one thread.
         unit: The objective's typical size. The gap closes to 2e-7 of this, or of the objective.
-        relax: Drop integrality, SOS1 and indicators, on a built-in back end.
+            The default is the unit that the model declares, or else 1 or its largest cost if less.
+        relax: Drop integrality, SOS constraints and indicators.
         feasibility: The solver's tolerance on constraints and integrality.
+        solver_options: The solver's own parameters, by its own names. They override ours.
+        solver_log: A file to which the solver's log is added.
     """
-    scale, clock = OBJECTIVE_SIZE / unit, Clock(time_limit)
-    program = None
-    if solver in BACK_ENDS or solver == "clarabel":
-        try:
-            program = compile_model(model, scale)
-        except Unsupported:
-            if solver != "scip":
-                raise
-            solver = "scip_direct"  # Pyomo's interface, which takes any expression
-    if program is None:
-        require(not relax, f"{solver} cannot relax a model; use the solver clarabel")
-        require_solver(solver, "indicator" if active(model, Disjunct) else None)
-    with running(solver, clock, feasibility) as run:
-        if program is None:
-            warm = warm_start and (polish(model, unit) or _integers_given(model))
-            status, bound, nodes = named.solve(model, solver, scale, warm, threads, run)
-            bound = None if bound is None else bound / scale
-        else:
-            answer = _solve(program.relaxed() if relax else program, solver, warm_start, run)
-            status, bound, nodes = answer.status, float(answer.bound / program.factor), answer.nodes
-            if answer.x is not None:
-                program.load(answer.x)
-    objective = None
-    if status in ("optimal", "feasible"):
-        objective = float(pyo.value(objective_of(model)))
-    known = bound is not None and math.isfinite(bound) and status not in ("infeasible", "unbounded")
-    return Outcome(status, objective, bound if known else None, nodes, run.interrupted)
+    clock, chosen = Clock(time_limit), back_end(solver)
+    program = scaled_program(model, unit, relax=relax)
+    require_takes(chosen, program)
+    require_in_range(chosen, program)
+    log = None if solver_log is None else Path(solver_log)
+    with progress(chosen.name) as task:
+        run = Run(clock, task, feasibility, threads, solver_options or {}, log)
+        run.record("")  # an unwritable log is found before the work
+        answer = _solve(chosen, program, _start(program) if warm_start else None, run)
+    if answer.status == "unbounded":
+        require_truly_unbounded(chosen, program)
+    if answer.x is not None:
+        program.load(answer.x)
+        if answer.status == "optimal" and not program.discrete:
+            fill_duals(model, program, answer.x)
+    objective = None if answer.x is None else float(pyo.value(objective_of(model)))
+    bound, root_bound = (
+        float(value / program.factor) if abs(value) < INFINITE else None
+        for value in (answer.bound, answer.root_bound)
+    )
+    return Outcome(
+        answer.status, objective, bound, answer.nodes, interrupted(), root_bound, answer.reason
+    )
 
 
-def polish(model: pyo.Block, unit: float = 1.0) -> bool:
+def scaled_program(model: pyo.Block, unit: float | None = None, *, relax: bool = False) -> Program:
+    """The model as the back ends get it: of order one, with an objective of `OBJECTIVE_SIZE`."""
+    program = compile_model(model)
+    costs = [*program.objective.linear.values(), *program.objective.products.values()]
+    if unit is None:
+        unit = unit_of(objective_of(model), min(1.0, max(map(abs, costs), default=1.0)))
+    program = replace(program, objective=program.objective.scaled(OBJECTIVE_SIZE / pyo.value(unit)))
+    return (program.relaxed() if relax else program).centred()
+
+
+def polish(model: pyo.Block, unit: float | None = None) -> bool:
     """Round the model's integers and re-solve the rest precisely. False leaves it as it was."""
-    with suppress(Unsupported, Nonconvex):
-        program = compile_model(model, OBJECTIVE_SIZE / unit)
-        if (x := Conic(program).complete(program.values()).x) is not None:
-            program.load(x)
-            return True
-    return False
+    program = scaled_program(model, unit)
+    if (x := polished(program, program.values())) is None:
+        return False
+    program.load(x)
+    fill_duals(model, program, x)
+    return True
 
 
-def _integers_given(model: pyo.Block) -> bool:
-    return all(v.value is not None for v in active(model, pyo.Var) if v.is_integer())
-
-
-def _solve(program: Program, solver: str, warm_start: bool, run: Run) -> Answer:
+def _solve(solver: BackEnd, program: Program, start: Array | None, run: Run) -> Answer:
     if (program.lower > program.upper).any():
         return Answer("infeasible")
     if (program.lower == program.upper).all():  # nothing to choose, which not every solver takes
-        x = program.lower
-        feasible = program.violation(x) <= run.feasibility
-        return Answer("optimal", x, program.objective(x), 0) if feasible else Answer("infeasible")
-    if solver == "clarabel":
-        require(not program.discrete, "clarabel takes no integer variables; use `solver='scip'`")
-        return Conic(program).relaxation(run)
-    start = _start(program) if warm_start else None
-    back_end = import_module(f"pessopt.solvers.mip.{BACK_ENDS[solver]}")
-    answer: Answer = back_end.solve(program, start, run)
-    return answer
+        if program.violation(program.lower) > run.feasibility:
+            return Answer("infeasible")
+        value = program.objective(program.lower)
+        return Answer("optimal", program.lower, value, 0, value)
+    try:
+        answer = solver.solve(program, start, run)
+    except MemoryError:
+        answer = Answer("unknown", reason="out of memory")
+    return _checked(program, answer, start)
+
+
+def _checked(program: Program, answer: Answer, start: Array | None) -> Answer:
+    """Take a solver's word only for a point that meets the model, and for a gap that is closed."""
+    x = answer.x
+    if x is not None:
+        x = np.where(program.integer, x.round(), x)
+        if program.violation(x) > MOST_VIOLATION:  # as when a large big-M leaks
+            x = polished(program, x)
+    if start is not None and not np.isnan(start).any() and answer.status != "unbounded":
+        first = program.objective(start)
+        x = start if x is None or program.objective(x) > first + allowed_gap(first) else x
+    if x is None:
+        return answer if answer.x is None else replace(answer, status="unknown", x=None)
+    value = program.objective(x)
+    allowed = _GAPS_ALLOWED * allowed_gap(value)
+    if answer.status == "infeasible" or answer.bound > value + allowed:
+        return Answer("feasible", x, nodes=answer.nodes)
+    closed = answer.status == "optimal" and value - answer.bound <= allowed
+    return replace(answer, status=ending(closed, x), x=x, reason="" if closed else answer.reason)
 
 
 def _start(program: Program) -> Array | None:
     """A whole feasible point from the model's values, or failing that their integers alone."""
     values = program.values()
-    with suppress(Nonconvex):
-        if (x := Conic(program).complete(values).x) is not None:
+    for x in polished(program, values), values:
+        if x is not None and not np.isnan(x).any() and program.violation(x) <= FEASIBILITY:
             return x
-    if not np.isnan(values).any() and program.violation(values) <= FEASIBILITY:
-        return values
     integers = np.where(program.integer, values, math.nan)
     return None if np.isnan(integers).all() else integers

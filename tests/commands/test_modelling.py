@@ -8,7 +8,7 @@ from scipy.optimize import lsq_linear
 
 import pessopt
 from pessopt.errors import InputError
-from pessopt.models.formulations import CRITIC_FORMULATIONS
+from pessopt.models.formulations import names_for
 from tests.solvers.critic.cases import random_log
 from tests.solvers.mip.cases import BACK_ENDS, data, regression
 from tests.solvers.regression.enumeration import enumerate_regression
@@ -83,7 +83,7 @@ def test_big_ms_prove_nothing_past_the_cost_they_came_from():
     m.far = pyo.Constraint(expr=m.weight["a b"] >= 50)
     result = pessopt.solve(m)
     assert result.status == "unknown"
-    assert "default formulation" in result.message
+    assert "default `formulation`" in result.message
 
 
 def test_contradictions_and_nonlinear_constraints():
@@ -103,7 +103,7 @@ def test_forbidding_a_critics_feature_gives_the_next_best_in_every_formulation()
     assert free.value == pytest.approx(expected.value, abs=1e-6)
     banned = int(np.flatnonzero(free.stages[0].weights)[-1])
     values = []
-    for k, formulation in enumerate(CRITIC_FORMULATIONS):
+    for k, formulation in enumerate(names_for("anchored")):
         m = pessopt.model("critic", log, formulation=formulation, **CRITIC)
         m.ban = pyo.Constraint(expr=m.selected[0, f"x{banned}"] == 0)
         m.sign = pyo.Constraint(expr=m.weight[1, "x0"] >= 0.2)
@@ -119,9 +119,6 @@ def test_misuse_is_refused():
     m = pessopt.model("regress", TABLE, y, **FLAGS)
     with pytest.raises(InputError, match="scip, highs or ortools"):
         pessopt.solve(m, "search")
-    m.cost.expr += m.weight["age"]
-    with pytest.raises(InputError, match="objective has changed"):
-        pessopt.solve(m)
     with pytest.raises(InputError, match="not from pessopt"):
         pessopt.solve(pyo.ConcreteModel())
     with pytest.raises(InputError, match="regress, critic"):

@@ -4,7 +4,7 @@ import pyomo.environ as pyo
 import pytest
 
 from pessopt.errors import InputError
-from pessopt.solvers.critic.exact.mip import build, read_point
+from pessopt.solvers.critic.exact.mip import formulate
 from pessopt.solvers.critic.exact.solve import solve_exact
 from pessopt.solvers.mip.solve import solve_model
 from pessopt.solvers.options import Options
@@ -24,6 +24,8 @@ def small(seed, **settings):
         ("scip", "perspective", {}),
         ("scip", "hull", {"horizon": 1}),
         ("ortools", None, {}),
+        ("scip", "enumerated", {}),
+        ("scip", "enumerated", {"l1": 0.3, "sparsity": 1}),
     ],
 )
 def test_back_ends_prove_the_native_optimum(solver, formulation, settings):
@@ -39,11 +41,10 @@ def test_the_built_model_needs_its_cuts_and_no_more(l1, seeds):
     optima, relaxed = [], []
     for seed in seeds:
         problem = small(seed, l1=l1)
-        model, optimum = build(problem), solve_exact(problem, Options()).objective
+        model, optimum = formulate(problem).model, solve_exact(problem, Options()).objective
         assert solve_model(model, "scip", time_limit=60).objective == pytest.approx(
             optimum, abs=1e-5
         )
-        assert read_point(problem, model).objective == pytest.approx(optimum, abs=1e-6)
         for block in model.component_objects(pyo.Block):
             if block.local_name == "rival":
                 block.deactivate()

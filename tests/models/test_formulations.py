@@ -1,5 +1,6 @@
 import json
 import math
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -8,7 +9,7 @@ import pytest
 
 import pessopt
 from pessopt.errors import InputError
-from pessopt.models.formulations import CRITIC_FORMULATIONS, FORMULATIONS
+from pessopt.models.formulations import names_for
 from pessopt.models.regression.bounds import textbook_bounds, tight_bounds
 from pessopt.solvers.critic import solve_anchored
 from pessopt.solvers.critic.anchored import mip as mip_critic
@@ -23,6 +24,7 @@ from tests.solvers.critic.cases import critic_of, enumerate_critic
 from tests.solvers.mip.cases import BACK_ENDS, anchored, assert_proves, data, regression
 from tests.solvers.regression.enumeration import enumerate_regression
 
+CASES = Path(__file__).parents[1] / "reference_cases"
 SETTINGS = {
     "ridge": {"ridge": 0.05},
     "ball": {"l1": 1.5},
@@ -46,12 +48,12 @@ def test_default_regression_matches_enumeration(solver, seed, kind):
 
 
 @pytest.mark.parametrize("kind", ["ridge", "intercept"])
-@pytest.mark.parametrize(("seed", "formulation"), list(enumerate(FORMULATIONS)))
+@pytest.mark.parametrize(("seed", "formulation"), list(enumerate(names_for("regress"))))
 def test_each_regression_model_has_the_true_optimum(seed, formulation, kind):
     """The model alone, with no start, and no heuristic point to fall back on."""
     problem = regression(*data(seed, n=7, d=3), **SETTINGS[kind])
-    model = mip_regression.build(problem, formulation)
-    outcome = solve_model(model, BACK_ENDS[(seed + len(kind)) % 3], unit=model.unit, time_limit=30)
+    model = mip_regression.formulate(problem, formulation).model
+    outcome = solve_model(model, BACK_ENDS[(seed + len(kind)) % 3], time_limit=30)
     assert outcome.status == "optimal"
     assert [outcome.objective, outcome.bound] == pytest.approx([optimum(problem)] * 2, rel=2e-6)
 
@@ -65,7 +67,7 @@ def test_zero_ridge_needs_no_big_m(solver):
 
 
 @pytest.mark.parametrize("l1", [math.inf, 0.1])
-@pytest.mark.parametrize(("seed", "formulation"), list(enumerate(CRITIC_FORMULATIONS)))
+@pytest.mark.parametrize(("seed", "formulation"), list(enumerate(names_for("anchored"))))
 def test_each_critic_formulation_matches_enumeration(seed, formulation, l1):
     problem = anchored(seed, l1=l1, alpha=0.2 if l1 == math.inf else 0.6)
     best = enumerate_critic(problem)
@@ -79,15 +81,15 @@ def test_each_critic_formulation_matches_enumeration(seed, formulation, l1):
 @pytest.mark.parametrize(("formulation", "trim"), [(None, 3), ("sos1", 0)])
 def test_pooled_rows_keep_the_optimum(formulation, trim):
     problem = regression(*data(7, n=300), trim=trim, intercept=True)
-    model = mip_regression.build(problem, formulation)
+    model = mip_regression.formulate(problem, formulation).model
     assert len(model.residual) < 100
-    outcome = solve_model(model, "scip", unit=model.unit)
+    outcome = solve_model(model, "scip")
     best = solve_regression(problem, Options("search")).objective
     assert [outcome.objective, outcome.bound] == pytest.approx([best] * 2, rel=2e-6)
 
 
 def relaxed(model):
-    return solve_model(model, "clarabel", relax=True, unit=model.unit).bound
+    return solve_model(model, "clarabel", relax=True).bound
 
 
 @pytest.mark.parametrize("seed", range(2))
@@ -99,14 +101,16 @@ def test_stronger_formulations_have_higher_relaxations(seed):
         (mip_regression, fitted, optimum(fitted)),
     ):
         names = "sos1", "big-m", "tight", "perspective", "hull"
-        bounds = [relaxed(module.build(problem, name)) for name in names]
+        bounds = [relaxed(module.formulate(problem, name).model) for name in names]
         assert (np.diff([*bounds, best]) > -1e-7).all()
         assert bounds[-1] > bounds[1] + 1e-4
 
 
 def test_conic_trimming_raises_the_relaxation():
     problem = regression(*data(0, n=12), sparsity=4, trim=2, ridge=0.2)
-    plain, conic = (relaxed(mip_regression.build(problem, f)) for f in ("perspective", "conic"))
+    plain, conic = (
+        relaxed(mip_regression.formulate(problem, f).model) for f in ("perspective", "conic")
+    )
     assert 1.5 * plain < conic < optimum(problem)
 
 
@@ -115,7 +119,7 @@ def test_derived_bounds_hold_the_optimum(seed):
     settings = list(SETTINGS.values())[seed % 4]
     problem = regression(*data(seed, n=12, d=3), trim=seed % 3, **settings)
     best = enumerate_regression(problem)
-    for bounds in textbook_bounds(problem), tight_bounds(problem, best):
+    for bounds in textbook_bounds(problem, best), tight_bounds(problem, best):
         for box, values in (
             (bounds.weights, best.weights),
             (bounds.residuals, problem.residuals(best)),
@@ -128,14 +132,14 @@ def test_derived_bounds_hold_the_optimum(seed):
 def test_the_outer_approximation_is_linear_and_a_close_bound():
     problem, critic = regression(*data(1), ridge=0.05), anchored(1)
     for model, best in (
-        (mip_regression.build(problem), optimum(problem)),
-        (mip_critic.build(critic, "tight"), enumerate_critic(critic)),
+        (mip_regression.formulate(problem).model, optimum(problem)),
+        (mip_critic.formulate(critic, "tight").model, enumerate_critic(critic)),
     ):
-        linear = outer_approximation(model, model.unit)
+        linear = outer_approximation(model)
         program = compile_model(linear)
         assert not program.quadratics
         assert not program.objective.products
-        bound = solve_model(linear, "highs", unit=model.unit).objective
+        bound = solve_model(linear, "highs").objective
         assert best - 0.05 * abs(best) < bound < best + 1e-7
 
 
@@ -143,42 +147,40 @@ def test_refusals_name_what_works():
     wide = regression(*data(0, n=30, d=60), sparsity=4, ridge=0.1)
     huge = regression(np.zeros((2100, 1000)), np.zeros(2100))
     for problem, options, remedy in (
-        (wide, Options("scip", "hull"), "--formulation perspective"),
+        (wide, Options("scip", "hull"), "formulation='perspective'"),
         (wide, Options("scip", "round"), "presolved, big-m"),
         (wide, Options("no-such-solver"), "scip, highs, ortools"),
-        (wide, Options("clarabel"), "--solver scip"),
-        (huge, Options("highs"), "2,000,000; use --solver search"),
+        (wide, Options("clarabel"), "solver='scip'"),
+        (huge, Options("highs"), "2,000,000; use `solver='search'`"),
     ):
         with pytest.raises(InputError, match=remedy):
             solve_regression(problem, options)
-    with pytest.raises(InputError, match="`formulation='perspective'`"):
+    with pytest.raises(InputError, match="for the anchored critic choose from"):
         solve_anchored(anchored(0), Options("scip", "conic"))
 
 
 def test_gurobi_by_name():
     pytest.importorskip("gurobipy")
     problem, critic = regression(*data(2), ridge=0.05, intercept=True), anchored(2)
-    for formulation in None, "perspective":
+    for formulation in None, "perspective", "indicator":
         options = Options("gurobi", formulation, threads=1)
         assert_proves(solve_regression(problem, options), problem, optimum(problem))
         assert_proves(solve_anchored(critic, options), critic, enumerate_critic(critic))
-    with pytest.raises(InputError, match="`formulation='sos1'`"):
-        solve_regression(problem, Options("gurobi", "indicator"))
 
 
 @pytest.mark.parametrize(
     "name", ["regress-20x10-noise0.1.csv", "critic-00-d8.npz", "critic-04-d60.npz"]
 )
-def test_reference_cases(shared, name):
-    case = json.loads((shared / "cases/answers.json").read_text())[name]
+def test_reference_cases(name):
+    case = json.loads((CASES / "answers.json").read_text())[name]
     if "objective" in case:
-        table, best = pd.read_csv(shared / "cases" / name), case.pop("objective")
+        table, best = pd.read_csv(CASES / name), case.pop("objective")
         problem = regression(table.drop(columns="y").to_numpy(), table["y"].to_numpy(), **case)
         module, solve = mip_regression, solve_regression
     else:
         best = case.pop("anchored")
-        problem = freeze(critic_of(pessopt.read_log(shared / "cases" / name), **case)).anchored
+        problem = freeze(critic_of(pessopt.read_log(CASES / name), **case)).anchored
         module, solve = mip_critic, solve_anchored
     for solver in BACK_ENDS:
         assert_proves(solve(problem, Options(solver)), problem, best)
-    assert len(active(module.build(problem), pyo.Var)) < 200
+    assert len(active(module.formulate(problem).model, pyo.Var)) < 200

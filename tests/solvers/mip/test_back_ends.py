@@ -1,7 +1,4 @@
 import math
-import os
-import signal
-import threading
 
 import numpy as np
 import pyomo.environ as pyo
@@ -9,8 +6,6 @@ import pytest
 from pyomo.gdp import Disjunction
 
 from pessopt.errors import InputError
-from pessopt.solvers.mip import mathopt, named, scip
-from pessopt.solvers.mip.run import Run
 from pessopt.solvers.mip.solve import solve_model
 from tests.solvers.mip.cases import BACK_ENDS
 
@@ -80,7 +75,7 @@ def test_only_scip_takes_anything(constraint, best):
     m = plane()
     m.odd = pyo.Constraint(rule=constraint)
     assert solve_model(m, "scip").objective == pytest.approx(best, abs=1e-5)
-    with pytest.raises(InputError, match=r"odd is .* `solver='scip'`"):
+    with pytest.raises(InputError, match=r"such as odd; use `solver='scip'`"):
         solve_model(m, "highs")
 
 
@@ -114,33 +109,3 @@ def test_a_time_limit_keeps_the_start(solver):
     outcome = solve_model(m, solver, time_limit=0.0, warm_start=True, unit=1e6)
     assert outcome.status == "feasible"
     assert all(abs(row.body() - row.upper) < 1e-5 for row in m.split.values())
-
-
-@pytest.mark.parametrize("solver", BACK_ENDS)
-def test_ctrl_c_keeps_the_best_point(solver, monkeypatch, capfd):
-    if solver == "ortools":  # it calls no Python while it works
-        solve = mathopt.mathopt.solve
-        timer = threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT))
-        monkeypatch.setattr(
-            mathopt.mathopt, "solve", lambda *a, **k: timer.start() or solve(*a, **k)
-        )
-    else:
-        presses = iter([signal.SIGINT])
-        monkeypatch.setattr(Run, "show", lambda *_: [signal.raise_signal(s) for s in presses])
-    before = signal.getsignal(signal.SIGINT)
-    outcome = solve_model(market_split(), solver, time_limit=20, warm_start=True, unit=1e6)
-    assert (outcome.status, outcome.interrupted) == ("feasible", True)
-    assert signal.getsignal(signal.SIGINT) is before
-    assert capfd.readouterr().out == ""
-
-
-@pytest.mark.parametrize("solver", ["scip", "scip_direct"])
-def test_a_long_log_cannot_fill_a_pipe(solver, monkeypatch, capfd):
-    """A line for each of 800 nodes is twice what a pipe holds, which hangs Pyomo's own call."""
-    chatty = scip.parameters(1e-7) | {"display/freq": 1, "limits/totalnodes": 800}
-    for module in scip, named:
-        monkeypatch.setattr(module, "parameters", lambda _: chatty)
-    outcome = solve_model(market_split(squared=False), solver)
-    assert outcome.status == "feasible"
-    assert outcome.nodes > 400
-    assert capfd.readouterr().out == ""

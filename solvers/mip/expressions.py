@@ -1,0 +1,123 @@
+"""A model's expressions, as functions of numbered columns."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import pyomo.environ as pyo
+from pyomo.core.expr import UnaryFunctionExpression, identify_variables
+from pyomo.repn import generate_standard_repn
+
+from pessopt.arrays import Array
+from pessopt.errors import InputError
+
+
+@dataclass(frozen=True, eq=False)
+class Quadratic:
+    """Σ products[i, j]·xᵢ·xⱼ + Σ linear[j]·xⱼ + constant: `factor` times the source's body."""
+
+    products: dict[tuple[int, int], float]
+    linear: dict[int, float]
+    constant: float = 0.0
+    source: Any = None  # the Pyomo component
+    factor: float = 1.0
+
+    def scaled(self, factor: float, shift: float = 0.0) -> "Quadratic":
+        return Quadratic(
+            {pair: factor * a for pair, a in self.products.items()},
+            {j: factor * a for j, a in self.linear.items()},
+            factor * (self.constant + shift),
+            self.source,
+            factor * self.factor,
+        )
+
+    def substituted(self, origin: Array, unit: Array) -> "Quadratic":
+        """The same function of the columns t, where x = origin + unit·t."""
+        return Quadratic(
+            {(i, j): float(a * unit[i] * unit[j]) for (i, j), a in self.products.items()},
+            {j: float(a * unit[j]) for j, a in self.gradient(origin).items() if a},
+            float(self(origin)),
+            self.source,
+            self.factor,
+        )
+
+    def gradient(self, x: Array) -> dict[int, float]:
+        slopes = dict(self.linear)
+        for (i, j), a in self.products.items():
+            slopes[i] = slopes.get(i, 0.0) + a * x[j]
+            slopes[j] = slopes.get(j, 0.0) + a * x[i]
+        return slopes
+
+    def __call__(self, x: Any) -> Any:
+        """The value at numbers, or the expression in a solver's variables."""
+        return sum(self.terms(x))
+
+    def terms(self, x: Any) -> list[Any]:
+        products = [a * x[i] * x[j] for (i, j), a in self.products.items()]
+        return [*products, *(a * x[j] for j, a in self.linear.items()), self.constant]
+
+
+@dataclass(frozen=True, eq=False)
+class Nonlinear:
+    """Column `result` equals an expression that is neither linear nor quadratic."""
+
+    expression: Any
+    columns: dict[int, int]  # by the id of each variable in it
+    result: int
+    source: Any
+
+    def __call__(self, x: Any, library: Any = math) -> Any:
+        """The expression at the variables x, with exp, log and so on from the `library`."""
+
+        def visit(node: Any) -> Any:
+            if not pyo.is_potentially_variable(node):
+                return pyo.value(node)
+            if node.is_variable_type():
+                return x[self.columns[id(node)]]
+            arguments = [visit(argument) for argument in node.args]
+            if isinstance(node, UnaryFunctionExpression):
+                return self._function(node.getname(), library)(*arguments)
+            return node._apply_operation(arguments)
+
+        return visit(self.expression)
+
+    def _function(self, name: str, library: Any) -> Callable[..., Any]:
+        function = abs if name == "abs" else getattr(library, name, None)
+        if function is None:
+            raise InputError(f"{self.source.name} uses {name}, which this solver lacks; rewrite it")
+        return function
+
+
+class Reader:
+    """Numbers the variables as it meets them. A column of None is the reader's own."""
+
+    def __init__(self) -> None:
+        self.variables: list[Any] = []
+        self.nonlinear: list[Nonlinear] = []
+        self._columns: dict[int, int] = {}
+
+    def column(self, variable: Any) -> int:
+        if id(variable) not in self._columns:
+            self._columns[id(variable)] = len(self.variables)
+            self.variables.append(variable)
+        return self._columns[id(variable)]
+
+    def spare_column(self) -> int:
+        self.variables.append(None)
+        return len(self.variables) - 1
+
+    def read(self, expression: Any, source: Any) -> Quadratic:
+        form = generate_standard_repn(expression, quadratic=True)
+        products: dict[tuple[int, int], float] = {}
+        for (u, v), a in zip(form.quadratic_vars, form.quadratic_coefs, strict=True):
+            i, j = sorted((self.column(u), self.column(v)))
+            products[i, j] = products.get((i, j), 0.0) + float(a)
+        columns = map(self.column, form.linear_vars)
+        linear = dict(zip(columns, map(float, form.linear_coefs), strict=True))
+        if (rest := form.nonlinear_expr) is not None:
+            used = {id(v): self.column(v) for v in identify_variables(rest)}
+            self.nonlinear.append(Nonlinear(rest, used, self.spare_column(), source))
+            linear[self.nonlinear[-1].result] = 1.0
+        products = {pair: a for pair, a in products.items() if a}
+        return Quadratic(products, linear, float(form.constant), source)

@@ -1,0 +1,73 @@
+"""Refuse numbers that a solver would silently take for zero or for infinity."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from pessopt.arrays import Array
+from pessopt.errors import InputError
+from pessopt.solvers.mip.program import Program
+from pessopt.solvers.mip.run import FEASIBILITY, BackEnd
+
+LARGEST = 1e15  # HiGHS rejects a coefficient from here on, and SCIP no longer sums it
+INFINITE = 1e20  # every back end takes a bound from here on for no bound
+
+
+def require_in_range(solver: BackEnd, program: Program) -> None:
+    """A coefficient may be too small only if its whole term stays within the solver's tolerance.
+
+    A column that has a unit is of order one, whatever its bounds.
+    """
+    reach = np.maximum(np.abs(program.lower), np.abs(program.upper))
+    reach[program.measured] = np.minimum(reach[program.measured], 1.0)
+    for source, a, size, smallest in _coefficients(solver, program, reach):
+        lost = (a > 0) & (a <= smallest)
+        lost[lost] = a[lost] * size[lost] > FEASIBILITY
+        if (wrong := np.flatnonzero(lost | ~(a < LARGEST))).size:
+            raise InputError(
+                f"{source(wrong[0]).name} has a coefficient of {a[wrong[0]]:.3g} after scaling, "
+                f"outside the range of {solver.name}, {smallest:.0e} to {LARGEST:.0e}; "
+                "rescale its variables"
+            )
+    lower = np.concatenate([program.lower, program.row_lower])
+    upper = np.concatenate([program.upper, program.row_upper])
+    constants = [q.constant for q in program.quadratics] + [abs(program.objective.constant)]
+    if not np.concatenate([lower, -upper, constants]).max() < INFINITE:
+        raise _too_far(solver)
+
+
+def require_truly_unbounded(solver: BackEnd, program: Program) -> None:
+    """A far bound is harmless unless the model seems unbounded without it."""
+    constants = [q.constant for q in program.quadratics]
+    ends = program.lower, program.upper, program.row_lower, program.row_upper, constants
+    sizes = np.abs(np.concatenate(ends))
+    if ((sizes >= INFINITE) & np.isfinite(sizes)).any():
+        raise _too_far(solver)
+
+
+def _coefficients(
+    solver: BackEnd, program: Program, reach: Array
+) -> Iterator[tuple[Any, Array, Array, float]]:
+    """Batches of: each one's component, its size, its variables' reach, and the least allowed."""
+    A = program.A.tocoo()
+    yield (
+        (lambda k: program.row_sources[A.row[k]][0]),
+        np.abs(A.data),
+        reach[A.col],
+        solver.smallest,
+    )
+    for q in *program.quadratics, program.objective:
+        a = np.abs([*q.products.values(), *q.linear.values()], dtype=float)
+        sizes = [reach[i] and reach[j] and reach[i] * reach[j] for i, j in q.products]
+        size = np.append(sizes, reach[list(q.linear)])
+        # A cost below the tolerance on reduced costs does not move its variable.
+        least = FEASIBILITY if q is program.objective else solver.smallest
+        yield (lambda _, q=q: q.source), a, size, least
+
+
+def _too_far(solver: BackEnd) -> InputError:
+    return InputError(
+        f"the model has a bound or constant of {INFINITE:.0e} or more, which {solver.name} takes "
+        "for infinite; rescale its variables"
+    )
