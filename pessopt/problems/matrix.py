@@ -11,6 +11,7 @@ from pessopt.arrays import Array, Index, Mask
 from pessopt.errors import require
 
 MAX_DENSE_ENTRIES = 500_000_000
+_CACHED_ENTRIES = 1 << 15
 
 
 class Matrix(ABC):
@@ -62,7 +63,9 @@ class DenseMatrix(Matrix):
         return (v.T @ self.values).T
 
     def squared_norms(self, row_weights: Array) -> Array:
-        norms: Array = np.einsum("i,ij,ij->j", row_weights, self.values, self.values)
+        norms, step = np.zeros(self.shape[1]), 1 + _CACHED_ENTRIES // (self.shape[1] + 1)
+        for first in range(0, len(row_weights), step):  # einsum is three times slower
+            norms += row_weights[first : first + step] @ self.values[first : first + step] ** 2
         return norms
 
     def dense(self) -> Array:

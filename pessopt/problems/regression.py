@@ -8,7 +8,7 @@ from numbers import Integral
 
 import numpy as np
 
-from pessopt.arrays import Array, Index
+from pessopt.arrays import Array, Index, Mask
 from pessopt.errors import require
 from pessopt.problems.labels import Labels
 from pessopt.problems.matrix import Matrix
@@ -122,40 +122,70 @@ class RegressionProblem:
         return np.unique(first, return_inverse=True)[1]
 
     @cached_property
+    def group_sizes(self) -> Index:
+        return np.bincount(self.group_of)
+
+    @property
     def group_count(self) -> int:
-        return int(self.group_of.max(initial=-1)) + 1
+        return len(self.group_sizes)
+
+    @cached_property
+    def _by_group(self) -> Index:
+        return np.argsort(self.group_of, kind="stable")
 
     @cached_property
     def forced_groups(self) -> Index:
-        return np.unique(self.group_of[list(self.include)])
+        return np.array(sorted({self.group_of[j] for j in self.include}), np.int64)
 
     @cached_property
     def row_scale(self) -> Array:
         """√v. With each row multiplied by it, the intercept's 1 too, the weights are gone."""
         return np.ones(len(self.y)) if self.row_weights is None else np.sqrt(self.row_weights)
 
+    @cached_property
+    def column_norms(self) -> Array:
+        """Σᵢ vᵢ·X[i, j]² for every column j."""
+        return self.X.squared_norms(self.row_scale**2)
+
     def used_groups(self, fit: Fit) -> Index:
         """The groups that take up a place: the forced ones, and those with a nonzero weight."""
-        return np.union1d(self.forced_groups, self.group_of[fit.support])
+        used = np.zeros(self.group_count, bool)
+        used[self.forced_groups] = used[self.group_of[fit.support]] = True
+        return np.flatnonzero(used)
 
     def columns_of(self, groups: Index) -> Index:
-        chosen = np.zeros(self.group_count, bool)
-        chosen[groups] = True
-        return np.flatnonzero(chosen[self.group_of])
+        """Their columns, group after group."""
+        if not self.groups:
+            return groups
+        sizes, ends = self.group_sizes[groups], np.cumsum(self.group_sizes)[groups]
+        return self._by_group[np.arange(sizes.sum()) + np.repeat(ends - np.cumsum(sizes), sizes)]
+
+    def starts_of(self, groups: Index) -> Index:
+        """Where each group begins in `columns_of(groups)`, and then where the last one ends."""
+        starts = np.zeros(len(groups) + 1, np.int64)
+        np.cumsum(self.group_sizes[groups], out=starts[1:])
+        return starts
 
     def residuals(self, fit: Fit) -> Array:
-        return self.y - fit.intercept - self.X.times(fit.weights)
+        """Summed in extended precision, since large offsets in the columns cancel here."""
+        support = fit.support
+        fitted = self.X.columns(support).dot(fit.weights[support].astype(np.longdouble))
+        return np.asarray(self.y - (fitted + fit.intercept), np.float64)
 
     def weighted_residuals(self, fit: Fit) -> Array:
         """The residuals whose squares the objective sums."""
         return self.residuals(fit) * self.row_scale
 
+    def kept(self, fit: Fit) -> Mask:
+        """The rows that the fit keeps; among equal residuals, the earlier rows."""
+        kept = np.ones(len(self.y), bool)
+        if self.trim:
+            by_size = np.argsort(np.abs(self.weighted_residuals(fit)), kind="stable")
+            kept[by_size[-self.trim :]] = False
+        return kept
+
     def trimmed(self, fit: Fit) -> Index:
-        """The rows that the fit leaves out, in order; among equal residuals, the later rows."""
-        if self.trim == 0:
-            return np.arange(0)
-        by_size = np.argsort(np.abs(self.weighted_residuals(fit)), kind="stable")
-        return np.sort(by_size[len(self.y) - self.trim :])
+        return np.flatnonzero(~self.kept(fit))
 
     def objective(self, fit: Fit) -> float:
         kept = self._smallest(self.weighted_residuals(fit))

@@ -4,48 +4,10 @@ import numpy as np
 
 from pessopt.arrays import Array
 from pessopt.solvers.jit import inner_kernel, kernel
+from pessopt.solvers.kernels import sweep
 from pessopt.solvers.regression.search.rows import dot
 
 DEPENDENT = 1e-12  # a column with less of its squared norm left than this adds nothing
-
-
-@inner_kernel
-def sweep(table: Array, k: int) -> None:
-    """Bring column k into the fit.
-
-    The fitted block then holds minus its inverse, the block beside it holds coefficients, and
-    the rest holds the Gram matrix of the residuals.
-    """
-    size = len(table)
-    pivot = table[k, k]
-    for i in range(size):
-        if i != k:
-            factor = table[i, k] / pivot
-            for j in range(size):
-                table[i, j] -= factor * table[k, j]
-            table[i, k] = factor
-    for j in range(size):
-        table[k, j] = table[j, k]
-    table[k, k] = -1 / pivot
-
-
-@kernel
-def fit_in_ball(gram: Array, radius: float, w: Array) -> float:
-    """Write the least-squares weights with ‖w‖₁ ≤ radius to w; return the ball's multiplier.
-
-    Dependent columns get no weight. The multiplier μ is that of the penalty 2μ‖w‖₁.
-    """
-    p = len(gram) - 1
-    table = gram.copy()
-    for j in range(p):
-        w[j] = table[j, j] > DEPENDENT * gram[j, j]
-        if w[j]:
-            sweep(table, j)
-    norm = 0.0
-    for j in range(p):
-        w[j] *= table[j, p]
-        norm += abs(w[j])
-    return 0.0 if norm <= radius else follow_lasso_path(gram, np.empty((p + 1, 0)), radius, w)
 
 
 @kernel

@@ -1,5 +1,7 @@
 """Seeded regression problems, plain and awkward."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from pessopt.problems.matrix import DenseMatrix
@@ -57,3 +59,17 @@ def awkward(seed, kind, n, d, sparsity, trim):
         X[n - bad :] *= rng.choice([30, 1e6])
     ridge, l1 = rng.choice([0, 0, 1e-3, 0.1]), rng.choice([np.inf, np.inf, 0.5, 3])
     return regression(X, y, sparsity, trim, ridge, l1, bool(rng.integers(2)))
+
+
+def constrained(problem, seed):
+    """The same data with some of: a forced column, two groups, and row weights with a zero."""
+    rng, (n, d) = np.random.default_rng(seed), problem.X.shape
+    columns = rng.permutation(d).tolist()
+    weights = rng.uniform(0.1, 5, n) * (np.arange(n) != rng.integers(n))
+    extras = {
+        "include": (int(rng.integers(d)),),
+        "groups": (tuple(columns[:2]), tuple(columns[2 : min(5, d - 1)])),
+        "row_weights": weights,
+    }
+    chosen = {name: value for i, (name, value) in enumerate(extras.items()) if (seed % 7 + 1) >> i & 1}
+    return replace(problem, **chosen)

@@ -1,0 +1,257 @@
+"""Best-first branch and bound on the perspective relaxation.
+
+Nodes are relaxed on a working set of columns, a batch at a time. One matrix product then prices
+every column for the whole batch, which makes the bounds valid and shows which columns to add.
+"""
+
+import heapq
+import math
+from itertools import count
+from typing import NamedTuple
+
+import numpy as np
+
+from pessopt.arrays import Array, Index
+from pessopt.solvers.regression.search.untrimmed.leaves import Leaves
+from pessopt.solvers.regression.search.untrimmed.quadratics import Quadratic
+from pessopt.solvers.regression.search.untrimmed.relaxation import (
+    EXCLUDED,
+    FIXED,
+    FREE,
+    dual_bound,
+    relax,
+)
+
+_BATCH = 64
+_BATCH_WORK = 2e7
+_NODE_WORK = 4e4
+_NODE_BYTES = 400  # Python's own, beside the node's arrays
+
+
+class _Node(NamedTuple):
+    bound: float  # in the quadratic's units
+    serial: int
+    fixed: tuple[int, ...]
+    excluded: tuple[int, ...]
+    columns: Index  # where its parent's β is not zero
+    beta: Array
+    mu: float
+
+    @property
+    def size(self) -> int:
+        return _NODE_BYTES + 8 * (len(self.fixed) + len(self.excluded)) + 2 * self.beta.nbytes
+
+
+class _WorkingSet:
+    """The quadratic on some of its groups."""
+
+    def __init__(self, quadratic: Quadratic) -> None:
+        self._quadratic = quadratic
+        self.groups = self.columns = np.arange(0)
+        self.starts = np.zeros(1, np.int64)
+        self.products, self.linear, self.curvature = np.empty((0, 0)), np.empty(0), np.empty(0)
+        # The position of each group and column, or −1: arrays that they index have a spare end.
+        self.group_at = np.full(len(quadratic.groups), -1)
+        self.column_at = np.full(quadratic.starts[-1], -1)
+
+    def add(self, groups: list[int]) -> float:
+        """Returns the work that it took."""
+        new = np.array(sorted({g for g in groups if self.group_at[g] < 0}), np.int64)
+        if len(new) == 0:
+            return 0.0
+        first, m = self._quadratic.starts[new], len(self.columns)
+        sizes = self._quadratic.starts[new + 1] - first
+        starts = np.cumsum(sizes) - sizes
+        columns = np.arange(sizes.sum()) + np.repeat(first - starts, sizes)
+        rows, linear = self._quadratic.extend(self.columns, columns)
+        products = np.empty((rows.shape[1], rows.shape[1]))
+        products[:m, :m], products[m:], products[:m, m:] = self.products, rows, rows[:, :m].T
+        curvature = rows[:, m:].diagonal()[starts].copy()
+        for g in np.flatnonzero(sizes > 1):
+            block = slice(m + starts[g], m + starts[g] + sizes[g])
+            curvature[g] = np.linalg.eigvalsh(products[block, block])[-1]
+        self.group_at[new] = len(self.groups) + np.arange(len(new))
+        self.column_at[columns] = m + np.arange(len(columns))
+        self.groups, self.columns = np.append(self.groups, new), np.append(self.columns, columns)
+        self.starts = np.append(self.starts, m + starts + sizes)
+        self.products, self.linear = products, np.append(self.linear, linear)
+        self.curvature = np.append(self.curvature, curvature)
+        return 1e5 + products.size + rows.size * 30.0
+
+
+class PerspectiveTree:
+    """Settles every support that the perspective bound cannot put above the pool's cutoff.
+
+    Once its nodes fill `memory` bytes it goes depth first, which adds next to none.
+    """
+
+    def __init__(
+        self, leaves: Leaves, quadratic: Quadratic, most_columns: int, memory: float, pricing: float
+    ) -> None:
+        self._leaves, self._quadratic, self._most_columns = leaves, quadratic, most_columns
+        self._memory, self._pricing = memory, pricing
+        self._set, self._serials = _WorkingSet(quadratic), count()
+        self._heap: list[_Node] = []
+        self._stack: list[_Node] = []
+        self.work, self.nodes = 0.0, 0
+        problem, fit = leaves.problem, leaves.pool.fit
+        self._size = problem.sparsity - len(quadratic.fixed)
+        forced = np.flatnonzero(np.isin(quadratic.groups, problem.forced_groups)).tolist()
+        sizes = np.bincount(problem.group_of, fit.weights**2 * problem.column_norms)
+        sizes = sizes[quadratic.groups]
+        sizes[forced] = 0
+        best = np.flatnonzero(sizes)
+        root = _Node(0.0, 0, tuple(forced), (), np.arange(0), np.empty(0), 0.0)
+        self._branch(root, best[np.argsort(-sizes[best])].tolist()[: self._size - len(forced)])
+
+    @property
+    def open(self) -> bool:
+        return self._least < self._cutoff
+
+    @property
+    def bound(self) -> float:
+        return min(self._least, self._cutoff) * self._quadratic.unit - self._quadratic.offset
+
+    @property
+    def _least(self) -> float:
+        return min((node.bound for node in (*self._heap[:1], *self._stack)), default=math.inf)
+
+    @property
+    def _cutoff(self) -> float:
+        return (self._leaves.pool.cutoff + self._quadratic.offset) / self._quadratic.unit
+
+    def advance(self) -> None:
+        batch = self._next_batch()
+        if not batch:
+            return
+        needed = [g for node in batch for g in node.fixed + node.excluded]
+        if len(self._set.columns) > self._most_columns:
+            self._set = _WorkingSet(self._quadratic)
+            columns = np.concatenate([node.columns for node in batch])
+            needed += (np.searchsorted(self._quadratic.starts, columns, "right") - 1).tolist()
+        self.work += self._set.add(needed)
+        betas, relaxed = np.zeros((len(batch), len(self._set.columns) + 1)), []
+        limit = self.work + _BATCH_WORK
+        for node, beta in zip(batch, betas, strict=True):
+            if self.work > limit:
+                self._push(node)
+            else:
+                relaxed.append(self._relax(node, beta))
+        betas = betas[: len(relaxed), :-1]
+        self.work += 1e5 + self._pricing * (8 + len(relaxed))
+        wanted: list[int] = []
+        for (node, hoped), beta, *priced in zip(
+            relaxed, betas, *self._quadratic.price(betas), strict=True
+        ):
+            wanted += self._decide(node, hoped, beta, *priced)
+        self.work += self._set.add(wanted)
+
+    def _next_batch(self) -> list[_Node]:
+        batch: list[_Node] = []
+        cutoff = self._cutoff
+        while len(batch) < _BATCH and (self._stack or self._heap):
+            node = self._stack.pop() if self._stack else heapq.heappop(self._heap)
+            self._memory += node.size
+            if node.bound < cutoff:
+                batch.append(node)
+        return batch
+
+    def _push(self, node: _Node) -> None:
+        self._memory -= node.size
+        if self._memory < 0:
+            self._stack.append(node)
+        else:
+            heapq.heappush(self._heap, node)
+
+    def _state(self, node: _Node) -> Index:
+        state = np.full(len(self._quadratic.groups), FREE)
+        state[list(node.fixed)], state[list(node.excluded)] = FIXED, EXCLUDED
+        return state
+
+    def _relax(self, node: _Node, beta: Array) -> tuple[_Node, float]:
+        """Writes β. Also returns the bound that would hold if there were no other columns."""
+        working = self._set
+        beta[working.column_at[node.columns]] = node.beta
+        hoped, mu, work = relax(
+            working.products,
+            working.linear,
+            self._quadratic.constant,
+            working.starts,
+            working.curvature,
+            self._state(node)[working.groups],
+            self._size - len(node.fixed),
+            beta[:-1],
+            node.mu,
+            self._quadratic.radius,
+            self._cutoff,
+        )
+        self.work, self.nodes = self.work + work + _NODE_WORK, self.nodes + 1
+        return node._replace(mu=mu), hoped
+
+    def _decide(
+        self, node: _Node, hoped: float, beta: Array, pulls: Array, overlap: float, length: float
+    ) -> list[int]:
+        """Close the node, try it again or branch on it. Returns the groups that it lacked."""
+        quadratic, working, cutoff = self._quadratic, self._set, self._cutoff
+        state, places = self._state(node), self._size - len(node.fixed)
+        gains = np.empty(len(state) + places + 1)
+        bound, edge = dual_bound(
+            pulls,
+            quadratic.starts,
+            state,
+            places,
+            overlap,
+            length,
+            node.mu,
+            quadratic.radius,
+            gains,
+        )
+        if bound >= cutoff:
+            return []
+        free = np.flatnonzero(state == FREE)
+        if places == 0 or len(free) <= places:
+            self._settle([*node.fixed, *free[:places]])
+            return []
+        gains, used = gains[: len(state)], np.flatnonzero(beta)
+        node = node._replace(
+            bound=max(bound, node.bound), columns=working.columns[used], beta=beta[used]
+        )
+        sizes = np.sqrt(np.add.reduceat(beta**2, working.starts[:-1])) if len(beta) else beta
+        sizes[state[working.groups] != FREE] = 0
+        order = np.argsort(-sizes)[: min(places, np.count_nonzero(sizes))]
+        threshold = min(edge, (sizes.sum() / places) ** 2)
+        lacking = np.flatnonzero((gains > threshold) & (working.group_at < 0))
+        lacking = lacking[np.argsort(-gains[lacking])[: 10 + len(used) // 2]]
+        if len(lacking) and hoped >= cutoff and len(working.columns) <= self._most_columns:
+            self._push(node)
+        elif len(order) == 0:
+            self._branch(node, [int(free[gains[free].argmax()])])
+        else:
+            self._round(node, order)
+            certain = np.count_nonzero(2 * places * sizes[order] > sizes.sum())
+            self._branch(node, working.groups[order[: max(certain, 1)]].tolist())
+        return [int(g) for g in lacking]
+
+    def _round(self, node: _Node, order: Index) -> None:
+        """Settle the support of the relaxation's largest groups, if it may beat the cutoff."""
+        working = self._set
+        chosen = np.zeros(len(working.groups), bool)
+        chosen[order] = chosen[working.group_at[list(node.fixed)]] = True
+        columns = np.flatnonzero(np.repeat(chosen, np.diff(working.starts)))
+        block = working.products[columns[:, None], columns]
+        block.flat[:: len(columns) + 1] = block.diagonal() * (1 + 1e-12) + 1
+        beta = np.linalg.solve(block, working.linear[columns])
+        self.work += 2 * _NODE_WORK
+        promising = self._quadratic.constant - beta @ working.linear[columns] < self._cutoff
+        if promising and chosen.sum() == self._size and np.abs(beta).sum() <= self._quadratic.radius:
+            self._settle(working.groups[chosen].tolist())
+
+    def _settle(self, chosen: list[int]) -> None:
+        groups = np.append(self._quadratic.fixed, self._quadratic.groups[chosen])
+        self.work += self._leaves.settle(groups)
+
+    def _branch(self, node: _Node, groups: list[int]) -> None:
+        """Child i fixes the groups before the i-th and excludes that one. The last fixes all."""
+        for i in range(len(groups) + 1):
+            fixed, excluded = (*node.fixed, *groups[:i]), (*node.excluded, *groups[i : i + 1])
+            self._push(node._replace(serial=next(self._serials), fixed=fixed, excluded=excluded))

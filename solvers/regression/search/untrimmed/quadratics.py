@@ -1,0 +1,119 @@
+"""Two ways to split a cost into a convex quadratic and the ridge ‖β‖², for the perspective bound."""
+
+from typing import Protocol
+
+import numpy as np
+
+from pessopt.arrays import Array, Index
+from pessopt.problems.regression import RegressionProblem
+from pessopt.solvers.regression.orthogonal import weighted_vectors
+from pessopt.solvers.regression.search.untrimmed.gram import ROUNDING, Gram
+
+
+class Quadratic(Protocol):
+    """objective = unit·(‖y − Xβ‖² + ‖β‖²) − offset, with ‖β‖₁ ≤ radius, over `groups`."""
+
+    fixed: Index  # the problem's groups that are already projected out
+    groups: Index
+    starts: Index
+    constant: float  # ‖y‖²
+    unit: float
+    offset: float
+    radius: float
+
+    def extend(self, kept: Index, new: Index) -> tuple[Array, Array]:
+        """Work on these columns. Returns the new ones' products with all of them, and with y."""
+
+    def price(self, betas: Array) -> tuple[Array, Array, Array]:
+        """For each row β and its residual u: at least |Xᵀu|, at most uᵀy, and at least ‖u‖²."""
+
+
+class RidgeOnly:
+    """Takes the ridge as it is, and reads the data only through products with residuals.
+
+    A `ridge` above the problem's own is paid back as the most that it can cost in the ℓ1 ball.
+    """
+
+    def __init__(self, problem: RegressionProblem, ridge: float) -> None:
+        n = len(problem.y)
+        self._problem, self._rows, self._root = problem, problem.row_scale > 0, np.sqrt(n * ridge)
+        self.fixed, self.groups = np.arange(0), np.arange(problem.group_count)
+        self.starts, self._columns = problem.starts_of(self.groups), problem.columns_of(self.groups)
+        self.unit, self.radius = 1 / n, float(problem.l1 * self._root)
+        self.offset = (ridge - problem.ridge) * problem.l1**2 if ridge > problem.ridge else 0.0
+        self._target = self._centred(np.arange(0))[-1]
+        self._vectors = np.empty((0, len(self._target)))
+        self.constant = float(self._target @ self._target)
+        self._rounding = n * float(np.finfo(np.float64).eps)  # the worst case of a sum
+        self._doubt = self._rounding * np.sqrt(problem.column_norms[self._columns]) / self._root
+
+    def extend(self, kept: Index, new: Index) -> tuple[Array, Array]:
+        vectors = self._centred(self._columns[new])[:-1] / self._root
+        self._vectors = np.vstack([self._vectors[: len(kept)], vectors])
+        return vectors @ self._vectors.T, vectors @ self._target
+
+    def price(self, betas: Array) -> tuple[Array, Array, Array]:
+        residuals = self._without_mean(self._target - betas @ self._vectors)
+        lengths = np.einsum("bi,bi->b", residuals, residuals)
+        weighted = np.zeros((len(betas), len(self._rows)))
+        weighted[:, self._rows] = residuals * (self._problem.row_scale[self._rows] / self._root)
+        pulls = np.ascontiguousarray(self._problem.X.correlate(weighted.T).T)
+        pulls = np.abs(pulls[:, self._columns] if self._problem.groups else pulls, order="C")
+        pulls += np.outer(np.sqrt(lengths), self._doubt)
+        overlaps = residuals @ self._target - self._rounding * np.sqrt(lengths * self.constant)
+        return pulls, overlaps, lengths * (1 + self._rounding)
+
+    def _centred(self, columns: Index) -> Array:
+        return self._without_mean(weighted_vectors(self._problem, columns, self._rows)[0][1:])
+
+    def _without_mean(self, vectors: Array) -> Array:
+        if self._problem.intercept:
+            ones = self._problem.row_scale[self._rows]
+            vectors -= np.outer(vectors @ ones / (ones @ ones), ones)
+        return vectors
+
+
+class SpareCurvature:
+    """Moves a diagonal that the Gram matrix can spare into the ridge."""
+
+    def __init__(self, gram: Gram, spare: Array) -> None:
+        self.fixed, self.groups = gram.family
+        self.starts, self.radius = gram.tables.starts, np.inf
+        scale = np.append(spare**-0.5, 1)
+        products = gram.tables.products * np.outer(scale, scale)
+        self._products, self._linear = products[:-1, :-1] - np.eye(len(spare)), products[-1, :-1]
+        # Raised until the quadratic is a sum of squares, which lets the bound scale the residual.
+        least = products[-1, -1] - self._linear @ np.linalg.solve(self._products, self._linear)
+        lift = max(0.0, -1.01 * float(least))
+        self.constant = float(products[-1, -1] + lift)
+        self.unit, self.offset = gram.unit, gram.unit * lift
+        self._working = np.arange(0)
+
+    def extend(self, kept: Index, new: Index) -> tuple[Array, Array]:
+        self._working = np.append(kept, new)
+        return self._products[np.ix_(new, self._working)], self._linear[new]
+
+    def price(self, betas: Array) -> tuple[Array, Array, Array]:
+        pulls = self._linear - betas @ self._products[self._working]
+        overlaps = self.constant - betas @ self._linear[self._working]
+        lengths = overlaps - np.einsum("bj,bj->b", betas, pulls[:, self._working])
+        return np.abs(pulls), overlaps, lengths + ROUNDING * self.constant
+
+
+def spare_curvature(gram: Gram) -> Array | None:
+    """A diagonal D that leaves the Gram matrix positive definite when it is taken off, or None.
+
+    Its shape is each column's squared distance from the span of all the others, so that a few
+    dependent columns do not spoil it for the rest. It is level within each group.
+    """
+    products, starts = gram.tables.products[:-1, :-1], gram.tables.starts
+    values, vectors = np.linalg.eigh(products)
+    if not values[0] > 1e-6:
+        return None
+    distances = 1 / (vectors**2 @ (1 / values))
+    shape = np.repeat(np.minimum.reduceat(distances, starts[:-1]), np.diff(starts))
+    most = np.linalg.eigvalsh(products / np.sqrt(np.outer(shape, shape)))[0]
+    spare: Array = 0.99 * most * shape
+    return spare
+
+
