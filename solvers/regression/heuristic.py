@@ -159,7 +159,9 @@ class Heuristic:
         energy = ((self._clipped() - self._empty.fit.intercept) * problem.row_scale) ** 2
         if count == 0 or not energy.any() or self._clock.expired:
             return
-        likely = largest(problem.X.squared_norms(energy) / (problem.column_norms + 1e-300), self._size)
+        likely = largest(
+            problem.X.squared_norms(energy) / (problem.column_norms + 1e-300), self._size
+        )
         groups = np.union1d(problem.group_of[likely], problem.used_groups(self.fit))
         columns = self._whole or _WorkingSet(problem, groups)
         trials, kept = [], np.empty(n)

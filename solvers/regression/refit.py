@@ -8,6 +8,31 @@ from pessopt.solvers.regression.orthogonal import orthonormalise, weighted_vecto
 from pessopt.solvers.regression.search.quadratic import follow_lasso_path
 
 
+class Factored:
+    """The QR factors of the intercept's column and `columns`, with a row for each ridge penalty."""
+
+    def __init__(self, problem: RegressionProblem, columns: Index, kept: Mask | None) -> None:
+        self._problem, self._columns = problem, columns
+        self._rows = problem.row_scale > 0 if kept is None else kept & (problem.row_scale > 0)
+        self._root_ridge, p = np.sqrt(len(problem.y) * problem.ridge), len(columns)
+        vectors, self.origin, noise = weighted_vectors(problem, columns, self._rows, 2 * p + 1)
+        n = vectors.shape[1] - p - 1
+        np.fill_diagonal(vectors[1:-1, n - p :], self._root_ridge)
+        self.target = vectors[-1, :n]
+        self.data = vectors[:, :n].copy() if problem.l1 < np.inf else None  # the target last
+        self.independent = orthonormalise(vectors[:-1], noise, n) > 0
+        self.basis, self.inverse = vectors[:-1, :n], vectors[:-1, n:]
+
+    def moved(self, fit: Fit, step: Array) -> Fit:
+        weights = fit.weights.copy()
+        weights[self._columns] += step[1:]
+        return Fit(weights, float(fit.intercept + (step[0] - self.origin[1:-1] @ step[1:])))
+
+    def residual(self, fit: Fit) -> Array:
+        kept = self._problem.weighted_residuals(fit)[self._rows]
+        return np.append(kept, -self._root_ridge * fit.weights[self._columns])
+
+
 def refit(problem: RegressionProblem, fit: Fit) -> Fit:
     """The best point on the groups that `fit` uses and on the rows that it keeps."""
     return best_fit(problem, problem.used_groups(fit), problem.kept(fit))[0]
@@ -20,43 +45,28 @@ def best_fit(
 
     The bound falls short where no weights in double precision reach the true minimum.
     """
-    columns, scale = problem.columns_of(groups), problem.row_scale
-    rows = scale > 0 if kept is None else kept & (scale > 0)
-    weights, total = np.zeros(problem.X.shape[1]), len(problem.y)
-    if not rows.any():
+    weights, n = np.zeros(problem.X.shape[1]), len(problem.y)
+    if kept is not None and not problem.row_scale[kept].any():
         return Fit(weights), 0.0
-    p, n, root_ridge = len(columns), np.count_nonzero(rows), np.sqrt(total * problem.ridge)
-    vectors, origin, noise = weighted_vectors(problem, columns, rows, spare=2 * p + 1)
-    np.fill_diagonal(vectors[1:-1, n:], root_ridge)  # the ridge is p more rows
-    data = vectors[:, : n + p].copy() if problem.l1 < np.inf else vectors[:, : n + p]
-    orthonormalise(vectors[:-1], noise, n + p)
-    basis, inverse = vectors[:-1, : n + p], vectors[:-1, n + p :]
-
-    def moved(fit: Fit, step: Array) -> Fit:
-        weights = fit.weights.copy()
-        weights[columns] += step[1:]
-        return Fit(weights, float(fit.intercept + step[0] - origin[1:-1] @ step[1:]))
-
-    def residual(fit: Fit) -> Array:
-        return np.append(problem.weighted_residuals(fit)[rows], -root_ridge * fit.weights[columns])
-
-    empty, target = Fit(weights, float(origin[-1])), basis @ data[-1]
+    factored = Factored(problem, problem.columns_of(groups), kept)
+    basis, inverse, data = factored.basis, factored.inverse, factored.data
+    empty, target = Fit(weights, float(factored.origin[-1])), basis @ factored.target
     step = target @ inverse
-    if np.abs(step[1:]).sum() <= problem.l1:
-        fit = moved(empty, step)
-        left = residual(fit)  # one round of iterative refinement, on the data as given
+    if data is None or np.abs(step[1:]).sum() <= problem.l1:
+        fit = factored.moved(empty, step)
+        left = factored.residual(fit)  # one round of iterative refinement, on the data as given
         along = basis @ left
         left -= along @ basis
-        return moved(fit, along @ inverse), float(left @ left) / total
+        return factored.moved(fit, along @ inverse), float(left @ left) / n
     factor = data[1:] @ basis.T
     lower = np.ascontiguousarray(factor[:, 1:])  # with the intercept projected out
     mu = follow_lasso_path(lower @ lower.T, lower, float(problem.l1), step[1:])
     step[0] = (target[0] - step[1:] @ factor[:-1, 0]) * inverse[0, 0]
-    fit = moved(empty, step)
+    fit = factored.moved(empty, step)
     # In the ball, adding 2(g·w − μ·l1) with |g| ≤ μ only lowers the cost. Minimise that freely.
-    left = residual(fit)
+    left = factored.residual(fit)
     pull, w = data[:-1] @ left, step[1:]
     tilt = np.where(w == 0, pull[1:].clip(-mu, mu), mu * np.sign(w))
     pull[1:] -= tilt
-    gain = inverse[basis.any(axis=1)] @ pull
-    return fit, float(left @ left + 2 * (tilt @ w - mu * problem.l1) - gain @ gain) / total
+    gain = inverse[factored.independent] @ pull
+    return fit, float(left @ left + 2 * (tilt @ w - mu * problem.l1) - gain @ gain) / n

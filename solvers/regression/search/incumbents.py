@@ -67,6 +67,10 @@ class BestSupports:
         return self.ranked[0].fit
 
     @property
+    def objective(self) -> float:
+        return self.ranked[0].objective
+
+    @property
     def cutoff(self) -> float:
         if len(self.ranked) < self._count:
             return math.inf

@@ -71,5 +71,7 @@ def constrained(problem, seed):
         "groups": (tuple(columns[:2]), tuple(columns[2 : min(5, d - 1)])),
         "row_weights": weights,
     }
-    chosen = {name: value for i, (name, value) in enumerate(extras.items()) if (seed % 7 + 1) >> i & 1}
+    chosen = {
+        name: value for i, (name, value) in enumerate(extras.items()) if (seed % 7 + 1) >> i & 1
+    }
     return replace(problem, **chosen)

@@ -30,6 +30,7 @@ class Gram:
     family: Family
     tables: Tables
     unit: float  # the objective for a cost of 1
+    lengths: Array  # of the columns before that, ridge included
 
 
 def ball_binds(problem: RegressionProblem, fit: Fit) -> bool:
@@ -40,7 +41,8 @@ def gram_of(problem: RegressionProblem, family: Family, fit: Fit, keep_ties: boo
     """Unless `keep_ties` is set, a column that repeats an earlier one is no longer a candidate."""
     places, starts = problem.sparsity - len(family.fixed), problem.starts_of(family.candidates)
     vectors, noise, tilt, constant = _projected(problem, family, fit)
-    constant -= _whiten(problem, vectors[:-1], noise, tilt, starts)
+    lengths, lost = _whiten(problem, vectors[:-1], noise, tilt, starts)
+    constant -= lost
     size = float(vectors[-1] @ vectors[-1]) or 1.0
     vectors[-1] /= np.sqrt(size)
     products = vectors @ vectors.T
@@ -62,7 +64,8 @@ def gram_of(problem: RegressionProblem, family: Family, fit: Fit, keep_ties: boo
             circuits = _circuits(products[:-1, :-1], vectors, noise)
     # Past that many columns a superset fits exactly, or under a ridge nearly so.
     widest = min(_MAX_SUPERSET, rows * (2 if problem.ridge else 1))
-    return Gram(family, Tables(products, starts, discs, circuits, widest), size / len(problem.y))
+    tables = Tables(products, starts, discs, circuits, widest)
+    return Gram(family, tables, size / len(problem.y), lengths)
 
 
 def _projected(
@@ -108,27 +111,27 @@ def _blocks(starts: Index) -> list[tuple[int, int]]:
 
 def _whiten(
     problem: RegressionProblem, vectors: Array, noise: Array, tilt: Array, starts: Index
-) -> float:
+) -> tuple[Array, float]:
     """Make each group orthonormal, ridge included, and zero the columns that add nothing to it.
 
-    Returns what the tilt on those could have gained.
+    Returns their lengths, and what the tilt on the zeroed ones could have gained.
     """
     n, ridge = vectors.shape[1], len(problem.y) * problem.ridge
     lengths = np.sqrt(np.einsum("ji,ji->j", vectors, vectors) + ridge)
     lengths[lengths <= noise[:-1]] = 0
+    scale = 1 / np.where(lengths > 0, lengths, np.inf)
     for a, b in _blocks(starts):
         q = b - a
         block = np.hstack([vectors[a:b], np.sqrt(ridge) * np.eye(q), np.zeros((q, q + 1))])
         block[:, -1] = tilt[a:b]
-        lengths[a:b] = orthonormalise(block, noise[a:b], n + q) > 0
-        vectors[a:b], tilt[a:b] = block[:, :n], block[:, -1]
+        lengths[a:b] = orthonormalise(block, noise[a:b], n + q)
+        vectors[a:b], tilt[a:b], scale[a:b] = block[:, :n], block[:, -1], lengths[a:b] > 0
         noise[a:b] = np.abs(block[:, n + q : -1]) @ noise[a:b]
     lost = _worst_tilt(problem, tilt[lengths == 0])
-    lengths[lengths == 0] = np.inf
-    vectors *= (1 / lengths)[:, None]
-    tilt /= lengths
-    noise[:-1] /= lengths
-    return lost
+    vectors *= scale[:, None]
+    tilt *= scale
+    noise[:-1] *= scale
+    return lengths, lost
 
 
 def _coupling(products: Array, starts: Index) -> Array:

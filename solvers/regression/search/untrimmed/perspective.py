@@ -23,6 +23,7 @@ from pessopt.solvers.regression.search.untrimmed.relaxation import (
 )
 
 _BATCH = 64
+_RETRIES = 8
 _BATCH_WORK = 2e7
 _NODE_WORK = 4e4
 _NODE_BYTES = 400  # Python's own, beside the node's arrays
@@ -36,6 +37,7 @@ class _Node(NamedTuple):
     columns: Index  # where its parent's β is not zero
     beta: Array
     mu: float
+    retries: int = 0  # with more columns
 
     @property
     def size(self) -> int:
@@ -47,6 +49,7 @@ class _WorkingSet:
 
     def __init__(self, quadratic: Quadratic) -> None:
         self._quadratic = quadratic
+        quadratic.clear()
         self.groups = self.columns = np.arange(0)
         self.starts = np.zeros(1, np.int64)
         self.products, self.linear, self.curvature = np.empty((0, 0)), np.empty(0), np.empty(0)
@@ -63,7 +66,7 @@ class _WorkingSet:
         sizes = self._quadratic.starts[new + 1] - first
         starts = np.cumsum(sizes) - sizes
         columns = np.arange(sizes.sum()) + np.repeat(first - starts, sizes)
-        rows, linear = self._quadratic.extend(self.columns, columns)
+        rows, linear = self._quadratic.extend(columns)
         products = np.empty((rows.shape[1], rows.shape[1]))
         products[:m, :m], products[m:], products[:m, m:] = self.products, rows, rows[:, :m].T
         curvature = rows[:, m:].diagonal()[starts].copy()
@@ -93,6 +96,7 @@ class PerspectiveTree:
         self._set, self._serials = _WorkingSet(quadratic), count()
         self._heap: list[_Node] = []
         self._stack: list[_Node] = []
+        self._lacking: list[int] = []
         self.work, self.nodes = 0.0, 0
         problem, fit = leaves.problem, leaves.pool.fit
         self._size = problem.sparsity - len(quadratic.fixed)
@@ -124,7 +128,7 @@ class PerspectiveTree:
         batch = self._next_batch()
         if not batch:
             return
-        needed = [g for node in batch for g in node.fixed + node.excluded]
+        needed = self._lacking + [g for node in batch for g in node.fixed + node.excluded]
         if len(self._set.columns) > self._most_columns:
             self._set = _WorkingSet(self._quadratic)
             columns = np.concatenate([node.columns for node in batch])
@@ -139,12 +143,11 @@ class PerspectiveTree:
                 relaxed.append(self._relax(node, beta))
         betas = betas[: len(relaxed), :-1]
         self.work += 1e5 + self._pricing * (8 + len(relaxed))
-        wanted: list[int] = []
+        self._lacking = []
         for (node, hoped), beta, *priced in zip(
             relaxed, betas, *self._quadratic.price(betas), strict=True
         ):
-            wanted += self._decide(node, hoped, beta, *priced)
-        self.work += self._set.add(wanted)
+            self._lacking += self._decide(node, hoped, beta, *priced)
 
     def _next_batch(self) -> list[_Node]:
         batch: list[_Node] = []
@@ -222,8 +225,8 @@ class PerspectiveTree:
         threshold = min(edge, (sizes.sum() / places) ** 2)
         lacking = np.flatnonzero((gains > threshold) & (working.group_at < 0))
         lacking = lacking[np.argsort(-gains[lacking])[: 10 + len(used) // 2]]
-        if len(lacking) and hoped >= cutoff and len(working.columns) <= self._most_columns:
-            self._push(node)
+        if len(lacking) and hoped >= cutoff and node.retries < _RETRIES:
+            self._push(node._replace(retries=node.retries + 1))
         elif len(order) == 0:
             self._branch(node, [int(free[gains[free].argmax()])])
         else:
@@ -243,7 +246,11 @@ class PerspectiveTree:
         beta = np.linalg.solve(block, working.linear[columns])
         self.work += 2 * _NODE_WORK
         promising = self._quadratic.constant - beta @ working.linear[columns] < self._cutoff
-        if promising and chosen.sum() == self._size and np.abs(beta).sum() <= self._quadratic.radius:
+        if (
+            promising
+            and chosen.sum() == self._size
+            and np.abs(beta).sum() <= self._quadratic.radius
+        ):
             self._settle(working.groups[chosen].tolist())
 
     def _settle(self, chosen: list[int]) -> None:
@@ -254,4 +261,4 @@ class PerspectiveTree:
         """Child i fixes the groups before the i-th and excludes that one. The last fixes all."""
         for i in range(len(groups) + 1):
             fixed, excluded = (*node.fixed, *groups[:i]), (*node.excluded, *groups[i : i + 1])
-            self._push(node._replace(serial=next(self._serials), fixed=fixed, excluded=excluded))
+            self._push(_Node(node.bound, next(self._serials), fixed, excluded, *node[4:7]))

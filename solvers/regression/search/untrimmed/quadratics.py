@@ -21,8 +21,11 @@ class Quadratic(Protocol):
     offset: float
     radius: float
 
-    def extend(self, kept: Index, new: Index) -> tuple[Array, Array]:
-        """Work on these columns. Returns the new ones' products with all of them, and with y."""
+    def clear(self) -> None:
+        """Work on no columns."""
+
+    def extend(self, new: Index) -> tuple[Array, Array]:
+        """Work on these columns too. Returns their products with all that it works on, and with y."""
 
     def price(self, betas: Array) -> tuple[Array, Array, Array]:
         """For each row β and its residual u: at least |Xᵀu|, at most uᵀy, and at least ‖u‖²."""
@@ -42,14 +45,16 @@ class RidgeOnly:
         self.unit, self.radius = 1 / n, float(problem.l1 * self._root)
         self.offset = (ridge - problem.ridge) * problem.l1**2 if ridge > problem.ridge else 0.0
         self._target = self._centred(np.arange(0))[-1]
-        self._vectors = np.empty((0, len(self._target)))
         self.constant = float(self._target @ self._target)
         self._rounding = n * float(np.finfo(np.float64).eps)  # the worst case of a sum
         self._doubt = self._rounding * np.sqrt(problem.column_norms[self._columns]) / self._root
 
-    def extend(self, kept: Index, new: Index) -> tuple[Array, Array]:
+    def clear(self) -> None:
+        self._vectors = np.empty((0, len(self._target)))
+
+    def extend(self, new: Index) -> tuple[Array, Array]:
         vectors = self._centred(self._columns[new])[:-1] / self._root
-        self._vectors = np.vstack([self._vectors[: len(kept)], vectors])
+        self._vectors = np.vstack([self._vectors, vectors])
         return vectors @ self._vectors.T, vectors @ self._target
 
     def price(self, betas: Array) -> tuple[Array, Array, Array]:
@@ -87,10 +92,12 @@ class SpareCurvature:
         lift = max(0.0, -1.01 * float(least))
         self.constant = float(products[-1, -1] + lift)
         self.unit, self.offset = gram.unit, gram.unit * lift
+
+    def clear(self) -> None:
         self._working = np.arange(0)
 
-    def extend(self, kept: Index, new: Index) -> tuple[Array, Array]:
-        self._working = np.append(kept, new)
+    def extend(self, new: Index) -> tuple[Array, Array]:
+        self._working = np.append(self._working, new)
         return self._products[np.ix_(new, self._working)], self._linear[new]
 
     def price(self, betas: Array) -> tuple[Array, Array, Array]:
@@ -115,5 +122,3 @@ def spare_curvature(gram: Gram) -> Array | None:
     most = np.linalg.eigvalsh(products / np.sqrt(np.outer(shape, shape)))[0]
     spare: Array = 0.99 * most * shape
     return spare
-
-

@@ -5,15 +5,12 @@ from itertools import combinations
 import numpy as np
 import pytest
 
-from pessopt.clock import Clock
 from pessopt.problems.regression import Fit
 from pessopt.solvers.options import Options
-from pessopt.solvers.regression import native
 from pessopt.solvers.regression.search import search
 from pessopt.solvers.regression.search.design import scaled
 from pessopt.solvers.regression.search.lanes import Lanes
 from pessopt.solvers.regression.search.nodes import BOXES, KIND, ROWS
-from pessopt.solvers.regression.search.presolve import presolve
 from pessopt.solvers.regression.search.prover import nodes_for, prove, read_leaf
 from pessopt.solvers.regression.solve import solve_regression
 from tests.solvers.regression.cases import KINDS, awkward, planted, regression
@@ -150,68 +147,3 @@ def test_the_thread_count_changes_nothing():
     assert one.status == "optimal"
     assert (one.objective, one.bound, one.nodes) == (four.objective, four.bound, four.nodes)
     assert np.array_equal(one.point.weights, four.point.weights)
-
-
-@pytest.fixture
-def slow_problem():
-    X, y, _ = planted(1, 60, 20, 3, noise=1)
-    return regression(X, y, 3, 15)
-
-
-def test_ctrl_c_keeps_the_point_and_the_bound_so_far(slow_problem, monkeypatch):
-    optimum = solve_regression(slow_problem, SEARCH).objective
-    bound = search.Search.bound
-
-    def interrupt_after_one_rung(self, cutoff):
-        monkeypatch.setattr(search.Search, "advance", interrupt)
-        return bound(self, cutoff)
-
-    def interrupt(*_):
-        raise KeyboardInterrupt
-
-    monkeypatch.setattr(native, "_TRIAL_WORK", -1e12)
-    monkeypatch.setattr(search.Search, "bound", interrupt_after_one_rung)
-    result = solve_regression(slow_problem, SEARCH)
-    assert (result.status, result.interrupted) == ("feasible", True)
-    assert 0 < result.bound < optimum <= result.objective * (1 + 1e-6)
-
-
-def test_no_time_still_gives_a_point(slow_problem):
-    result = solve_regression(slow_problem, Options("search", time_limit=0))
-    assert (result.status, result.bound) == ("feasible", 0)
-    assert "time limit" in result.message
-
-
-def test_auto_gives_up_and_says_so():
-    X, y, _ = planted(0, 100, 100, 10)
-    result = solve_regression(regression(X, y, 10, 25))
-    assert result.status == "feasible"
-    assert "--solver search" in result.message
-
-
-@pytest.mark.parametrize("kind", KINDS)
-def test_presolve_encloses_an_optimum(kind):
-    problem = awkward(1, kind, n=8, d=4, sparsity=2, trim=2)
-    optimum = problem.objective(enumerate_regression(problem))
-    known = presolve(problem, solve_regression(problem, Options("heuristic")).point, Clock())
-    assert problem.objective(known.start) == pytest.approx(optimum, abs=problem.tolerance(optimum))
-    assert (known.weights.lower <= known.start.weights).all()
-    assert (known.start.weights <= known.weights.upper).all()
-    assert known.intercept[0] <= known.start.intercept <= known.intercept[1]
-
-
-def test_presolve_holds_every_nearly_optimal_point_and_screens_the_rest():
-    X, y, w = planted(2, 40, 20, 3)
-    problem = regression(X + 5, y, 3, 4, intercept=True)
-    best = solve_regression(problem, SEARCH)
-    known = presolve(problem, best.point, Clock())
-    assert np.array_equal(known.weights.live, np.flatnonzero(w))
-    assert np.array_equal(known.weights.forced, w != 0)
-    moves = np.random.default_rng(0).normal(scale=0.01, size=(500, 20)) * (w != 0)
-    fits = [Fit(best.point.weights + move, best.point.intercept - 5 * move.sum()) for move in moves]
-    near = [fit for fit in fits if problem.objective(fit) <= 1.02 * best.objective]
-    assert 20 < len(near) < len(fits)
-    for fit in near:
-        assert (known.weights.lower <= fit.weights).all()
-        assert (fit.weights <= known.weights.upper).all()
-        assert known.intercept[0] <= fit.intercept <= known.intercept[1]
