@@ -1,4 +1,4 @@
-"""Least squares from the data themselves, by Gram–Schmidt, where a Gram matrix has too few digits."""
+"""Least squares by Gram–Schmidt on the data, for when a Gram matrix has too few digits."""
 
 import numpy as np
 
@@ -15,8 +15,8 @@ def weighted_vectors(
 ) -> tuple[Array, Array, Array]:
     """The intercept's column (zeros if there is none), `columns` and the target, one in each row.
 
-    Each holds the weighted entries of `rows`, then `spare` zeros. With an intercept, a typical entry
-    is taken off first, which is exact where the offset is large. Also returns those entries, and
+    Each holds the weighted entries of `rows`, then `spare` zeros. With an intercept, a typical
+    entry is taken off first, which is exact where the offset is large. Also returns those, and
     how much of each vector may be rounding in the data.
     """
     scale, features = problem.row_scale[rows], problem.X.columns(columns).T

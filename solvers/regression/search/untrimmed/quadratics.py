@@ -1,4 +1,4 @@
-"""Two ways to split a cost into a convex quadratic and the ridge ‖β‖², for the perspective bound."""
+"""Two ways to split a cost into a convex quadratic and a ridge, for the perspective bound."""
 
 from typing import Protocol
 
@@ -25,7 +25,7 @@ class Quadratic(Protocol):
         """Work on no columns."""
 
     def extend(self, new: Index) -> tuple[Array, Array]:
-        """Work on these columns too. Returns their products with all that it works on, and with y."""
+        """Work on these columns too. Returns their products with all of those, and with y."""
 
     def price(self, betas: Array) -> tuple[Array, Array, Array]:
         """For each row β and its residual u: at least |Xᵀu|, at most uᵀy, and at least ‖u‖²."""

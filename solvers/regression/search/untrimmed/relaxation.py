@@ -32,7 +32,7 @@ def dual_bound(
 ) -> tuple[float, float]:
     """The bound for uᵀy = `overlap` and ‖u‖² = `length`, at the best multiple of u.
 
-    Writes ‖c_g‖² to `gains`, followed by the largest free ones, and also returns the least of those.
+    Writes ‖c_g‖² to `gains`, then the largest free ones, and also returns the least of those.
     """
     count = len(state)
     largest, total, strongest = gains[count:], 0.0, 0.0
