@@ -125,6 +125,9 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def main() -> None:
+    if "--json" in sys.argv:  # what a solver's library prints by itself goes to standard error
+        sys.stdout = os.fdopen(os.dup(1), "w")
+        os.dup2(2, 1)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a code page may lack ε or ℓ
     logger.addHandler(logging.StreamHandler())

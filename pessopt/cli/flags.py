@@ -25,9 +25,14 @@ def _listed(convert: Callable[[str], Any]) -> Callable[[str], list[Any]]:
     return lambda text: [convert(item.strip()) for item in text.split(",")]
 
 
+def _setting(text: str) -> Any:
+    truth = {"true": True, "false": False}
+    return truth[text.lower()] if text.lower() in truth else _read(text, (int, float, str))
+
+
 def _settings(text: str) -> dict[str, Any]:
     pairs = [item.split("=", 1) for item in text.split(",")]
-    return {key.strip(): _read(value.strip(), (int, float, str)) for key, value in pairs}
+    return {key.strip(): _setting(value.strip()) for key, value in pairs}
 
 
 # A keyword's types are tried in this order.
