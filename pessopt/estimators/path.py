@@ -108,10 +108,11 @@ class RegressionPath:
         return figure
 
 
-def default_sparsities(n: int, d: int) -> list[int]:
+def default_sparsities(problem: RegressionProblem) -> list[int]:
     """Every size up to 6, then steps of about a third, to at most 30 and a third of the rows."""
     sizes = (1, 2, 3, 4, 5, 6, 8, 10, 13, 17, 22, 30)
-    return sorted({min(size, d, max(1, n // 3)) for size in sizes})
+    most = min(problem.group_count, max(1, len(problem.y) // 3))
+    return sorted({max(min(size, most), len(problem.forced_groups)) for size in sizes})
 
 
 def regression_path(
@@ -121,6 +122,7 @@ def regression_path(
     sparsities: Sequence[int] | None = None,
     trims: Sequence[int] | None = None,
     solver: str = "heuristic",
+    sample_weight: Any = None,
     **parameters: Any,
 ) -> RegressionPath:
     """Fit every pair of a sparsity and a count of trimmed rows (default: 0 to 25% of them).
@@ -130,25 +132,22 @@ def regression_path(
     fixed = sorted({"sparsity", "trim", "corruption"} & set(parameters))
     require(not fixed, f"a path varies {', '.join(fixed)}; give sparsities= and trims= instead")
     regressor = SparseRobustRegressor(solver=solver, **parameters)
-    X, y = regressor._validated(X, y)
-    n, d = X.shape
-    sizes = sorted(set(default_sparsities(n, d) if sparsities is None else sparsities))
+    whole = regressor._problem(X, y, sample_weight)
+    n, d = whole.X.shape
+    sizes = sorted(set(default_sparsities(whole) if sparsities is None else sparsities))
     counts = sorted(
         {n * twentieths // 20 for twentieths in range(6)} if trims is None else set(trims)
     )
     require(sizes and counts, "the path is empty; give at least one sparsity and one trim")
-    largest = regressor._problem(X, y, sizes[-1], counts[-1])
-    solved = list(solve_grid(largest, sizes, counts, regressor._options()))
+    solved = list(solve_grid(whole, sizes, counts, regressor._options()))
     results = [result for _, result in solved]
     fits = [point_of(result) for result in results]
-    inliers = np.ones((len(solved), n), bool)
-    for mask, (problem, _), fit in zip(inliers, solved, fits, strict=True):
-        mask[problem.trimmed(fit)] = False
+    inliers = np.array([problem.kept(point_of(result)) for problem, result in solved])
     grid = (len(sizes), len(counts))
     return RegressionPath(
         sizes,
         counts,
-        list(getattr(regressor, "feature_names_in_", map(largest.labels.feature, range(d)))),
+        list(whole.labels.features),
         np.reshape([fit.weights for fit in fits], (*grid, d)),
         np.reshape([fit.intercept for fit in fits], grid),
         inliers.reshape(*grid, n),

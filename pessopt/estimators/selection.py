@@ -1,6 +1,6 @@
 """Cross-validation that poisoned validation rows cannot steer."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from numbers import Integral
 from typing import Any, Self
@@ -13,7 +13,12 @@ from sklearn.model_selection import KFold, check_cv
 from pessopt.arrays import Array, Index
 from pessopt.errors import require
 from pessopt.estimators.path import default_sparsities, solve_grid
-from pessopt.estimators.regressor import LinearRegressor, point_of, rows_to_trim
+from pessopt.estimators.regressor import LinearRegressor, matrix_of, point_of, rows_to_trim
+from pessopt.problems.matrix import DenseMatrix, SparseMatrix
+from pessopt.problems.naming import Column
+from pessopt.problems.regression import RegressionProblem
+
+_EXACT = 100  # times the targets' rounding: held-out errors this small are all equally exact
 
 
 def trimmed_squared_error(y_true: Any, y_pred: Any, *, corruption: float) -> float:
@@ -57,6 +62,9 @@ class SparseRobustRegressorCV(LinearRegressor):
         ridge: float = 0.0,
         l1: float | None = None,
         fit_intercept: bool = True,
+        include: Iterable[Column] = (),
+        groups: Iterable[Iterable[Column]] = (),
+        best: int = 1,
         method: str = "srle2",
         solver: str = "auto",
         time_limit: float | None = None,
@@ -69,15 +77,20 @@ class SparseRobustRegressorCV(LinearRegressor):
         self.ridge = ridge
         self.l1 = l1
         self.fit_intercept = fit_intercept
+        self.include = include
+        self.groups = groups
+        self.best = best
         self.method = method
         self.solver = solver
         self.time_limit = time_limit
         self.random_state = random_state
         self.n_jobs = n_jobs
 
-    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
-        X, y = self._validated(X, y)
-        sizes = default_sparsities(*X.shape) if self.sparsities is None else self.sparsities
+    def fit(self, X: Any, y: Any, groups: Any = None, sample_weight: Any = None) -> Self:
+        """Here `groups` labels the rows, for a splitter that keeps them together."""
+        whole = self._problem(X, y, sample_weight)
+        y = whole.y
+        sizes = default_sparsities(whole) if self.sparsities is None else self.sparsities
         self.sparsities_, self.corruptions_ = sorted(set(sizes)), sorted(set(self.corruptions))
         require(self.sparsities_ and self.corruptions_, "give at least one sparsity and corruption")
         trims = [rows_to_trim(share, len(y)) for share in self.corruptions_]
@@ -85,8 +98,8 @@ class SparseRobustRegressorCV(LinearRegressor):
         if isinstance(self.cv, Integral):  # poison often comes in one run of rows
             splitter = KFold(self.cv, shuffle=True, random_state=self._options().seed)
         folds = Parallel(self.n_jobs)(
-            delayed(self._held_out)(X, y, train, test, trims)
-            for train, test in splitter.split(X, y, groups)
+            delayed(self._held_out)(whole, train, test, trims)
+            for train, test in splitter.split(y[:, None], y, groups)
         )
         residuals = np.sort(np.abs(np.concatenate(folds)), axis=0)
         kept = len(residuals) - rows_to_trim(self.corruptions_[-1], len(residuals))
@@ -96,22 +109,30 @@ class SparseRobustRegressorCV(LinearRegressor):
         best = np.unravel_index(self.cv_errors_.argmin(), self.cv_errors_.shape)
         # A trimmed mean's standard error comes from the winsorised sample.
         error = losses[:, best[0], best[1]].std() * np.sqrt(len(losses)) / kept
-        rounding = 1e-12 * self._problem(X, y, 0, trims[-1]).target_scale ** 2
+        rounding = (_EXACT * replace(whole, trim=trims[-1]).rounding) ** 2
         good = self.cv_errors_ <= self.cv_errors_[best] + error + rounding
         i = int(good.any(axis=1).argmax())
         k = int(self.cv_errors_[i].argmin())
         self.sparsity_, self.corruption_ = self.sparsities_[i], self.corruptions_[k]
-        return self._solve(self._problem(X, y, self.sparsity_, trims[k]))
+        return self._solve(replace(whole, sparsity=self.sparsity_, trim=trims[k]))
 
-    def _held_out(self, X: Array, y: Array, train: Index, test: Index, trims: list[int]) -> Array:
-        """Residuals, as (test rows, sparsities, corruptions)."""
+    def _held_out(
+        self, whole: RegressionProblem, train: Index, test: Index, trims: list[int]
+    ) -> Array:
+        """Weighted residuals, as (test rows, sparsities, corruptions)."""
         # All the poison may fall in the training rows, so they trim as many as the whole would.
         trims = [min(trim, len(train) // 2) for trim in trims]
-        problem = self._problem(X[train], y[train], self.sparsities_[-1], trims[-1])
-        options = replace(self._options(), solver="heuristic")
+        assert isinstance(whole.X, DenseMatrix | SparseMatrix)
+        X, y, v = whole.X.values, whole.y, whole.row_weights
+        problem = replace(
+            whole, X=matrix_of(X[train]), y=y[train], row_weights=None if v is None else v[train]
+        )
+        options = replace(self._options(), solver="heuristic", best=1)
         fits = [
             point_of(result) for _, result in solve_grid(problem, self.sparsities_, trims, options)
         ]
         weights = np.column_stack([fit.weights for fit in fits])
         residuals: Array = y[test, None] - X[test] @ weights - [fit.intercept for fit in fits]
-        return residuals.reshape(len(test), len(self.sparsities_), len(trims))
+        residuals *= whole.row_scale[test, None]
+        shape = (-1, len(self.sparsities_), len(trims))
+        return residuals[whole.row_scale[test] > 0].reshape(shape)

@@ -73,6 +73,24 @@ class DenseMatrix(Matrix):
 
 
 @dataclass(frozen=True, eq=False)
+class SparseMatrix(Matrix):
+    values: Any  # one of SciPy's, in CSC format
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.values.shape[0], self.values.shape[1]
+
+    def columns(self, index: Index) -> Array:
+        return np.asarray(self.values[:, index].toarray())
+
+    def correlate(self, v: Array) -> Array:
+        return np.asarray(self.values.T @ v)
+
+    def squared_norms(self, row_weights: Array) -> Array:
+        return np.asarray(self.values.power(2).T @ row_weights)
+
+
+@dataclass(frozen=True, eq=False)
 class AveragedMatrix(Matrix):
     """Row i is Σₐ weights[i, a]·features[i, a, :]."""
 

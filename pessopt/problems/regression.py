@@ -7,9 +7,10 @@ from functools import cached_property
 from numbers import Integral
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from pessopt.arrays import Array, Index, Mask
-from pessopt.errors import require
+from pessopt.errors import InputError, require
 from pessopt.problems.labels import Labels
 from pessopt.problems.matrix import Matrix
 
@@ -31,6 +32,18 @@ def poisoned_count(corruption: float, n: int) -> int:
         "so that most episodes are honest",
     )
     return trim_count(corruption, n)
+
+
+def row_weights_of(given: ArrayLike, n: int) -> Array:
+    try:
+        weights = np.asarray(given, np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"`sample_weight` must hold numbers ({error}); convert it") from error
+    require(
+        weights.shape in ((), (n,)),
+        f"`sample_weight` has shape {weights.shape}; give one weight for each row, {n}",
+    )
+    return np.full(n, weights)
 
 
 def norm_violation(weights: Array, sparsity: int, l1: float) -> str | None:
@@ -107,7 +120,7 @@ class RegressionProblem:
             require(v.shape == (n,), f"`sample_weight` has shape {v.shape}; give one per row, {n}")
             require(
                 np.isfinite(v).all() and v.min() >= 0 and v.max() > 0,
-                "`sample_weight` must be finite and 0 or more, and the weights not all zero",
+                "`sample_weight` is negative, not finite or all zero; give weights of 0 or more",
             )
         object.__setattr__(self, "sparsity", min(int(self.sparsity), self.group_count))
 
@@ -146,6 +159,10 @@ class RegressionProblem:
     def column_norms(self) -> Array:
         """Σᵢ vᵢ·X[i, j]² for every column j."""
         return self.X.squared_norms(self.row_scale**2)
+
+    def by_group(self, values: Array) -> Array:
+        """The sum of one value for each column, over each group."""
+        return np.asarray(np.bincount(self.group_of, values), float) if self.groups else values
 
     def used_groups(self, fit: Fit) -> Index:
         """The groups that take up a place: the forced ones, and those with a nonzero weight."""
@@ -199,12 +216,6 @@ class RegressionProblem:
         if (used := len(self.used_groups(fit))) > self.sparsity:
             return f"{used} groups are used or included, but the sparsity is {self.sparsity}"
         return norm_violation(fit.weights, len(fit.weights), self.l1)
-
-    @cached_property
-    def target_scale(self) -> float:
-        """The target's median absolute deviation; where most targets agree, its kept size."""
-        deviation = float(np.median(np.abs(self.y - np.median(self.y))))
-        return deviation or float(np.sort(np.abs(self.y))[len(self.y) - self.trim - 1])
 
     @cached_property
     def rounding(self) -> float:

@@ -96,7 +96,7 @@ class Heuristic:
         """One descent, from `start` or else from no features."""
         problem, point = self._problem, self._empty
         if start is not None:
-            sizes = np.bincount(problem.group_of, np.abs(start.weights))
+            sizes = problem.by_group(np.abs(start.weights))
             sizes[problem.forced_groups] = np.inf
             groups = np.flatnonzero(sizes)
             groups = np.sort(groups[largest(sizes[groups], problem.sparsity)])
@@ -128,7 +128,9 @@ class Heuristic:
     def _scored(self, fit: Fit) -> _Point:
         problem, kept = self._problem, np.empty(len(self._problem.y))
         cost = keep_smallest(problem.weighted_residuals(fit), len(kept) - int(problem.trim), kept)
-        return _Point(cost + len(kept) * problem.ridge * (fit.weights @ fit.weights), fit, kept)
+        return _Point(
+            cost + len(kept) * problem.ridge * float(fit.weights @ fit.weights), fit, kept
+        )
 
     def _starts(self) -> Iterator[tuple[Array, Array]]:
         """Rows to fit first, and the target to fit on them."""
@@ -253,7 +255,7 @@ class Heuristic:
             own = 1 / inverse.diagonal()
             own[np.equal.outer(support, problem.forced_groups).any(axis=1)] = -1
         gains = best_gains(cross, inverse @ cross[:k], norms + ridge, w, own, mu)
-        gains = np.bincount(problem.group_of, np.fmax(gains, -1e300))
+        gains = problem.by_group(np.fmax(gains, -1e300))
         gains[used] = np.inf
         edge = np.partition(gains, -self._size)[-self._size]
         chosen = np.concatenate([np.flatnonzero(gains > edge), np.flatnonzero(gains == edge)])

@@ -25,6 +25,11 @@ def solve_regression(
         f"{oracle.name} is an iteration that `solver={options.solver!r}` cannot run; "
         "use `solver='auto'`, or srle2",
     )
+    plain = not (problem.include or problem.groups) and problem.row_weights is None
+    require(
+        oracle.exact or (plain and options.best == 1),
+        f"{oracle.name} takes no `include`, `groups`, `sample_weight` or `best`; use srle2",
+    )
     found = oracle.estimate(problem, options, start)
     claim = found if isinstance(found, Claim) else Claim(oracle.name, found)
     if oracle.exact:

@@ -164,3 +164,77 @@ def test_bad_input_exits_2_with_one_line(tmp_path, capsys, flags, message):
 def test_bad_arrays_are_refused(X, y, message):
     with pytest.raises(InputError, match=message):
         regress(X, y, sparsity=1)
+
+
+def with_text(n=40):
+    frame = table(n)
+    frame["site"] = np.resize(["north", "south", "east"], n)
+    frame["y"] += 3 * (frame["site"] == "north") - 2 * (frame["site"] == "east")
+    return frame
+
+
+def test_included_columns_go_by_name_or_position_and_take_a_place():
+    frame = table()
+    output = proved(frame, include=["X3"], trim=0)
+    assert len(weights(output)) == 2 and "x3" in weights(output)
+    assert_enumerated(output)
+    arrays = regress(frame.to_numpy()[:, :4], frame["y"], sparsity=2, include=[3])
+    assert arrays.weights == pytest.approx(output.weights)
+
+
+def test_a_text_column_can_be_one_group():
+    frame = with_text().drop([3, 5])
+    output = proved(frame, sparsity=3, trim=0, group_text=True)
+    assert {name.partition("=")[0] for name in weights(output)} == {"x0", "x2", "site"}
+    assert output.objective < 0.02 < proved(frame, sparsity=3, trim=0).objective
+    assert proved(frame, sparsity=3, trim=0, groups=[["site"]]).objective == output.objective
+
+
+def test_weights_are_a_column_or_an_array_and_follow_omitted_rows():
+    frame, counts = table(), np.arange(14) % 3
+    frame.loc[1, "y"] = np.nan
+    output = proved(frame.assign(w=counts), sample_weight="w", trim=0)
+    copies = proved(frame.loc[frame.index.repeat(counts)], trim=0)
+    assert output.names == ["x0", "x1", "x2", "x3"]
+    assert output.weights == pytest.approx(copies.weights)
+    assert proved(frame, sample_weight=counts, trim=0).objective == output.objective
+    assert output.predict(frame) == pytest.approx(copies.predict(frame))
+
+
+def test_predictions_and_residuals_line_up_with_the_input():
+    frame = with_text()
+    frame.loc[[0, 7], "y"] = np.nan
+    output = proved(frame, sparsity=4)
+    expected = frame["y"] - output.predict(frame[["site", "x3", "x2", "x1", "x0"]])
+    np.testing.assert_allclose(output.residuals, expected, atol=1e-12)
+    assert {3, 5} <= set(output.outliers) and output.scale == pytest.approx(0.1, rel=0.4)
+
+
+def test_the_command_line_takes_constraints_and_lists_alternatives(tmp_path, capsys):
+    table().assign(w=2).to_csv(tmp_path / "t.csv", index=False)
+    flags = "--target y --sparsity 2 --include x3 --groups x0+x2 --sample-weight w --best 5 --json"
+    run(["regress", str(tmp_path / "t.csv"), *flags.split()])
+    answer = json.loads(capsys.readouterr().out)
+    supports = [list(other["weights"]) for other in answer["alternatives"]]
+    assert sorted(supports) == [["x0", "x2", "x3"], ["x1", "x3"]]
+    assert answer["alternatives"][0]["objective"] == pytest.approx(answer["objective"])
+    assert len(answer["residuals"]) == 14 and answer["formulation"] is None
+
+
+@pytest.mark.parametrize(
+    ("keywords", "cause"),
+    [
+        ({"include": ["y"]}, "no feature"),
+        ({"include": [9]}, "no feature"),
+        ({"include": ["x0", "x1", "x2"]}, "takes 3 places"),
+        ({"groups": [["x0", "x1"], ["x1"]]}, "repeats x1"),
+        ({"sample_weight": [1, 2]}, "one weight for each row"),
+        ({"sample_weight": "x1"}, "negative"),
+        ({"sample_weight": "site"}, "text column"),
+        ({"include": ["x0"], "method": "srle1"}, "use srle2"),
+        ({"best": 2, "solver": "heuristic"}, "takes a search"),
+    ],
+)
+def test_bad_constraints_are_refused_with_their_cause(keywords, cause):
+    with pytest.raises(InputError, match=cause):
+        regress(with_text(), **(SETTINGS | keywords))

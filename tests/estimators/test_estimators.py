@@ -2,6 +2,7 @@ import matplotlib
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.sparse import csr_matrix
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import RobustScaler
@@ -37,7 +38,40 @@ def data():
     ids=["srle2", "srle1", "srle3", "cv"],
 )
 def test_scikit_learns_own_checks(regressor):
-    assert "passed" in {check["status"] for check in check_estimator(regressor)}
+    checks = check_estimator(regressor, on_fail=None)
+    failed = {check["check_name"] for check in checks if check["status"] == "failed"}
+    # A weight is no count of copies, since K counts rows. Mirror descent takes no weights.
+    excused = "sample_weight_equivalence" if regressor.method == "srle2" else "sample_weight"
+    assert len(checks) > 40 and all(excused in name for name in failed), failed
+
+
+@pytest.mark.parametrize("kind", [SparseRobustRegressor, SparseRobustRegressorCV])
+def test_a_sparse_matrix_gives_the_dense_fit(data, kind):
+    X, y = data[0].to_numpy().round(), data[1]
+    dense, sparse = (kind(solver="heuristic").fit(A, y) for A in (X, csr_matrix(X)))
+    np.testing.assert_allclose(sparse.predict(csr_matrix(X)), dense.predict(X))
+
+
+def test_side_constraints_weights_and_diagnostics_are_those_of_regress(data):
+    weights = np.arange(60) % 4
+    given = {"include": ["h"], "groups": [["_a", 2]], "best": 3, "solver": "search"}
+    fitted = SparseRobustRegressor(3, trim=0, **given).fit(*data, sample_weight=weights)
+    same = regress(*data, sparsity=3, sample_weight=weights, **given)
+    assert fitted.support_[7] and fitted.support_[0] == fitted.support_[2]
+    np.testing.assert_allclose(fitted.coef_, same.weights)
+    np.testing.assert_allclose(fitted.residuals_, same.residuals)
+    assert (fitted.scale_, list(np.flatnonzero(fitted.outliers_))) == (same.scale, same.outliers)
+    assert [value for value, _ in fitted.alternatives_] == [a.objective for a in same.alternatives]
+
+
+def test_cross_validation_and_the_path_take_constraints_and_weights(data):
+    given = {"include": ["h", "g"], "solver": "heuristic"}
+    honest = np.arange(60) >= 6
+    fitted = SparseRobustRegressorCV(corruptions=[0], **given).fit(*data, sample_weight=honest)
+    assert fitted.sparsity_ == 4 and list(np.flatnonzero(fitted.support_)) == [0, 1, 6, 7]
+    path = regression_path(*data, trims=[0], sample_weight=honest, **given)
+    assert path.sparsities[:3] == [2, 3, 4]
+    np.testing.assert_allclose(path.coefs[2, 0], fitted.coef_)
 
 
 def test_the_fit_is_that_of_regress_with_its_certificate(data):

@@ -152,7 +152,9 @@ def _first_step(gram: Gram) -> Walk:
         np.empty(m, np.int64),
         np.empty(count + 1, np.int64),
         np.empty(levels, np.int64),
-        *np.empty((3, levels, m)),
+        np.empty((levels, m)),
+        np.empty((levels, m)),
+        np.empty((levels, m)),
         np.empty((3, m)),
     )
     walk.tally[ENTERING], walk.candidates[0] = 1, np.arange(count)[::-1]

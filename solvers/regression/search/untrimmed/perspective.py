@@ -101,7 +101,7 @@ class PerspectiveTree:
         problem, fit = leaves.problem, leaves.pool.fit
         self._size = problem.sparsity - len(quadratic.fixed)
         forced = np.flatnonzero(np.isin(quadratic.groups, problem.forced_groups)).tolist()
-        sizes = np.bincount(problem.group_of, fit.weights**2 * problem.column_norms)
+        sizes = problem.by_group(fit.weights**2 * problem.column_norms)
         sizes = sizes[quadratic.groups]
         sizes[forced] = 0
         best = np.flatnonzero(sizes)
