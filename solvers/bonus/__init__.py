@@ -44,7 +44,11 @@ def upper_bounds(bonus: Bonus, rows: Array) -> Array:
 def solve_bonus(problem: BonusProblem, options: Options = _DEFAULTS) -> Result[Index]:
     """The maximising support. The result's objective and bound are those of −Γ."""
     clock = Clock(options.time_limit)
-    claim = _by_search(problem, options, clock) if options.native else _by_model(problem, options)
+    claim = (
+        _by_search(problem, options, clock)
+        if options.native
+        else _by_model(problem, options, clock)
+    )
     return certify(problem, claim, clock)
 
 
@@ -76,13 +80,13 @@ def _by_search(problem: BonusProblem, options: Options, clock: Clock) -> Claim[I
     return Claim(name, np.sort(support), bound, interrupted=interrupted())
 
 
-def _by_model(problem: BonusProblem, options: Options) -> Claim[Index]:
+def _by_model(problem: BonusProblem, options: Options, clock: Clock) -> Claim[Index]:
     from pessopt.models.bonus import bonus_model
-    from pessopt.solvers.mip.solve import solve_model
+    from pessopt.solvers.mip.proof import run_model
 
     model = bonus_model(problem)
     unit = float(upper_bounds(problem.bonus, problem.phi[None])[0]) or 1.0
-    outcome = solve_model(model, options.solver, time_limit=options.time_limit, unit=unit / 10)
+    outcome = run_model(model, options, clock, unit=unit / 10)
     support = None
     if outcome.objective is not None:
         support = np.flatnonzero([on.value > 0.5 for on in model.v.on.values()])
