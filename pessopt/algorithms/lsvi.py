@@ -1,112 +1,59 @@
-"""Sparse robust least-squares value iteration: Algorithm 1 of the first paper."""
+"""Algorithm 1 of "Sparse Offline Reinforcement Learning with Corruption Robustness"."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
-from pessopt.arrays import Array, Mask
-from pessopt.clock import Clock
-from pessopt.errors import require_choice
+from pessopt.arrays import Array
 from pessopt.logs.states import States
 from pessopt.logs.steps import CriticSettings, Regressions
 from pessopt.policies.greedy import GreedyPolicy, lower_q
-from pessopt.problems.bonus import READINGS, Bonus
-from pessopt.problems.regression import Fit, RegressionProblem
-from pessopt.problems.result import Result
-from pessopt.progress import progress
-from pessopt.solvers.options import Options
-from pessopt.solvers.regression.solve import solve_regression
-
-BONUSES = ("none", *READINGS)
-QFunction = Callable[[States], Array]  # to (m, A), with −∞ for the actions that are not allowed
+from pessopt.problems.bonus import Bonus
+from pessopt.problems.regression import RegressionProblem
+from pessopt.solvers.backward import Backup, StepOracle, backward_pass
 
 
 @dataclass(frozen=True, eq=False)
 class LsviResult:
     policy: GreedyPolicy
     value: float  # the clipped Q's value at the start; without a bonus it is no lower bound
-    problems: tuple[RegressionProblem, ...]  # first step first
-    fits: tuple[Result[Fit], ...]
-
-    @property
-    def interrupted(self) -> bool:
-        return any(fit.interrupted for fit in self.fits)
+    backups: tuple[Backup, ...]  # first step first
 
 
 def lsvi(
-    regressions: Regressions,
+    data: Regressions,
     settings: CriticSettings,
-    options: Options,
-    bonus: str = "none",
+    oracle: StepOracle,
+    bonuses: Sequence[Bonus | None] = (),
     reward_range: tuple[float, float] = (0.0, 1.0),
-    allowed: Mask | None = None,
 ) -> LsviResult:
-    """Fit one Q-function for each step, last first. `settings.alpha` scales the bonus.
+    """Least-squares value iteration: from the last step to the first,
 
-    `allowed` is (H, A); by default it holds the actions that the log takes at each step. The time
-    limit covers all the regressions, and after Ctrl-C the remaining ones are only brief.
+        w_h = oracle(Z_h, r_h + V_{h+1}),    V_h(x) = clip(maxₐ φ(x, a)·w_h − Γ_h(x, a)),
+
+    over the actions that the log takes at step h. Γ_h is `bonuses[h]`, and by default 0.
     """
-    require_choice("`bonus`", bonus, BONUSES)
-    log, horizon, clock = regressions.log, regressions.horizon, Clock(options.time_limit)
-    permitted = logged_actions(regressions) if allowed is None else allowed[:horizon]
-    weights = np.zeros((horizon, log.n_features))
-    bonuses: list[Bonus | None] = [None] * horizon
-    problems, fits = [], []
+    bonuses, offered = tuple(bonuses or [None] * data.horizon), data.logged_actions
 
-    def fit_step(h: int, targets: Array) -> QFunction:
-        nonlocal options, clock
-        Z = regressions.Z[h]
-        problem = RegressionProblem(
-            Z,
-            targets,
-            settings.sparsity,
-            settings.trim,
-            settings.ridge,
-            settings.l1[h],
-            labels=regressions.labels,
-        )
-        if options.time_limit is not None:
-            options = replace(options, time_limit=clock.remaining / (h + 1))
-        fit = solve_regression(problem, options)
-        if fit.interrupted:
-            options, clock = replace(options, time_limit=0.0), Clock(0.0)
-        problems.append(problem)
-        fits.append(fit)
-        if fit.point is not None:
-            weights[h] = fit.point.weights
-        if bonus != "none":
-            bonuses[h] = Bonus.of(Z, settings.floor, settings.alpha[h], settings.sparsity, bonus)
-        return lambda states: lower_q(states, weights[h], bonuses[h], permitted[h])
+    def values(h: int, w: Array, states: States) -> Array:
+        return clipped(lower_q(states, w, bonuses[h], offered[h]), data.horizon - h, reward_range)
 
-    value = iterate_values(regressions, fit_step, reward_range)
-    policy = GreedyPolicy(log.encoder, weights, tuple(bonuses), permitted)
-    return LsviResult(policy, value, tuple(problems[::-1]), tuple(fits[::-1]))
+    def regression(h: int, w_next: Array | None) -> RegressionProblem:
+        y = data.rewards[:, h].copy()
+        if w_next is not None:
+            y += values(h + 1, w_next, data.states[h + 1]) * data.continues[:, h]
+        s, K, ridge = settings.sparsity, settings.trim, settings.ridge
+        return RegressionProblem(data.Z[h], y, s, K, ridge, settings.l1[h], labels=data.labels)
+
+    backups = backward_pass(data.horizon, regression, oracle)
+    weights = np.array([backup.weights for backup in backups])
+    first = values(0, weights[0], data.log.start or data.states[0])
+    value = float(np.mean(first if data.log.start else first[data.kept]))
+    return LsviResult(GreedyPolicy(data.log.encoder, weights, bonuses, offered), value, backups)
 
 
-def iterate_values(
-    regressions: Regressions,
-    fit_step: Callable[[int, Array], QFunction],
-    reward_range: tuple[float, float],
-) -> float:
-    """Fit each step to its reward plus the next state's best Q. Returns the value at the start."""
-    log, horizon = regressions.log, regressions.horizon
+def clipped(q: Array, steps_left: int, reward_range: tuple[float, float]) -> Array:
+    """Each state's best Q, within what an episode can earn in one step or in all that are left."""
     low, high = reward_range
-    future = np.zeros(log.n_episodes)
-    with progress("LSVI", horizon) as task:
-        for h in reversed(range(horizon)):
-            q, steps_left = fit_step(h, regressions.rewards[:, h] + future), horizon - h
-            values = q(regressions.states[h] if h or log.start is None else log.start).max(axis=1)
-            # An episode may end after one step, or last for all that are left.
-            values = values.clip(min(low, low * steps_left), max(high, high * steps_left))
-            if h:
-                future = values * regressions.continues[:, h - 1]
-            task.update(steps_left)
-    return float(np.mean(values[regressions.kept] if log.start is None else values))
-
-
-def logged_actions(regressions: Regressions) -> Mask:
-    """Every action, at a step that no episode reaches."""
-    taken = regressions.log.action_counts(regressions.present) > 0
-    allowed: Mask = taken | ~taken.any(axis=1, keepdims=True)
-    return allowed
+    return np.asarray(q.max(axis=1).clip(min(low, low * steps_left), max(high, high * steps_left)))

@@ -3,10 +3,10 @@
 import math
 from dataclasses import dataclass
 
-from pessopt.errors import require, require_choice
+from pessopt.errors import require
 from pessopt.logs.steps import CriticSettings
 from pessopt.problems.regression import poisoned_count
-from pessopt.solvers.options import ORACLES
+from pessopt.solvers.oracles import SRLE1, SRLE2, SRLE3, Oracle
 
 
 @dataclass(frozen=True)
@@ -18,8 +18,23 @@ class Preset:
     uniform_coverage: bool  # the theorem's critic is (12), which has no α, and not (14)
 
 
+@dataclass(frozen=True)
+class _Theorem:
+    number: str
+    ridge: bool  # its regression has one; problem (20) does not
+    dense: bool = False  # the error of its estimator grows with ε^¼, and not with s^¼
+    uniform_coverage: bool = False
+
+
+_THEOREMS = {
+    SRLE1: _Theorem("5.1", ridge=False, uniform_coverage=True),
+    SRLE2: _Theorem("5.3", ridge=True),
+    SRLE3: _Theorem("5.4", ridge=False, dense=True),
+}
+
+
 def paper_preset(
-    oracle: str,
+    oracle: Oracle,
     *,
     episodes: int,
     features: int,
@@ -33,9 +48,9 @@ def paper_preset(
     """Theorem 5.1 for SRLE1, 5.3 for SRLE2 and 5.4 for SRLE3. Rewards are taken to lie in [0, 1].
 
     A given `ridge` replaces the theorem's λ, in α too. Theorem 5.1 names neither, so SRLE1 borrows
-    those of Theorem 5.3 for uses that need an ellipsoid.
+    those of Theorem 5.3 for uses that need an ellipsoid. A user's own oracle borrows all of 5.3.
     """
-    require_choice("`oracle`", oracle, ORACLES)
+    theorem = _THEOREMS.get(oracle, _THEOREMS[SRLE2])
     require(0 < delta < 1, f"`delta` is {delta}; give a probability between 0 and 1")
     trim = poisoned_count(corruption, episodes)
     require(sparsity >= 1, f"`sparsity` is {sparsity}; the paper's settings need 1 or more")
@@ -43,20 +58,20 @@ def paper_preset(
     n, s = episodes, min(sparsity, features)
     regulariser = s / n * math.log(features / (s * delta)) if ridge is None else ridge
     sampling = math.sqrt(math.log(features * horizon * n / delta)) / n**0.25
-    estimation = sampling + corruption**0.25 if oracle == "srle3" else s**0.25 * sampling
+    estimation = sampling + corruption**0.25 if theorem.dense else s**0.25 * sampling
     rate = estimation + math.sqrt(regulariser) + math.sqrt(corruption)
     steps_left = range(horizon, 0, -1)  # H−h+1: the printed H−h would leave the last step no room
     return Preset(
-        theorem={"srle1": "5.1", "srle2": "5.3", "srle3": "5.4"}[oracle],
+        theorem=theorem.number,
         settings=CriticSettings(
             sparsity=s,
             trim=trim,
-            ridge=regulariser if oracle == "srle2" else ridge or 0.0,  # problem (20) has no ridge
-            floor=regulariser + corruption,
+            ridge=regulariser if theorem.ridge else ridge or 0.0,
+            regulariser=regulariser + corruption,
             alpha=tuple(rate * left for left in steps_left),
             l1=tuple(map(float, steps_left)),
         ),
-        step_size=math.sqrt(math.log(actions) / n) / (1 if oracle == "srle1" else horizon),
+        step_size=math.sqrt(math.log(actions) / n) / (1 if theorem.uniform_coverage else horizon),
         iterations=n,
-        uniform_coverage=oracle == "srle1",
+        uniform_coverage=theorem.uniform_coverage,
     )

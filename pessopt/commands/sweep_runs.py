@@ -22,10 +22,8 @@ from pessopt.experiments.engine import Record, Settings
 from pessopt.instances.adaptive import adaptive_attack
 from pessopt.instances.episodes import Episodes, sample
 from pessopt.instances.mdp import MDP
-from pessopt.learning.behaviour import clone_behaviour
 from pessopt.logs.log import Log
 from pessopt.logs.reading import read_log
-from pessopt.logs.steps import Regressions
 from pessopt.progress import logger
 
 _VARIANTS: dict[str, dict[str, Any]] = {
@@ -40,7 +38,7 @@ _VARIANTS: dict[str, dict[str, Any]] = {
     "non-robust": {"corruption": 0.0},
 }
 _BASELINES: dict[str, Callable[..., Any]] = {
-    "cloning": lambda log, reward_range: clone_behaviour(Regressions(log)),
+    "cloning": baselines.cloning,
     "dense-lsvi": baselines.dense_lsvi,
     "lasso-fqi": baselines.lasso_fqi,
 }

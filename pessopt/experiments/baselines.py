@@ -10,13 +10,19 @@ from typing import Any
 
 import numpy as np
 
-from pessopt.algorithms.lsvi import QFunction, iterate_values, logged_actions
+from pessopt.algorithms.lsvi import clipped
 from pessopt.arrays import Array
 from pessopt.errors import require
+from pessopt.evaluation.study import study_log
+from pessopt.learning.basis import Basis
 from pessopt.logs.encoders import Encoder, Label
 from pessopt.logs.log import Log
 from pessopt.logs.states import States
 from pessopt.logs.steps import Regressions
+from pessopt.policies.base import Policy
+from pessopt.policies.greedy import among_open
+
+QFunction = Callable[[States], Array]  # to (m, A)
 
 _FOLDS = 3
 _LASSO_PENALTIES = np.geomspace(1, 0.01, 12)  # shares of the least one that leaves no weight
@@ -41,6 +47,12 @@ class Baseline:
         return np.asarray(best / best.sum(axis=1, keepdims=True))
 
 
+def cloning(log: Log, reward_range: tuple[float, float]) -> Policy:
+    """The logger as `learn` imitates it, with no episode left out."""
+    study = study_log(log, 0.0)
+    return Basis.of(study, ~study.left_out, expand=True, seed=0).imitate(study.rows).pruned()
+
+
 def lasso_fqi(log: Log, reward_range: tuple[float, float]) -> Baseline:
     """Fitted Q-iteration with a lasso whose penalty is cross-validated at each step."""
     return _fitted_q(log, reward_range, _lasso)
@@ -59,18 +71,21 @@ def _fitted_q(
     log: Log, reward_range: tuple[float, float], regress: Callable[[Array, Array], QFunction]
 ) -> Baseline:
     data = Regressions(log, log.rewards.clip(*reward_range))
-    allowed = logged_actions(data)
+    offered, future = data.logged_actions, np.zeros(log.n_episodes)
     q_functions: list[QFunction] = []
 
     def fit_step(h: int, targets: Array) -> QFunction:
         X, y = data.Z[h].dense()[data.present[:, h]], targets[data.present[:, h]]
         informative = len(y) >= _FOLDS and np.ptp(y) > 0 and np.ptp(X, axis=0).any()
         q = regress(X, y) if informative else _constant(y.mean() if len(y) else reward_range[0])
-        q_functions.insert(0, lambda states: np.where(allowed[h], q(states), -np.inf))
-        return q_functions[0]
+        return lambda states: among_open(states, q(states), offered[h])
 
-    value = iterate_values(data, fit_step, reward_range)
-    return Baseline(log.encoder, q_functions, value)
+    for h in reversed(range(log.horizon)):
+        q_functions.insert(0, fit_step(h, data.rewards[:, h] + future))
+        states = data.states[h] if h or log.start is None else log.start
+        values = clipped(q_functions[0](states), log.horizon - h, reward_range)
+        future = values * data.continues[:, h - 1] if h else values
+    return Baseline(log.encoder, q_functions, float(future.mean()))
 
 
 def _constant(level: float) -> QFunction:

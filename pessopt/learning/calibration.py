@@ -1,4 +1,4 @@
-"""Default λ, α and s, from the data."""
+"""Default λ, α and s for the paper's own critic, from the data."""
 
 import math
 from collections.abc import Sequence
@@ -7,20 +7,29 @@ from dataclasses import replace
 import numpy as np
 
 from pessopt.algorithms.presets import Preset, paper_preset
-from pessopt.arrays import Index
-from pessopt.errors import require
-from pessopt.learning.backward import backward_pass, quick_fit
-from pessopt.logs.steps import CriticSettings, Regressions, Rule
+from pessopt.arrays import Array
+from pessopt.clock import Clock
+from pessopt.learning.recipe import radii
+from pessopt.logs.log import Log
+from pessopt.logs.steps import CriticSettings, Regressions, Rule, uniform
 from pessopt.problems.regression import Fit, RegressionProblem, poisoned_count
+from pessopt.solvers.backward import Backup, backward_pass, step_oracle
+from pessopt.solvers.options import Options
+from pessopt.solvers.oracles import Oracle, oracle_of
+from pessopt.solvers.regression.solve import solve_regression
 
 PRESETS = ("calibrated", "paper")
-FOLDS = 3
+_FOLDS = 3
 _SPARSITIES = (1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 20, 26, 32, 40)
 _RIDGE = 0.01  # against the squared norm of the smallest column, or of a single unit entry
 
 
-def folds(n: int, seed: int) -> Index:
-    return np.random.default_rng(seed).permutation(n) % FOLDS
+def has_constant(log: Log) -> bool:
+    """Whether some feature can absorb a shift of the rewards."""
+    if not isinstance(log.features, np.ndarray):
+        return True
+    first = log.features[:, 0].reshape(-1, log.n_features)[:1000]
+    return bool(((first == first[0]).mean(axis=0) > 0.5)[first[0] != 0].any())
 
 
 def plain_settings(
@@ -36,13 +45,13 @@ def plain_settings(
     if ridge is None:
         norms = data.Z[-1].squared_norms(np.ones(n))
         ridge = _RIDGE * float(norms.min(where=norms > 0, initial=1.0)) / n
-    radii = [(math.inf if l1 is None else l1) * left for left in range(horizon, 0, -1)]
-    return CriticSettings(sparsity, trim, ridge, ridge + corruption, (0.0,) * horizon, radii)
+    balls = [(math.inf if l1 is None else l1) * left for left in range(horizon, 0, -1)]
+    return CriticSettings(sparsity, trim, ridge, ridge + corruption, (0.0,) * horizon, balls)
 
 
 def theorem(
     data: Regressions,
-    oracle: str,
+    oracle: str | Oracle,
     sparsity: int,
     corruption: float,
     ridge: float | None,
@@ -52,7 +61,7 @@ def theorem(
     """The paper's settings for this log, with any given λ and B in their place."""
     log = data.log
     preset = paper_preset(
-        oracle,
+        oracle_of(oracle),
         episodes=log.n_episodes,
         features=log.n_features,
         horizon=data.horizon,
@@ -62,56 +71,53 @@ def theorem(
         delta=delta,
         ridge=ridge,
     )
-    radii = [radius * (1.0 if l1 is None else l1) for radius in preset.settings.l1]
-    return replace(preset, settings=replace(preset.settings, l1=radii))
+    balls = [radius * (1.0 if l1 is None else l1) for radius in preset.settings.l1]
+    return replace(preset, settings=replace(preset.settings, l1=balls))
 
 
 def with_radii(
     settings: CriticSettings, alpha: float | Sequence[float], horizon: int
 ) -> CriticSettings:
-    radii = np.ravel(alpha).astype(float).tolist()
-    require(
-        len(radii) in (1, horizon),
-        f"`alpha` has {len(radii)} values; give one, or one for each of the {horizon} steps",
-    )
-    return replace(settings, alpha=tuple(radii * (horizon // len(radii))))
+    return replace(settings, alpha=tuple(radii(alpha, horizon)))
+
+
+def _plain_pass(data: Regressions, policy: Rule, settings: CriticSettings, seed: int) -> Sequence[Backup]:
+    """The policy's values by the heuristic, with no pessimism."""
+    oracle = step_oracle(Options("heuristic", seed=seed))
+    return backward_pass(data.horizon, data.critic(policy, settings).regression, oracle)
 
 
 def calibrate_radii(
     data: Regressions, policy: Rule, settings: CriticSettings, seed: int
 ) -> CriticSettings:
     """α_h = σ_h/√N, which lowers each step's value by one standard error of its fit."""
-    residuals = backward_pass(data, policy, settings, seed).residuals
+    backups = _plain_pass(data, policy, settings, seed)
+    residuals = np.column_stack([each.regression.residuals(each.fit) for each in backups])
     n = len(residuals)
     squares = np.sort(residuals**2, axis=0)[: n - settings.trim].sum(axis=0)
     freedom = np.maximum(data.present.sum(axis=0) - settings.trim - settings.sparsity, 1)
     return replace(settings, alpha=np.sqrt(squares / freedom / n).tolist())
 
 
-def pilot_sparsity(data: Regressions) -> int:
-    """Enough features to screen episodes with, and too few to fit their noise."""
-    return int(np.clip(len(data.rewards) // 40, 2, 12))
-
-
-def cross_validate_sparsity(
-    data: Regressions, policy: Rule, settings: CriticSettings, seed: int
-) -> int:
+def cross_validate_sparsity(data: Regressions, seed: int, clock: Clock) -> int:
     """The sparsity with the least held-out loss, on episodes that are already screened."""
-    targets = backward_pass(data, policy, settings, seed).targets
-    fold = folds(len(targets), seed)
-    parts = [data.restricted(fold != k) for k in range(FOLDS)]
-    fits: dict[tuple[int, int], Fit] = {}
+    n, d = len(data.rewards), data.log.n_features
+    pilot = plain_settings(data, int(np.clip(n // 40, 2, 12)), 0.0)  # too few features to fit noise
+    targets = [backup.regression.y for backup in _plain_pass(data, uniform, pilot, seed)]
+    fold, options = np.random.default_rng(seed).permutation(n) % _FOLDS, Options("heuristic", seed=seed)
+    parts = [data.restricted(fold != k) for k in range(_FOLDS)]
+    fits: dict[tuple[int, int], Fit | None] = {}
     losses: dict[int, float] = {}
+
+    def errors(k: int, h: int, sparsity: int) -> Array:
+        problem = RegressionProblem(parts[k].Z[h], targets[h] * parts[k].kept, sparsity, 0, pilot.ridge)
+        fit = fits[k, h] = solve_regression(problem, options, fits.get((k, h))).point
+        return (targets[h] - (data.Z[h].times(fit.weights) if fit else 0.0))[fold == k]
+
     for sparsity in _SPARSITIES:
-        squares = np.zeros(len(targets))
-        for k, part in enumerate(parts):
-            for h, Z in enumerate(part.Z):
-                y = targets[:, h] * part.kept
-                problem = RegressionProblem(Z, y, sparsity, 0, settings.ridge)
-                fits[k, h] = quick_fit(problem, seed, fits.get((k, h)))
-                squares += (fold == k) * (targets[:, h] - data.Z[h].times(fits[k, h].weights)) ** 2
-        losses[sparsity] = float(squares.sum())
+        held_out = (errors(k, h, sparsity) for k, h in np.ndindex(_FOLDS, data.horizon))
+        losses[sparsity] = sum(float(each @ each) for each in held_out)
         best = min(losses, key=losses.__getitem__)
-        if sum(tried > best for tried in losses) >= 3 or sparsity >= data.log.n_features:
+        if sum(tried > best for tried in losses) >= 3 or sparsity >= d or clock.expired:
             break
-    return best
+    return min(best, d)

@@ -18,7 +18,7 @@ Rule = Callable[[int, States], Array]  # (step, states) to (m, A) probabilities
 
 def uniform(step: int, states: States) -> Array:
     m, n_actions, _ = states.shape
-    return np.full((m, n_actions), 1 / n_actions)
+    return states.restricted(np.full((m, n_actions), 1 / n_actions))
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class CriticSettings:
     sparsity: int
     trim: int
     ridge: float
-    floor: float
+    regulariser: float  # λ + ε
     alpha: Sequence[float]  # one for each step
     l1: Sequence[float]  # one for each step
 
@@ -60,10 +60,11 @@ class Regressions:
         part.Z = unmasked if part.kept.all() else [MaskedMatrix(Z, part.kept) for Z in unmasked]
         return part
 
-    def with_rewards(self, rewards: Array) -> "Regressions":
-        other = copy.copy(self)
-        other.rewards = np.where(self.present, rewards, 0.0)
-        return other
+    @property
+    def logged_actions(self) -> Mask:
+        """(H, A): the actions taken at each step, or all of them at a step that none reaches."""
+        taken = self.log.action_counts(self.present) > 0
+        return np.asarray(taken | ~taken.any(axis=1, keepdims=True))
 
     @property
     def continues(self) -> Mask:
@@ -91,6 +92,6 @@ class Regressions:
             settings.sparsity,
             settings.trim,
             settings.ridge,
-            settings.floor,
+            settings.regulariser,
             self.labels,
         )

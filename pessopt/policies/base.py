@@ -12,7 +12,7 @@ from pessopt.logs.encoders import Encoder, Label
 from pessopt.logs.states import States
 
 FORMAT = "pessopt-policy"
-VERSION = 1
+VERSION = 2
 
 
 class Policy(ABC):
@@ -29,14 +29,20 @@ class Policy(ABC):
         """A JSON object whose "kind" names its reader in `pessopt.policies.storage`."""
 
     def save(self, path: FilePath) -> None:
-        saved = {"format": FORMAT, "version": VERSION, **self.as_json()}
-        write_text(path, json.dumps(saved, indent=1, allow_nan=False) + "\n")
+        saved = {"format": FORMAT, **self.as_json(), "version": VERSION}
+        write_text(path, json.dumps(saved, allow_nan=False) + "\n")
 
 
 class FeaturePolicy(Policy):
     """A policy over H steps that sees states through a feature map."""
 
     encoder: Encoder
+    any_step: bool = False  # it was learned with a discount, and also acts past its horizon
+
+    @property
+    def stationary(self) -> bool:
+        """Whether it is known to be the same at every step."""
+        return False
 
     @property
     @abstractmethod
@@ -46,10 +52,16 @@ class FeaturePolicy(Policy):
     def rule(self, step: int, states: States) -> Array:
         """The probabilities at states that are already encoded."""
 
+    def pruned(self) -> "FeaturePolicy":
+        """The same policy, knowing only the columns and labels that it uses."""
+        return self
+
     @property
     def actions(self) -> Sequence[Label]:
         return self.encoder.actions
 
     def probabilities(self, step: int, states: Any) -> Array:
-        require(0 <= step < self.horizon, f"step is {step}; give 0 to {self.horizon - 1}")
+        valid = step >= 0 and (self.any_step or step < self.horizon)
+        last = "or more" if self.any_step else f"to {self.horizon - 1}"
+        require(valid, f"step is {step}; give 0 {last}")
         return self.rule(step, self.encoder.encode(states))

@@ -1,30 +1,36 @@
 """The policy that LSVI returns: greedy in a linear Q less a bonus."""
 
 import base64
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from pessopt.arrays import Array, Mask
 from pessopt.errors import require
-from pessopt.logs.encoders import Encoder, encoder_from_json
+from pessopt.logs.encoders import Encoder, TableEncoder, encoder_from_json
 from pessopt.logs.states import States
 from pessopt.policies.base import FeaturePolicy
-from pessopt.policies.log_linear import LogLinearPolicy
-from pessopt.policies.weights import dense_from_json, sparse_json
+from pessopt.policies.version1 import Version1Policy
+from pessopt.policies.weights import dense_from_json, narrowed, sparse_json
 from pessopt.problems.bonus import Bonus
+
+
+def among_open(states: States, q: Array, offered: Mask) -> Array:
+    """`q` with −∞ for the actions that are unavailable, or not offered while another is."""
+    available = np.ones(q.shape, bool) if states.allowed is None else states.allowed
+    return np.where(narrowed(available, offered), q, -np.inf)
 
 
 def lower_q(states: States, weights: Array, bonus: Bonus | None, allowed: Mask) -> Array:
     """φ·w − Γ(φ) as (m, A), and −∞ for the actions that are not allowed."""
-    q = np.where(allowed, states.scores(weights), -np.inf)
+    q = among_open(states, states.scores(weights), allowed)
     if bonus is not None:
         from pessopt.solvers.bonus import upper_bounds
 
         distinct = states.distinct()
         m = distinct.shape[0]
-        for action in np.flatnonzero(allowed):
+        for action in np.flatnonzero(np.isfinite(q).any(axis=0)):
             rows = distinct.chosen(np.full(m, action), np.ones(m, bool)).dense()
             q[:, action] -= states.by_row(upper_bounds(bonus, rows))
     return q
@@ -41,7 +47,7 @@ class GreedyPolicy(FeaturePolicy):
     weights: Array  # (H, d)
     bonuses: tuple[Bonus | None, ...]
     allowed: Mask  # (H, A)
-    later: LogLinearPolicy | None = None  # acts at any steps after these H
+    later: Version1Policy | None = None  # in a file of version 1, acts at any steps after these H
 
     @property
     def horizon(self) -> int:
@@ -54,6 +60,14 @@ class GreedyPolicy(FeaturePolicy):
         best = q == q.max(axis=1, keepdims=True)
         probabilities: Array = best / best.sum(axis=1, keepdims=True)
         return probabilities
+
+    def pruned(self) -> "GreedyPolicy":
+        """The same policy, knowing only the columns and labels that it uses. A bonus uses all."""
+        if not isinstance(self.encoder, TableEncoder) or any(self.bonuses):
+            return self
+        blocks = self.weights.reshape(len(self.weights), len(self.actions) + 1, -1)
+        encoder, kept = self.encoder.keeping(blocks.any(axis=(0, 1)))
+        return replace(self, encoder=encoder, weights=blocks[:, :, kept].reshape(len(blocks), -1))
 
     def as_json(self) -> dict[str, Any]:
         return {
@@ -74,7 +88,7 @@ class GreedyPolicy(FeaturePolicy):
         allowed = np.array(saved["allowed"], bool).reshape(len(weights), len(encoder.actions))
         require(len(bonuses) == len(weights), "a step has no bonus")
         require(allowed.any(axis=1).all(), "a step allows no action")
-        later = saved["later"] and LogLinearPolicy.from_json(saved["later"])
+        later = saved["later"] and Version1Policy.from_json(saved["later"])
         return cls(encoder, weights, bonuses, allowed, later)
 
 
@@ -83,7 +97,7 @@ def _bonus_json(bonus: Bonus) -> dict[str, Any]:
         "reading": bonus.reading,
         "alpha": bonus.alpha,
         "size": bonus.size,
-        "floor": bonus.floor,
+        "floor": bonus.regulariser,
         "factor": base64.b64encode(bonus.factor.astype("<f8").tobytes()).decode(),
     }
 

@@ -29,7 +29,7 @@ def load_policy(path: FilePath) -> Policy:
     is_policy = isinstance(saved, dict) and saved.get("format") == FORMAT
     require(is_policy, f"{path} is not a saved policy; {remedy}")
     require(
-        saved.get("version") == VERSION and str(saved.get("kind")) in _KINDS,
+        saved.get("version") in range(1, VERSION + 1) and str(saved.get("kind")) in _KINDS,
         f"{path} is a {saved.get('kind')} policy of format version {saved.get('version')}, "
         "which this release cannot read; upgrade pessopt",
     )

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from pessopt.arrays import Array
+from pessopt.arrays import Array, Mask
 from pessopt.errors import require
 
 
@@ -14,6 +14,14 @@ def softmax(scores: Array) -> Array:
     odds = np.exp(scores - scores.max(axis=1, keepdims=True))
     probabilities: Array = odds / odds.sum(axis=1, keepdims=True)
     return probabilities
+
+
+def narrowed(actions: Mask, preferred: Mask) -> Mask:
+    """Those of each row's actions that are preferred, or all of them if none is."""
+    if preferred.all():
+        return actions
+    both = actions & preferred
+    return np.where(both.any(axis=1, keepdims=True), both, actions)
 
 
 def sparse_json(weights: Array) -> list[dict[str, Any]]:

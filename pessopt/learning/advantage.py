@@ -1,0 +1,165 @@
+"""One regression of the default critic:  Q(x, a) = b(x) + (φ(x, a) − φ̄(x))·w.
+
+The baseline b takes up the state's value, which no action changes, so that w is spent on the
+advantage alone. φ̄ is the mean of φ under the logger, which makes the two parts uncorrelated.
+"""
+
+import math
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, Protocol
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import cho_factor, cho_solve
+
+from pessopt.arrays import Array, Index
+from pessopt.learning.basis import Basis
+from pessopt.learning.centred import Centred, cross, taken
+from pessopt.learning.recipe import Recipe
+from pessopt.learning.sparse_fit import forward_selection
+from pessopt.logs.rows import Rows
+from pessopt.policies.dictionary import INTERACTION, TermStates
+from pessopt.policies.log_linear import LogLinearPolicy
+from pessopt.policies.weights import softmax
+
+_ROWS_A_WEIGHT = 10  # with which a dense baseline adds only a tenth to the noise's variance
+_MOST_INDICATORS = 1500  # whose Gram matrix is factored in a few hundredths of a second
+_MOST_PREDICTORS = 20
+_RIDGE = 0.01  # of a row: keeps the baseline unique
+
+
+class AdvantageFit(Protocol):
+    @property
+    def support(self) -> Index: ...
+
+    @property
+    def weights(self) -> Array: ...
+
+    @property
+    def noise(self) -> float: ...
+
+    def solve(self, vector: Array) -> Array: ...
+
+
+class Advantage:
+    """The regression of any targets on some rows. Arrays by state cover `states` alone."""
+
+    def __init__(
+        self,
+        basis: Basis,
+        actor: LogLinearPolicy,
+        recipe: Recipe,
+        rows: Rows,
+        states: Index,
+        outcomes: Array,
+    ) -> None:
+        """`outcomes` has columns like the targets to come, which choose the baseline's terms."""
+        self.basis, self.states, self.actor, self.recipe = basis, states, actor, recipe
+        self.features = taken(basis.features, states)
+        self.listed = None if basis.listed is None else basis.listed[states]
+        self.rows = replace(rows, states=self.features, state=states.searchsorted(rows.state))
+        self.logger = actor.logger(self.features, self.listed)
+        self.Z = Centred(self.features, self.logger, self.rows.totals(), recipe.ridge)
+        self.visits = self.Z.visits.sum(axis=1)
+        self.B = self._baseline_terms(basis, outcomes)
+        self._priors: dict[int, Array] = {}
+
+    def _baseline_terms(self, basis: Basis, outcomes: Array) -> Any:
+        """A constant, the terms that predict the outcomes and, over several steps, a local basis.
+
+        Errors in b add up along an episode, so there it should be as flexible as the rows allow.
+        """
+        features, rows, n = self.features, self.rows, len(self.rows)
+        if isinstance(features, TermStates):
+            terms: Any = features.by_column
+        else:
+            means = np.einsum("xa,xaj->xj", self.logger, features.features)  # type: ignore[attr-defined]
+            size = np.sqrt(self.visits @ means**2 / max(n, 1))
+            terms = sparse.csc_array(means / np.where(size > 0, size, 1))
+        chosen = _predictive(terms, self.visits, rows.state, outcomes)
+        parts = [np.ones((len(self.states), 1))]
+        if basis.study.log.horizon > 1:
+            common = np.argsort(-self.visits, kind="stable")[:_MOST_INDICATORS]
+            common = common[basis.recurring[self.states[common]]]
+            if 0 < len(common) <= n / _ROWS_A_WEIGHT:
+                parts.append(sparse.eye_array(len(self.states), format="csc")[:, common])
+            elif basis.dictionary is not None:
+                local = np.flatnonzero(basis.dictionary.kinds != INTERACTION)
+                chosen = np.union1d(chosen, local) if len(local) <= n / _ROWS_A_WEIGHT else chosen
+        return sparse.hstack([*map(sparse.csc_array, parts), terms[:, chosen]], format="csr")
+
+    @cached_property
+    def gram(self) -> Array:
+        """Of the baseline's terms."""
+        weighted = sparse.diags_array(self.visits) @ self.B
+        return cross(self.B, weighted) + _RIDGE * np.eye(self.B.shape[1])
+
+    @cached_property
+    def _factor(self) -> Any:
+        return cho_factor(self.gram)
+
+    def baseline(self, totals: Array) -> Array:
+        """b at each state, from the targets' totals by state."""
+        return np.asarray(self.B @ cho_solve(self._factor, self.B.T @ totals, check_finite=False))
+
+    def fit(self, targets: Array) -> tuple[Array, AdvantageFit]:
+        """b at each state, and the centre of w's ellipsoid."""
+        b = self.baseline(np.bincount(self.rows.state, targets, len(self.states)))
+        return b, self.fit_residuals(targets - b[self.rows.state])
+
+    def fit_residuals(self, y: Array) -> AdvantageFit:
+        Z, freedom = self.Z, len(y) - self.B.shape[1]
+        pull = Z.correlate(self.rows.totals(y))
+        return forward_selection(Z.gram_column, Z.norms, pull, y @ y, freedom, self.recipe.sparsity)
+
+    def policy(self, step: int, v: Array) -> Array:
+        """The actor's probabilities at these states."""
+        step %= len(self.actor.offered)
+        if step not in self._priors:
+            self._priors[step] = self.actor.prior(step, self.features, self.logger, self.listed)
+        return softmax(self._priors[step] + self.features.scores(v))
+
+    def pessimistic(self, fit: AdvantageFit, policy: Array, alpha: float | None) -> Array:
+        """The w on the fit's support, within α of it, that gives the policy the least advantage.
+
+        With p the policy's mean centred features, that is c − α·Σ⁻¹p/‖p‖. The default α takes one
+        standard error off.
+        """
+        p = self.features.total(self.visits[:, None] * (policy - self.logger))[fit.support]
+        direction = fit.solve(p)
+        length = math.sqrt(max(p @ direction, 0.0))
+        radius = fit.noise if alpha is None else alpha * math.sqrt(len(self.rows))
+        w = np.zeros(self.features.shape[2])
+        w[fit.support] = fit.weights - (radius / length if length > 1e-9 else 0.0) * direction
+        return w
+
+    def gain(self, w: Array, policy: Array) -> Array:
+        """The policy's advantage over the logger at each state."""
+        return np.asarray(np.einsum("xa,xa->x", policy - self.logger, self.features.scores(w)))
+
+    def spread(self, w: Array) -> float:
+        """The root mean square of the logged actions' advantages."""
+        return math.sqrt(np.sum(self.Z.visits * self.Z.times(w) ** 2) / max(len(self.rows), 1))
+
+
+def _predictive(terms: Any, visits: Array, state: Index, outcomes: Array) -> Index:
+    """The terms that forward selection takes, beside a constant, for any of the outcomes."""
+    n, by_row = max(len(state), 1), terms.tocsr()
+    sums = terms.T @ visits
+    squares = terms.power(2).T @ visits
+    norms = np.where(squares - sums**2 / n > 1e-9 * squares, squares - sums**2 / n, 0.0)
+
+    def gram_column(j: int) -> Array:
+        entries = slice(*terms.indptr[j : j + 2])
+        states = terms.indices[entries]
+        products = by_row[states].T @ (visits[states] * terms.data[entries])
+        return np.asarray(products - sums * sums[j] / n)
+
+    chosen: Index = np.arange(0)
+    for outcome in outcomes.T:
+        y = outcome - outcome.sum() / n
+        pull = terms.T @ np.bincount(state, y, len(visits))
+        fit = forward_selection(gram_column, norms, pull, y @ y, n - 1, _MOST_PREDICTORS)
+        chosen = np.union1d(chosen, fit.support)
+    return chosen

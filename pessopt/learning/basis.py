@@ -1,0 +1,157 @@
+"""What every candidate is built on: the features, the recurring states and the logger's logit."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from pessopt.arrays import Array, Index, Mask
+from pessopt.evaluation.study import Study
+from pessopt.learning import imitation
+from pessopt.learning.terms import build_dictionary
+from pessopt.logs.encoders import TableEncoder
+from pessopt.logs.features import Indicators
+from pessopt.logs.rows import Rows
+from pessopt.logs.states import States, TableStates
+from pessopt.policies.base import FeaturePolicy
+from pessopt.policies.dictionary import Dictionary
+from pessopt.policies.log_linear import LogLinearPolicy
+from pessopt.policies.privacy import FEWEST_EPISODES, episodes_in
+from pessopt.policies.recurring import RecurringStates, StateTable
+from pessopt.policies.weights import softmax
+
+
+@dataclass(frozen=True)
+class Scale:
+    """Learners see (reward − shift) / unit, which lies from `low` to `high`."""
+
+    shift: float
+    unit: float
+    low: float
+    high: float
+
+    @classmethod
+    def of(cls, study: Study, shiftable: bool = True) -> "Scale":
+        """An ended episode earns 0, so rewards are shifted only if none ends early."""
+        log, kept = study.log, ~study.suspect
+        rewards = study.rows.reward[kept[study.rows.episode]]
+        low, high = float(rewards.min()), float(rewards.max())
+        ends_early = (log.lengths < log.lengths[kept].max()) & ~log.truncated & kept
+        shift = low if shiftable and not ends_early.any() else 0.0
+        low, high = min(low - shift, 0.0), max(high - shift, 0.0)
+        unit = high - low or 1.0
+        return cls(shift, unit, low / unit, high / unit)
+
+    def scaled(self, rewards: Array) -> Array:
+        return ((rewards - self.shift) / self.unit).clip(-1e100, 1e100)  # squares stay finite
+
+    def value(self, scaled_return: float, steps: float) -> float:
+        return scaled_return * self.unit + self.shift * steps
+
+
+@dataclass(frozen=True, eq=False)
+class Basis:
+    """Arrays by state follow `study.rows.states`."""
+
+    study: Study
+    dictionary: Dictionary | None  # None for arrays, whose features are the user's own
+    features: States
+    recurring: Mask  # the states that many episodes visit; none, unless they hold most rows
+    logit: Array
+
+    @classmethod
+    def of(cls, study: Study, episodes: Mask, expand: bool, seed: int) -> "Basis":
+        """From these episodes' states and actions. Without `expand`, the terms are the columns."""
+        rows, dictionary = study.rows.take(episodes), None
+        features = states = rows.states
+        if isinstance(states, TableStates):
+            dictionary = Dictionary.linear(np.arange(states.values.shape[1]))
+            dictionary = build_dictionary(states.values, rows, seed) if expand else dictionary
+            features = dictionary.expand(states)
+        visitors = episodes_in(rows.state, rows.episode, states.shape[0])
+        recurring = visitors >= (2 if _states_are_labels(study) else FEWEST_EPISODES)
+        recurring &= recurring[rows.state].mean() > 0.5
+        logit = imitation.fit_logit(features, rows.totals(), seed)
+        return cls(study, dictionary, features, recurring, logit)
+
+    @cached_property
+    def listable(self) -> RecurringStates | None:
+        """The recurring states of a table, which a policy may list."""
+        states = self.study.rows.states
+        if not isinstance(states, TableStates) or not self.recurring.any():
+            return None
+        values = states.values[self.recurring]  # two may differ only in their available actions
+        first = np.unique(RecurringStates(values).find(values))
+        return RecurringStates(values[first])
+
+    @cached_property
+    def listed(self) -> Index | None:
+        """Each state's place among the listable ones."""
+        states = self.study.rows.states
+        if self.listable is None or not isinstance(states, TableStates):
+            return None
+        return self.listable.find(states.values)
+
+    @cached_property
+    def names(self) -> Sequence[str]:
+        encoder = self.study.log.encoder
+        if self.dictionary is None or not isinstance(encoder, TableEncoder):
+            return encoder.names
+        actions = [f"{encoder.action_column}={action}" for action in encoder.actions]
+        terms = self.dictionary.names(encoder)
+        return [f"{term} × {action}" if term else action for action in actions for term in terms]
+
+    def imitate(self, rows: Rows) -> LogLinearPolicy:
+        """The logger: the logit, refined by these rows' counts in the states that recur."""
+        study, log, table = self.study, self.study.log, None
+        shares = softmax(self.features.masked(self.features.scores(self.logit)))
+        if self.listable is not None and self.listed is not None:
+            visits, listed_shares = np.zeros((2, len(self.listable) + 1, log.n_actions))
+            np.add.at(visits, self.listed, rows.totals())
+            visits[-1], listed_shares[self.listed] = 0, shares
+            counts = imitation.own_counts(visits, listed_shares)
+            if counts.any():
+                table = StateTable(self.listable, counts, np.zeros((1, *counts.shape)))
+                shares = table.refined(shares, self.listed)
+        if study.discount:
+            offered = rows.totals().any(axis=0)[None]
+        else:
+            offered = imitation.offered_actions(rows, shares, log.horizon, study.pooled)
+        return LogLinearPolicy(
+            log.encoder,
+            log.horizon,
+            np.zeros((1, len(self.logit))),
+            self.logit,
+            offered,
+            dictionary=self.dictionary,
+            table=table,
+            any_step=bool(study.discount),
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class RuleOn:
+    """A policy's rule, which does not expand the log's own states again."""
+
+    basis: Basis
+    policy: FeaturePolicy
+
+    @property
+    def stationary(self) -> bool:
+        return self.policy.stationary
+
+    def __call__(self, step: int, states: States) -> Array:
+        if isinstance(self.policy, LogLinearPolicy) and states is self.basis.study.rows.states:
+            return self.policy.choose(step, self.basis.features, self.basis.listed)
+        return self.policy.rule(step, states)
+
+
+def _states_are_labels(study: Study) -> bool:
+    """A state is one label, which may be saved if it recurs at all."""
+    encoder = study.log.encoder
+    return (
+        isinstance(encoder, TableEncoder)
+        and len({transform.column for transform in encoder.transforms}) == 1
+        and any(isinstance(transform, Indicators) for transform in encoder.transforms)
+    )

@@ -1,0 +1,99 @@
+"""The default learners, and which of them a log calls for."""
+
+import math
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from pessopt.algorithms.actor_critic import Verdict, actor_critic
+from pessopt.arrays import Array, Mask
+from pessopt.clock import Clock
+from pessopt.learning.advantage import Advantage
+from pessopt.learning.basis import Basis
+from pessopt.learning.counts import plan_on_counts
+from pessopt.learning.critics import Critic, DiscountedCritic, PerStepCritic, PooledCritic
+from pessopt.learning.dense import DenseAdvantage
+from pessopt.learning.imitation import rarest_share
+from pessopt.learning.proposal import Learner, Proposal, largest_first, until
+from pessopt.learning.recipe import Recipe
+import os
+_ITERATIONS = int(os.environ.get("T",12))
+_STEP = float(os.environ.get("STEP",.6))  # in units of the advantage's root mean square
+_SHARPENING = 10.0  # small steps average the critics' noise, but leave the last iterate too random
+_POOLED_WORK = float(os.environ.get("PW",1e6))  # steps × (rows + states × actions): about a second for each run
+_DENSE_WORK = 2e10  # multiplications: about a second for each run
+
+
+def default_learners(basis: Basis, recipe: Recipe) -> dict[str, Learner]:
+    study, learners = basis.study, dict[str, Learner]()
+    horizon, (n_states, n_actions, d) = study.log.horizon, basis.features.shape
+
+    def add(name: str, critic: type[Critic], regression: type[Advantage] = Advantage) -> None:
+        learners[name] = partial(_climb, basis, recipe, critic, regression)
+
+    if horizon == 1:
+        add("sparse advantage", PerStepCritic)
+        width, n = d / n_actions, len(study.rows)
+        affordable = n * width * min(width, n / n_actions) <= _DENSE_WORK
+        if basis.dictionary is not None and recipe.sparsity is None and affordable:
+            add("dense advantage", PerStepCritic, DenseAdvantage)
+    elif study.discount or horizon * (len(study.rows) + n_states * n_actions) > _POOLED_WORK:
+        add("discounted critic", DiscountedCritic)
+    else:
+        add("pooled critic", PooledCritic)
+    if not study.pooled and not study.discount:
+        add("per-step critic", PerStepCritic)
+    if basis.listable is not None and recipe.sparsity is None:
+        learners["planning on counts"] = partial(_plan, basis)
+    return learners
+
+
+def _climb(
+    basis: Basis,
+    recipe: Recipe,
+    kind: type[Critic],
+    regression: type[Advantage],
+    episodes: Mask,
+    clock: Clock,
+    _trial: bool,
+) -> Proposal:
+    """Algorithm 2, from the logger."""
+    rows = basis.study.rows.take(episodes)
+    actor = replace(basis.imitate(rows), rarest=rarest_share(len(rows), basis.features.shape[1]))
+    critic = kind(basis, actor, recipe, episodes, regression)
+    count, sizes = recipe.iterations or _ITERATIONS, list[float]()
+
+    def step_size(_: int, weights: Array) -> float | Array:
+        spreads = np.array([each.spread(w) for each, w in zip(critic.regressions, weights, strict=True)])
+        steps = np.divide(_STEP, spreads, out=np.zeros(len(spreads)), where=spreads > 1e-9)
+        sizes.append(recipe.step_size or float(steps[0]))
+        return recipe.step_size or steps[:, None]
+
+    start = np.zeros((len(critic.regressions), len(basis.logit)))
+    iterates, verdicts = until(clock, count, actor_critic(critic, start, step_size))
+    weights = iterates[-1] * (1.0 if recipe.step_size else _SHARPENING)
+    fits = [(critic.fits[h], len(each.rows)) for h, each in enumerate(critic.regressions)]
+    radii = recipe.radii(critic.horizon)
+    settings = {
+        "sparsity": recipe.sparsity or max(len(fit.support) for fit, _ in fits),
+        "trim": 0,
+        "ridge": 1 / len(rows) if recipe.ridge is None else recipe.ridge,
+        "alpha": [
+            fit.noise / math.sqrt(max(n, 1)) if radius is None else radius
+            for (fit, n), radius in zip(fits * (critic.horizon // len(fits)), radii, strict=True)
+        ],
+        "l1": [math.inf] * critic.horizon,
+        "step_sizes": sizes,
+        "discount": getattr(critic, "discount", None),
+    }
+    support = largest_first(verdicts[-1].weights, basis.names)
+    last, stopped = len(verdicts) - 1, len(verdicts) < count
+    return Proposal(replace(actor, weights=weights), "iterate", verdicts, last, support, settings, stopped)
+
+
+def _plan(basis: Basis, episodes: Mask, _clock: Clock, _trial: bool) -> Proposal:
+    policy, value = plan_on_counts(basis, basis.imitate(basis.study.rows.take(episodes)), episodes)
+    settings = {"sparsity": 0, "trim": 0, "ridge": 0.0, "alpha": [], "l1": [], "step_sizes": []}
+    settings["discount"] = basis.study.discount
+    return Proposal(policy, "counts", [Verdict(None, value)], 0, [], settings)

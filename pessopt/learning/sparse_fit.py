@@ -1,0 +1,63 @@
+"""Least squares on as many features as beat chance, by forward selection on the Gram matrix."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import cho_solve
+
+from pessopt.arrays import Array, Index
+
+_COLLINEAR = 1e-6  # of a feature's squared norm: what must be left once the support is taken out
+_EXACT = 1e-12  # of the targets' squared norm: what rounding leaves of a perfect fit
+
+
+@dataclass(frozen=True, eq=False)
+class SparseFit:
+    support: Index
+    weights: Array  # on the support
+    factor: Array  # lower triangular: factor·factorᵀ is the support's Gram matrix
+    noise: float  # the residuals' standard deviation
+
+    def solve(self, vector: Array) -> Array:
+        """The Gram matrix's inverse, times a vector on the support."""
+        return np.asarray(cho_solve((self.factor, True), vector)) if len(vector) else vector
+
+
+def forward_selection(
+    gram_column: Callable[[int], Array],
+    norms: Array,
+    pull: Array,
+    squares: float | None = None,
+    freedom: float = math.inf,
+    most: int | None = None,
+) -> SparseFit:
+    """Add the feature that gains most, while it gains more than the best idle one would.
+
+    `norms` is the diagonal of XᵀX, `pull` is Xᵀy and `squares` is yᵀy. The best of d idle features
+    gains about 2·log d times the noise's variance, which is the risk inflation criterion. The
+    variance is estimated from what is left of yᵀy, and with no `squares` it is 1.
+    """
+    threshold = 2 * math.log(max(np.count_nonzero(norms), 2))
+    left, rest, residual = pull.copy(), norms.copy(), squares or 0.0
+    support: list[int] = []
+    rows = np.empty((16, len(pull)))
+    while len(support) < min(most or len(pull), freedom - 1):
+        gains = np.divide(left**2, rest, out=np.zeros(len(left)), where=rest > _COLLINEAR * norms)
+        j, size = int(gains.argmax()), len(support)
+        variance = 1.0 if squares is None else (residual - gains[j]) / (freedom - size - 1)
+        if gains[j] <= max(threshold * variance, _EXACT * (squares or 0.0)):
+            break
+        if size == len(rows):
+            rows = np.vstack([rows, np.empty_like(rows)])
+        root = math.sqrt(rest[j])
+        rows[size] = (gram_column(j) - rows[:size, j] @ rows[:size]) / root
+        left -= rows[size] * left[j] / root
+        rest -= rows[size] ** 2
+        residual -= gains[j]
+        support.append(j)
+    chosen = np.array(support, np.int64)
+    noise = math.sqrt(max(residual, 0) / max(freedom - len(chosen), 1))
+    fit = SparseFit(chosen, pull[chosen], np.tril(rows[: len(chosen), chosen].T), noise)
+    return SparseFit(chosen, fit.solve(pull[chosen]), fit.factor, noise)
