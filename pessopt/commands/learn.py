@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import TYPE_CHECKING, Literal
 
 from pessopt.choices import (
@@ -16,7 +15,7 @@ from pessopt.choices import (
     RelaxationName,
     SolverName,
 )
-from pessopt.clock import Clock
+from pessopt.clock import Clock, stoppable
 from pessopt.commands.keywords import with_help_from
 from pessopt.commands.reading import ReadingKeywords
 from pessopt.commands.solving import SolverKeywords
@@ -42,6 +41,7 @@ def learn(
     out: FilePath | None = None,
     report: FilePath | None = None,
     reward_range: Sequence[float] | None = None,
+    discount: float | None = None,
     delta: float = 0.05,
     algorithm: Algorithm = "actor-critic",
     oracle: OracleName | Oracle = "srle2",
@@ -80,12 +80,18 @@ def learn(
     Only the log and `corruption` are needed. Rewards are scaled to a range of width 1, and `ridge`,
     `alpha`, `l1` and `step_size` act on that scale. Values are reported in the log's own units.
 
+    The default critic fits a sparse advantage on a dictionary of terms. These ask instead for the
+    paper's critic, on the log's own features: `preset='paper'`, `screen=False`, `algorithm='lsvi'`,
+    `mixture`, `coupling`, `relaxation`, `l1`, `formulation`, another `oracle`, or a `solver` that
+    proves.
+
     Args:
         corruption: Upper bound on the share of poisoned episodes, below 0.5.
-        sparsity: Most nonzero weights at each step (default: by cross-validation).
+        sparsity: Most nonzero weights at each step (default: as many as the log supports).
         out: Save the policy to this JSON file.
         report: Write a self-contained HTML report to this file.
-        reward_range: LO,HI of one step's honest reward (default: estimated from the log).
+        reward_range: LO,HI of one step's honest reward (default: every logged loss is possible).
+        discount: Learn a stationary policy for returns discounted by this factor at each step.
         delta: The chance allowed for pessimistic_value to exceed the true value.
         algorithm: actor-critic or lsvi.
         oracle: The regression at each step: srle2, srle1 or srle3.
@@ -95,25 +101,31 @@ def learn(
         alpha: The critic's radius, or one for each step (default: from `preset`).
         l1: B, so that step h of 1…H has ℓ1 radius B·(H+1−h) (default: from `preset`).
         iterations: Policies that the critic judges, the first included (default: from `preset`).
-        step_size: A constant actor step η (default: growing steps, scaled to the advantages).
+        step_size: A constant actor step η (default: scaled to the advantages).
         mixture: Return the paper's mixture of all iterates instead of the best one.
         coupling: The critic's coupling: anchored (the default) or exact.
         relaxation: Use this relaxed critic, as named by `compare`, instead of the ℓ0 one.
         bonus: LSVI's bonus: none, sparse or tight.
     """
     from pessopt.commands.learned import describe
-    from pessopt.learning.calibration import FOLDS
-    from pessopt.learning.learners import Learner
+    from pessopt.evaluation.study import study_log
     from pessopt.learning.learning import learn_policy
     from pessopt.learning.recipe import Recipe
-    from pessopt.learning.study import study_log
     from pessopt.logs.reading import read_log
     from pessopt.solvers.options import Options
 
+    options = Options(
+        solver=solver,
+        formulation=formulation,
+        time_limit=time_limit,
+        memory_limit=memory_limit,
+        seed=seed,
+        threads=threads,
+        oracle=oracle,
+    )
     recipe = Recipe(
-        corruption=corruption,
         sparsity=sparsity,
-        reward_range=reward_range,
+        discount=discount,
         delta=delta,
         algorithm=algorithm,
         preset=preset,
@@ -127,15 +139,7 @@ def learn(
         coupling=coupling,
         relaxation=relaxation,
         bonus=bonus,
-    )
-    options = Options(
-        solver=solver,
-        formulation=formulation,
-        time_limit=time_limit,
-        memory_limit=memory_limit,
-        seed=seed,
-        threads=threads,
-        oracle=oracle,
+        options=options,
     )
     check_outputs({"`out`": out, "`report`": report}, [log, start])
     clock = Clock(options.time_limit)
@@ -154,20 +158,16 @@ def learn(
         categories=categories,
         features=features,
     )
-    study = study_log(episodes, recipe, options.seed)
-    learner = Learner.of(study, recipe, options)
-    if options.time_limit is not None:
-        options = replace(options, time_limit=clock.remaining / (1 + FOLDS))  # each fold reruns it
-    learned = learn_policy(study, learner, options)
-    output = describe(study, learner, learned, clock.elapsed)
+    with stoppable():
+        study = study_log(episodes, corruption, reward_range, discount=discount, seed=seed, clock=clock)
+        learned = learn_policy(study, recipe, clock)
+    output = describe(study, learned, clock.elapsed)
     for warning in output.warnings:
         logger.warning("%s", warning)
     if out is not None and output.policy is not None:
         output.policy.save(out)
     if report is not None and output.policy is not None:
-        from pessopt.learning.sensitivity import sensitivity
         from pessopt.report.page import render
 
-        variants = [] if learned.stopped else sensitivity(study, recipe, output.policy, options)
-        write_text(report, render(study, learned, variants, output.warnings))
+        write_text(report, render(output, study, learned))
     return output
