@@ -19,7 +19,6 @@ from scipy.sparse import csr_array
 from pessopt.arrays import Array, Index, Mask
 from pessopt.evaluation.anova import gather
 from pessopt.evaluation.cells import Cells
-from pessopt.evaluation.propensities import CONSTANT
 from pessopt.evaluation.study import Study
 
 _NEGLIGIBLE = 1e-4  # discounted weight, beyond which the future counts as the floor
@@ -192,8 +191,7 @@ def doubly_robust(
         expected = (
             np.bincount(cells.of_row[among], minlength=n_cells)[cells.of_row[held]] * taken[held]
         )
-        least = 1e-12 if study.logger_model.model == CONSTANT else 1.0  # the row itself is there
-        return np.asarray(among[held] * first.sum() * tilt[held] / expected.clip(min=least))
+        return np.asarray(among[held] * first.sum() * tilt[held] / expected.clip(min=1))  # it is there
 
     now, then = per_flow(logged) * total[pair], per_flow(logged & moves)
     due = rewards[where.of_row[held], rows.action[held]]
