@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from numbers import Integral
 from typing import TYPE_CHECKING
 
 from pessopt.clock import Clock
 from pessopt.commands.keywords import with_help_from
 from pessopt.commands.reading import ReadingKeywords
+from pessopt.errors import require
 from pessopt.files import FilePath
 from pessopt.progress import logger
 
@@ -30,6 +32,7 @@ def evaluate(
     corruption: float,
     sparsity: int | None = None,
     reward_range: Sequence[float] | None = None,
+    discount: float | None = None,
     delta: float = 0.05,
     seed: int = 0,
     episode: str | None = None,
@@ -54,21 +57,28 @@ def evaluate(
         policy: A saved policy, uniform, or always:ACTION. In Python, also a function of
             (step, states) that returns probabilities.
         corruption: Upper bound on the share of poisoned episodes, below 0.5.
-        sparsity: Most nonzero weights in the model of the values (default: by cross-validation).
-        reward_range: LO,HI of one step's honest reward (default: estimated from the log).
+        sparsity: Most nonzero weights in the value model's regression of the rewards (default: 30).
+        reward_range: LO,HI of one step's honest reward (default: every logged loss is possible).
+        discount: Value the returns discounted by this factor at each step.
         delta: The chance allowed for pessimistic_value to exceed the true value.
         seed: Seed of every random choice.
     """
-    from pessopt.commands.learned import ValueOutput, value_fields
-    from pessopt.learning.cross_fitting import judge
-    from pessopt.learning.recipe import Recipe
-    from pessopt.learning.study import study_log
+    import numpy as np
+
+    from pessopt.commands.learned import describe_value
+    from pessopt.evaluation.lower_bound import lower_bound
+    from pessopt.evaluation.study import study_log
+    from pessopt.evaluation.trial import judge
     from pessopt.logs.reading import read_log
     from pessopt.policies.matching import rules_for
-    from pessopt.solvers.options import Options
 
-    clock, options = Clock(), Options(seed=seed)
-    recipe = Recipe(corruption, sparsity, reward_range, delta)
+    clock = Clock()
+    require(0 < delta < 1, f"`delta` is {delta}; give a probability between 0 and 1")
+    require(seed >= 0, f"`seed` is {seed}; give a whole number, 0 or more")
+    require(
+        sparsity is None or (isinstance(sparsity, Integral) and sparsity >= 1),
+        f"`sparsity` is {sparsity}; give a whole number, 1 or more",
+    )
     episodes = read_log(
         log,
         episode=episode,
@@ -85,9 +95,12 @@ def evaluate(
         features=features,
     )
     rules = rules_for(policy, episodes)
-    study = study_log(episodes, recipe, options.seed)
-    bound = judge(study, rules, delta, options.seed)
-    output = ValueOutput(**value_fields(study, bound, delta), seconds=clock.elapsed)
+    study = study_log(
+        episodes, corruption, reward_range, discount=discount, sparsity=sparsity, seed=seed
+    )
+    everyone = np.ones(episodes.n_episodes, bool)
+    trial = judge(study, [(rule, everyone) for rule in rules]) if study.folds else None
+    output = describe_value(study, lower_bound(study, trial, delta), delta, clock.elapsed)
     for warning in output.warnings:
         logger.warning("%s", warning)
     return output

@@ -32,6 +32,11 @@ class Choices:
     pooled: bool  # which of the study's situations these are
     probabilities: Array  # (1, situations, A); or (H, states, A) where pooled states recur
 
+    def by_row(self, study: Study, at: Index | slice = slice(None)) -> Array:
+        """(rows, A): the probabilities at the logged rows."""
+        step = study.rows.step[at].clip(max=len(self.probabilities) - 1)
+        return self.probabilities[step, study.situations(self.pooled).of_row[at]]
+
     def at_rows(self, study: Study) -> Array:
         """The probability of each logged action."""
         rows, steps = study.rows, len(self.probabilities)
@@ -191,7 +196,9 @@ def doubly_robust(
         expected = (
             np.bincount(cells.of_row[among], minlength=n_cells)[cells.of_row[held]] * taken[held]
         )
-        return np.asarray(among[held] * first.sum() * tilt[held] / expected.clip(min=1))  # it is there
+        return np.asarray(
+            among[held] * first.sum() * tilt[held] / expected.clip(min=1)
+        )  # it is there
 
     now, then = per_flow(logged) * total[pair], per_flow(logged & moves)
     due = rewards[where.of_row[held], rows.action[held]]

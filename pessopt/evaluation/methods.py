@@ -93,9 +93,9 @@ class MarginalWeights(Method):
             witnesses = ~without_largest(self._terms.leverage, hidden)
             without = supported_terms(self.trial, self.forged | witnesses, self.floor).values
             charge += max(float(terms.mean() - without[self.asked].mean()), 0.0)
-        # The bets need a least term, and pay about 2·log(1/δ) times its depth. So that many of the
+        # The bets need a least term, and pay about log(1/δ) times its depth. So that many of the
         # deepest possible falls are cheaper taken as having happened.
         depths = np.maximum(stumbles - values, -terms).clip(min=0)
-        depth = float(np.sort(depths)[-min(math.ceil(-2 * math.log(self._delta)), len(terms))])
-        bound = lower_mean((terms + depth).clip(min=0), self._delta) - depth
+        depth = float(np.sort(depths)[-min(math.ceil(-math.log(self._delta)), len(terms))])
+        bound = lower_mean((terms + depth).clip(min=0), self._delta, hindsight=True) - depth
         return float(terms.mean()) - charge, bound - charge - float((depths - depth).clip(0).mean())

@@ -16,7 +16,7 @@ from pessopt.problems.regression import Fit
 from pessopt.problems.screening import ScreeningProblem, StepRegression, without_largest
 from pessopt.solvers.regression.screening import concentrate, feature_price, fit_steps
 
-_SPARSITY = 30  # at most: what a larger model would explain only counts as noise
+SPARSITY = 30  # at most: what a larger model would explain only counts as noise
 _FALSE_ALARMS = 0.1  # honest episodes that a log with Gaussian noise should expect to see accused
 _CLEARANCE = 1.5  # over the (K+1)-th misfit, so that honest outcomes that look alike all stay
 _RESOLUTION = 1e-3  # of the rewards' spread: a smaller residual is no evidence
@@ -54,7 +54,9 @@ def by_step(step: Index, horizon: int) -> list[Index]:
     return np.split(np.argsort(step, kind="stable"), ends[:-1])
 
 
-def screening_problem(rows: Rows, trim: int, fits: int = 1) -> ScreeningProblem:
+def screening_problem(
+    rows: Rows, trim: int, fits: int = 1, sparsity: int = SPARSITY
+) -> ScreeningProblem:
     """The problem on these rows' episodes, with one regression or one for each step."""
     labels, episode = np.unique(rows.episode, return_inverse=True)
     steps = [
@@ -65,13 +67,13 @@ def screening_problem(rows: Rows, trim: int, fits: int = 1) -> ScreeningProblem:
         )
         for here in by_step(rows.step * (fits > 1), fits)
     ]
-    return ScreeningProblem(steps, len(labels), _SPARSITY, trim)
+    return ScreeningProblem(steps, len(labels), sparsity, trim)
 
 
-def fit_rewards(rows: Rows, chosen: Mask, fits: int) -> RewardModel:
+def fit_rewards(rows: Rows, chosen: Mask, fits: int, sparsity: int) -> RewardModel:
     """The model of the chosen rows, with no trimming."""
     part = rows.where(np.isin(np.arange(len(rows)), sample(chosen), kind="table"))
-    problem = screening_problem(part, 0, fits)
+    problem = screening_problem(part, 0, fits, sparsity)
     return RewardModel(fit_steps(problem, np.ones(problem.n_episodes, bool)))
 
 

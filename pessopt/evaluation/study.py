@@ -12,8 +12,7 @@ from pessopt.errors import require
 from pessopt.evaluation.cells import Cells, Situations, depends_on_step, find_cells
 from pessopt.evaluation.propensities import Logger, fit_logger
 from pessopt.evaluation.reward_range import as_rewards, floor_of, logged_range, possible_episodes
-from pessopt.evaluation.screening import Screening, fit_rewards
-from pessopt.evaluation.screening import screen as screen_episodes
+from pessopt.evaluation.screening import SPARSITY, Screening, fit_rewards, screen
 from pessopt.evaluation.states import rows_of, states_recur
 from pessopt.logs.log import Log
 from pessopt.logs.rows import Rows
@@ -44,6 +43,7 @@ class Study:
     fold: Index
     logger_model: Logger
     propensities: Array | None  # of each row's action, if the log gives them
+    sparsity: int  # the most weights in the value model's regression of the rewards
     _situations: dict[bool, Situations] = field(default_factory=dict)
     _cells: dict[tuple[bool, int], Cells] = field(default_factory=dict)
 
@@ -149,7 +149,8 @@ class Study:
         """Found without the episodes of this fold."""
         if (pooled, fold) not in self._cells:
             training = (~self.left_out & (self.fold != fold))[self.rows.episode]
-            model = fit_rewards(self.rows, training, 1 if pooled else self.screening.fits)
+            fits = 1 if pooled else self.screening.fits
+            model = fit_rewards(self.rows, training, fits, self.sparsity)
             self._cells[pooled, fold] = find_cells(
                 self.rows, self.situations(pooled), model, training, self.moves, self.recur
             )
@@ -162,7 +163,7 @@ def study_log(
     reward_range: Sequence[float] | None = None,
     *,
     discount: float | None = None,
-    screen: bool = True,
+    sparsity: int | None = None,
     seed: int = 0,
     clock: Clock | None = None,
 ) -> Study:
@@ -181,7 +182,7 @@ def study_log(
     fold = np.random.default_rng(seed).permutation(n) % FOLDS
     with progress("Screening episodes", 2) as task:
         hidden = trim - int((~possible).sum())
-        screening = screen_episodes(rows, possible, hidden * screen, log.horizon, clock)
+        screening = screen(rows, possible, hidden, log.horizon, clock)
         trusted = ~screening.left_out
         if (
             _provable(log, logged, given is not None)
@@ -189,8 +190,8 @@ def study_log(
         ):
             # Nothing that a policy is fitted to may depend on the episodes that will judge it.
             fitting = possible & (fold > 0)
-            most = min(hidden * screen, (int(fitting.sum()) - 1) // 2)
-            trusted = ~screen_episodes(rows, fitting, most, log.horizon, clock).left_out
+            most = min(hidden, (int(fitting.sum()) - 1) // 2)
+            trusted = ~screen(rows, fitting, most, log.horizon, clock).left_out
             screening = replace(
                 screening, left_out=np.where(fold > 0, ~trusted, screening.left_out)
             )
@@ -210,4 +211,5 @@ def study_log(
         fold,
         logger,
         None if logged is None else logged[log.alive],
+        sparsity or SPARSITY,
     )

@@ -14,14 +14,18 @@ from pessopt.evaluation.trial import Trial, logger_choices
 _NEIGHBOURS_OF = 2000  # logged first states, on which their usual distance apart is measured
 
 
-def _strange_starts(study: Study, trusted: Mask) -> Mask:
-    """By state: given start states further from the log's first states than those are apart."""
-    from sklearn.neighbors import NearestNeighbors
-
+def strange_starts(study: Study, trusted: Mask) -> Mask:
+    """By state: given start states that are unlike the log's, which lie nearer to each other."""
     rows, values = study.rows, columns(study.rows.states)
     strange = np.zeros(len(values), bool)
+    if study.start is None:
+        return strange
     logged = rows.state[sample((rows.step == 0) & trusted[rows.episode])]
-    if study.start is not None and len(logged) > 1:
+    if study.recur or len(logged) < 2:
+        strange[study.start] = ~np.isin(study.start, rows.state[trusted[rows.episode]])
+    else:
+        from sklearn.neighbors import NearestNeighbors
+
         finder = NearestNeighbors().fit(values[logged])
         apart = finder.kneighbors(values[logged[:_NEIGHBOURS_OF]], 2)[0][:, 1]
         distance = finder.kneighbors(values[study.start], 1)[0][:, 0]
@@ -51,9 +55,7 @@ def supported_terms(trial: Trial, forged: Mask, floor: float) -> Terms:
     """Doubly robust terms, with no probability on what trusted episodes say nothing of."""
     study = trial.study
     trusted = ~study.left_out & ~forged
-    strange = np.zeros(study.rows.states.shape[0], bool)
-    if study.start is not None and not study.recur:
-        strange = _strange_starts(study, trusted)
+    strange = strange_starts(study, trusted)
     return trial.terms(
         ~forged, floor, trusted, lambda choices, k: _vouched(study, choices, k, trusted, strange)
     )

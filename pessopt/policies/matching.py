@@ -1,6 +1,7 @@
 """Applying a policy to a log that it was not learned from."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,17 @@ from pessopt.logs.steps import Rule, uniform
 from pessopt.policies.base import FeaturePolicy, Policy
 from pessopt.policies.log_linear import MixturePolicy
 from pessopt.policies.storage import load_policy
+
+
+@dataclass(frozen=True)
+class Stationary:
+    """A rule that is the same at every step, so that it need be asked only once."""
+
+    rule: Rule
+    stationary = True
+
+    def __call__(self, step: int, states: States) -> Array:
+        return self.rule(step, states)
 
 
 def _as_given(states: States) -> Any:
@@ -58,18 +70,21 @@ def rules_for(policy: Any, log: Log) -> list[Rule]:
     """
     actions = log.encoder.actions
     if isinstance(policy, str) and policy == "uniform":
-        return [uniform]
+        return [Stationary(uniform)]
     if isinstance(policy, str) and policy.startswith("always:"):
         position = match_labels([policy.removeprefix("always:")], actions)[0]
         require(position >= 0, f"`policy={policy!r}`: the log's actions are {list(actions)}")
-        return [lambda _, states: np.eye(log.n_actions)[np.full(states.shape[0], position)]]
+        only = np.eye(log.n_actions)[position]
+        return [
+            Stationary(lambda _, states: states.restricted(np.tile(only, (states.shape[0], 1))))
+        ]
     if callable(policy):
         return [_in_log_order(policy, actions, log)]
     if not isinstance(policy, Policy):
         policy = load_policy(policy)
     if isinstance(policy, FeaturePolicy):
         require(
-            policy.horizon >= log.horizon,
+            policy.any_step or policy.horizon >= log.horizon,
             f"the policy has {policy.horizon} steps and the log {log.horizon}; "
             f"give `horizon={policy.horizon}`",
         )
@@ -85,8 +100,13 @@ def rules_for(policy: Any, log: Log) -> list[Rule]:
             f"the policy has {expected[0]} actions and {expected[1]} features, and the log "
             f"{log.n_actions} and {log.n_features}; give a policy for this log",
         )
-        return [part.rule for part in parts if isinstance(part, FeaturePolicy)]
-    return [_in_log_order(part.probabilities, part.actions, log) for part in parts]
+        rules: list[Rule] = [part.rule for part in parts if isinstance(part, FeaturePolicy)]
+    else:
+        rules = [_in_log_order(part.probabilities, part.actions, log) for part in parts]
+    return [
+        Stationary(rule) if isinstance(part, FeaturePolicy) and part.stationary else rule
+        for rule, part in zip(rules, parts, strict=True)
+    ]
 
 
 def rule_for(policy: Any, log: Log) -> Rule:

@@ -1,189 +1,155 @@
-"""The one-page HTML report of a `learn` run."""
+"""The one-page HTML report of a `learn` run, for the person who must decide."""
 
-from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
-from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
+from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from pessopt.evaluation.bound import Bound
-from pessopt.learning.cautions import ranked_suspects
+from pessopt.arrays import Array, Index
+from pessopt.evaluation.anova import gather
+from pessopt.evaluation.lower_bound import Bound
+from pessopt.evaluation.states import sample
+from pessopt.evaluation.study import Study
+from pessopt.evaluation.trial import choices_of
 from pessopt.learning.learning import Learned
-from pessopt.learning.sensitivity import Variant, on_logged_states
-from pessopt.learning.study import Study
 from pessopt.policies.base import FeaturePolicy
-from pessopt.report.markup import Markup, document, drawing, shaded, table, tag
+from pessopt.policies.matching import rules_for
+from pessopt.problems.regression import trim_count
+from pessopt.report.plain_words import Habitat, habitat, state_frame, traits_of
 
-_MOST_STEPS = 30
+_DESCRIBED_ROWS = 5000
+_MOST_COMPONENTS = 10  # of a mixture, evenly spaced
+_MOST_ACTIONS = 8
+_MOST_STATES = 12
+_MOST_STATE_COLUMNS = 4
+_MOST_STEPS = 12
 _MOST_SUSPECTS = 100
-_MOST_TERMS = 8
 
 
-def render(
-    study: Study, learned: Learned, variants: Sequence[Variant], warnings: Sequence[str]
-) -> str:
-    """The page, for a run that returned a policy."""
-    assert learned.policy is not None and learned.bound is not None
-    steps = range(min(study.log.horizon, _MOST_STEPS))
-    cut = f"Tables show the first {_MOST_STEPS} steps." * (study.log.horizon > _MOST_STEPS)
-    return document(
-        "pessopt report",
-        tag("h1", "Learned policy"),
-        *_headline(study, learned.bound),
-        *(tag("p", f"{text[0].upper()}{text[1:]}.", css="warning") for text in warnings),
-        tag("p", cut),
-        *_policy(study, learned.policy, learned.origin, steps),
-        *_iterations(study, learned),
-        *_suspects(study, steps),
-        *_coverage(study, learned.policy, steps),
-        *_sensitivity(study, learned.bound, variants),
-    )
+@dataclass(frozen=True)
+class ActionUse:
+    label: object
+    share: float  # of the logged decisions, had the policy made them
+    logged: float
+    habitat: Habitat | None
 
 
-def _headline(study: Study, bound: Bound) -> list[Markup]:
-    log, unit = study.log, study.scale.unit
+def _number(value: float | None) -> str:
+    if value is None:
+        return "–"
+    text = f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value + 0.0:.3g}"
+    return text.replace("-", "−")
+
+
+def _percent(share: float) -> str:
+    """A share near 0 or 1 keeps the digits that tell it from them."""
+    distance = min(share, 1 - share)
+    digits = 0 if not 1e-5 < distance < 0.095 else int(-np.floor(np.log10(distance))) - 1
+    return f"{round(100 * share, digits):g}%"
+
+
+def _probabilities(study: Study, policy: FeaturePolicy, at: Index) -> Array:
+    rules, parts = rules_for(policy, study.log), []
+    for rule in rules[:: -(-len(rules) // _MOST_COMPONENTS)]:
+        parts.append(choices_of(study, rule).by_row(study, at))
+    return np.asarray(np.mean(parts, axis=0))
+
+
+def _action_uses(study: Study, at: Index, chosen: Array) -> list[ActionUse]:
+    """The actions that the policy or the logger takes most, in the policy's order."""
+    shares, labels = chosen.mean(axis=0), study.log.encoder.actions
+    kept = study.rows.action[~study.suspect[study.rows.episode]]
+    logged = np.bincount(kept, minlength=len(labels)) / len(kept)
+    shown = np.argsort(-np.maximum(shares, logged), kind="stable")[:_MOST_ACTIONS]
+    traits, values = traits_of(study, at, chosen)
     return [
-        tag("p", "Pessimistic value ", tag("b", study.value(bound.value)), css="headline"),
-        tag(
-            "p",
-            f"The estimate is {study.value(bound.estimate):.4g}. From it come off "
-            f"{bound.coverage_charge * unit:.3g} for actions with too little evidence, "
-            f"{bound.poison_charge * unit:.3g} for episodes that may be forged, and "
-            f"{bound.sampling_margin * unit:.3g} for chance. "
-            f"The log has {log.n_episodes} episodes, "
-            f"horizon {log.horizon}, {log.n_actions} actions and {log.n_features} features. "
-            f"Honest rewards are taken to lie in {study.scale.low:.4g} to {study.scale.high:.4g}.",
-        ),
+        ActionUse(labels[a], shares[a], logged[a], habitat(traits, values, chosen[:, a]))
+        for a in shown[np.argsort(-shares[shown], kind="stable")]
     ]
 
 
-def _policy(study: Study, policy: FeaturePolicy, origin: str, steps: range) -> list[Markup]:
-    log, rows = study.log, []
-    parts = getattr(policy, "components", [policy])
-    weights = np.mean([part.weights for part in parts], axis=0)
-    for h, w in zip(steps, weights, strict=False):
-        # Only a feature that differs between a state's actions can sway the choice.
-        states, used = log.states(h), np.flatnonzero(w)
-        by_action = [
-            states.chosen(np.full(log.n_episodes, a), log.observed[:, h]).columns(used)
-            for a in range(log.n_actions)
-        ]
-        sway = np.std(by_action, axis=0).mean(axis=0) * np.abs(w[used])
-        order = used[[k for k in np.argsort(-sway) if sway[k] > 1e-9 * sway.max()]]
-        terms = [tag("div", f"{w[j]:+.3g} × ", log.names[j]) for j in order[:_MOST_TERMS]]
-        more = f"and {len(order) - _MOST_TERMS} weaker" * (len(order) > _MOST_TERMS)
-        rows.append((h + 1, tag("div", *terms, more) if terms else "nothing"))
-    about = (
-        "Each step scores the actions by these terms, strongest first, and prefers a higher score. "
-        "A table's numeric columns are scaled to about −1 to 1."
-    )
-    if origin == "behaviour":
-        plain = "The policy follows the logger's usual action in each state, with no learned terms."
-        return [tag("h2", "Policy"), tag("p", plain, " Coverage, below, shows what it does.")]
-    return [tag("h2", "Policy"), tag("p", about), table(("step", "terms"), rows)]
-
-
-def _iterations(study: Study, learned: Learned) -> list[Markup]:
-    results = [iterate.result for iterate in learned.iterates]
-    critic = [None if r.objective is None else study.value(r.objective) for r in results]
-    safe = [study.value(bound.value) for bound in learned.bounds]
-    figure = Figure(figsize=(7, 2.8), layout="constrained")
-    axes = figure.subplots()
-    positions = np.arange(1, len(safe) + 1)
-    axes.plot(positions, np.array(critic[: len(safe)]), "o-", color="#9aa3b2", label="critic")
-    axes.plot(positions, safe, "o-", color="#2b6cc4", label="pessimistic value")
-    if learned.origin == "iterate":
-        axes.axvline(learned.chosen + 1, color="#2b6cc4", linestyle=":", label="returned")
-    axes.set(xlabel="iterate", ylabel="value")
-    axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-    axes.spines[["top", "right"]].set_visible(False)
-    axes.legend(frameon=False)
-    rows = [
-        (t + 1, value, bound, r.status, r.gap and r.gap * study.scale.unit, r.solver, r.seconds)
-        for t, (r, value, bound) in enumerate(zip(results, critic, [*safe, None], strict=False))
-    ]
-    header = ("iterate", "critic", "pessimistic value", "status", "gap", "solver", "seconds")
-    return [
-        tag("h2", "Value by iteration"),
-        tag(
-            "p",
-            "The critic trusts its model. The pessimistic value checks it on held-out episodes.",
-        ),
-        drawing(figure),
-        tag("h2", "Solves"),
-        table(header, rows),
-    ]
-
-
-def _suspects(study: Study, steps: range) -> list[Markup]:
-    suspects, screening = ranked_suspects(study), study.screening
-    if not suspects:
-        return [tag("h2", "Suspect episodes"), tag("p", "No episode stands apart from the others.")]
-    steps, present = steps[: study.everything.horizon], study.everything.present
-    rows = [
-        (
-            study.log.episode_name(n),
-            float(screening.scores[n]) if np.isfinite(screening.scores[n]) else "impossible",
-            *(
-                shaded(float(f"{error:.3g}"), abs(error) / study.scale.unit, warm=True)
-                if known
-                else None
-                for error, known in zip(study.residuals[n, steps], present[n, steps], strict=True)
-            ),
-        )
-        for n in suspects[:_MOST_SUSPECTS]
-    ]
-    about = (
-        f"{len(suspects)} episodes were left out of learning; the worst {len(rows)} follow. "
-        "A misfit above 1 stands apart. A residual is the reward less the reward expected."
-    )
-    header = ("episode", "misfit", *(f"step {h + 1}" for h in steps))
-    return [tag("h2", "Suspect episodes"), tag("p", about), table(header, rows)]
-
-
-def _coverage(study: Study, policy: FeaturePolicy, steps: range) -> list[Markup]:
-    log = study.log
-    rows = log.alive & ~study.screening.suspect[:, None]
-    reached = np.maximum(rows.sum(axis=0), 1)[:, None]
-    counts = log.action_counts(rows)
-    chosen = (on_logged_states(study, policy) * rows[:, :, None]).sum(axis=0) / reached
+def _common_states(study: Study, at: Index, chosen: Array) -> dict[str, Any] | None:
+    """Where a few columns name states that recur: the commonest, with the policy's usual action."""
+    _, first, number, counts = np.unique(study.rows.state[at], True, True, True)
+    top = np.argsort(-counts, kind="stable")[:_MOST_STATES]
+    frame = state_frame(study, at[first[top]]) if study.recur else None
+    if frame is None or not 0 < frame.shape[1] <= _MOST_STATE_COLUMNS:
+        return None
+    means = (gather(number, len(counts)) @ chosen / counts[:, None])[top]
+    labels = [study.log.encoder.actions[a] for a in means.argmax(axis=1)]
     cells = [
-        (
-            action,
-            *(
-                shaded(f"{counts[h, a]:.0f} · {chosen[h, a]:.0%}", counts[h, a] / reached[h, 0])
-                for h in steps
-            ),
-        )
-        for a, action in enumerate(log.encoder.actions)
+        [f"{cell:g}" if isinstance(cell, float) else cell for cell in row]
+        for row in frame.itertuples(index=False)
     ]
-    about = (
-        "Kept episodes that took each action · how often the policy takes it in the same states."
-    )
-    header = ("action", *(f"step {h + 1}" for h in steps))
-    return [tag("h2", "Coverage by step and action"), tag("p", about), table(header, cells)]
+    rows = zip(cells, counts[top] / len(at), labels, means.max(axis=1), strict=True)
+    return {"columns": list(frame.columns), "rows": list(rows)}
 
 
-def _sensitivity(study: Study, bound: Bound, variants: Sequence[Variant]) -> list[Markup]:
-    used = (
-        "as run",
-        study.settings.sparsity,
-        study.value(bound.value),
-        None,
-        int(study.screening.suspect.sum()),
-        "",
-    )
-    rows = [
-        (
-            v.corruption,
-            v.sparsity,
-            v.pessimistic_value,
-            v.agreement and f"{v.agreement:.0%}",
-            v.suspects,
-            v.failure,
-        )
-        for v in variants
+def _coverage(study: Study, at: Index, chosen: Array) -> dict[str, Any]:
+    """By action and span of steps: the kept rows, and the policy's share in the same states."""
+    log, rows = study.log, study.rows.take(~study.suspect)
+    width = -(-(int(rows.step.max()) + 1) // _MOST_STEPS)
+    firsts = range(0, int(rows.step.max()) + 1, width)
+    counts = gather(rows.step // width, len(firsts)) @ np.eye(log.n_actions)[rows.action]
+    shares = gather(study.rows.step[at] // width, len(firsts)) @ chosen
+    shares /= shares.sum(axis=1, keepdims=True).clip(min=1e-300)
+    spans = [f"{h + 1}" + f"–{min(h + width, log.horizon)}" * (width > 1) for h in firsts]
+    by_action = np.stack([counts.T, shares.T], axis=2).tolist()
+    return {"spans": spans, "rows": list(zip(log.encoder.actions, by_action, strict=True))}
+
+
+def _suspects(study: Study, order: list[int], sign: int) -> list[dict[str, Any]]:
+    rows, screening = study.rows, study.screening
+    expected = np.bincount(rows.episode, screening.expected, study.log.n_episodes)
+    return [
+        {
+            "name": study.log.episode_name(n),
+            "score": None if study.impossible[n] else screening.scores[n],
+            "steps": study.log.alive[n].sum(),
+            "total": sign * study.log.rewards[n].sum(),
+            "expected": sign * expected[n],
+        }
+        for n in order[:_MOST_SUSPECTS]
     ]
-    header = ("corruption ε", "sparsity s", "pessimistic value", "acts alike", "suspects", "")
-    about = "The same run at other settings, and how often its policy acts like this one."
-    return [tag("h2", "Sensitivity to ε and s"), tag("p", about), table(header, [used, *rows])]
+
+
+def _by_corruption(study: Study, bound: Bound, sign: int) -> list[tuple[float, float]]:
+    """The same policy's bound, had other shares of poison been declared."""
+    if bound.method is None or bound.estimate is None:
+        return []
+    eps, n = study.corruption, study.log.n_episodes
+    shares = [0.0, eps / 2, eps, min(2 * eps, (eps + 0.5) / 2)] if eps else [0.0, 0.01, 0.05]
+    return [
+        (
+            share,
+            sign * (bound.value if share == eps else min(bound.method.value(k), bound.estimate)),
+        )
+        for share in shares
+        if (k := trim_count(share, n)) >= study.impossible.sum()
+    ]
+
+
+def render(output: Any, study: Study, learned: Learned) -> str:
+    """The page for `learn`'s output, which must hold a policy."""
+    assert learned.policy is not None and learned.bound is not None
+    environment = Environment(
+        loader=PackageLoader("pessopt.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(number=_number, percent=_percent)
+    at = sample(~study.suspect[study.rows.episode], _DESCRIBED_ROWS)
+    chosen, sign = _probabilities(study, learned.policy, at), -1 if output.is_cost else 1
+    return environment.get_template("learned.html").render(
+        result=output,
+        log=study.log,
+        study=study,
+        actions=_action_uses(study, at, chosen),
+        common_states=_common_states(study, at, chosen),
+        coverage=_coverage(study, at, chosen),
+        suspects=_suspects(study, output.suspects, sign),
+        by_corruption=_by_corruption(study, learned.bound, sign),
+    )
