@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Literal
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Literal
 
 from pessopt.choices import (
     Algorithm,
@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from pessopt.commands.learned import LearnOutput
     from pessopt.logs.encoders import FeatureFunction
     from pessopt.logs.log import Log
+    from pessopt.models.formulations import Formulation
     from pessopt.solvers.oracles import Oracle
 
 
@@ -57,7 +58,10 @@ def learn(
     relaxation: RelaxationName | None = None,
     bonus: Literal["none"] | BonusName = "none",
     solver: SolverName = "auto",
-    formulation: FormulationName | None = None,
+    formulation: FormulationName | Formulation | None = None,
+    warm_start: bool | None = None,
+    solver_options: Mapping[str, Any] | None = None,
+    solver_log: FilePath | None = None,
     time_limit: float | None = None,
     memory_limit: float = 1.0,
     seed: int = 0,
@@ -122,7 +126,10 @@ def learn(
         seed=seed,
         threads=threads,
         oracle=oracle,
-    )
+        warm_start=warm_start,
+        solver_options=solver_options,
+        solver_log=solver_log,
+    ).as_given()
     recipe = Recipe(
         sparsity=sparsity,
         discount=discount,
@@ -141,7 +148,7 @@ def learn(
         bonus=bonus,
         options=options,
     )
-    check_outputs({"`out`": out, "`report`": report}, [log, start])
+    check_outputs({"`out`": out, "`report`": report, "`solver_log`": solver_log}, [log, start])
     clock = Clock(options.time_limit)
     episodes = read_log(
         log,
@@ -159,7 +166,9 @@ def learn(
         features=features,
     )
     with stoppable():
-        study = study_log(episodes, corruption, reward_range, discount=discount, seed=seed, clock=clock)
+        study = study_log(
+            episodes, corruption, reward_range, discount=discount, seed=seed, clock=clock
+        )
         learned = learn_policy(study, recipe, clock)
     output = describe(study, learned, clock.elapsed)
     for warning in output.warnings:

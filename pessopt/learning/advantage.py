@@ -111,7 +111,11 @@ class Advantage:
     def fit_residuals(self, y: Array) -> AdvantageFit:
         Z, freedom = self.Z, len(y) - self.B.shape[1]
         pull = Z.correlate(self.rows.totals(y))
-        return forward_selection(Z.gram_column, Z.norms, pull, y @ y, freedom, self.recipe.sparsity)
+        most, listable = self.recipe.sparsity, self.basis.listable
+        if most is None and listable is not None:
+            # A weight for every other state is not sparse: planning on counts does that better.
+            most = len(listable) // 2 + self.features.shape[1]
+        return forward_selection(Z.gram_column, Z.norms, pull, y @ y, freedom, most)
 
     def policy(self, step: int, v: Array) -> Array:
         """The actor's probabilities at these states."""

@@ -1,7 +1,7 @@
 """What every candidate is built on: the features, the recurring states and the logger's logit."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -69,9 +69,7 @@ class Basis:
             dictionary = Dictionary.linear(np.arange(states.values.shape[1]))
             dictionary = build_dictionary(states.values, rows, seed) if expand else dictionary
             features = dictionary.expand(states)
-        visitors = episodes_in(rows.state, rows.episode, states.shape[0])
-        recurring = visitors >= (2 if _states_are_labels(study) else FEWEST_EPISODES)
-        recurring &= recurring[rows.state].mean() > 0.5
+        recurring = _recurring(study, rows)
         logit = imitation.fit_logit(features, rows.totals(), seed)
         return cls(study, dictionary, features, recurring, logit)
 
@@ -102,15 +100,22 @@ class Basis:
         terms = self.dictionary.names(encoder)
         return [f"{term} × {action}" if term else action for action in actions for term in terms]
 
+    def listed_visits(self, rows: Rows) -> Array:
+        """(M + 1, A): how often each action was taken in each listable state, and a row of 0."""
+        assert self.listable is not None and self.listed is not None
+        visits = np.zeros((len(self.listable) + 1, self.features.shape[1]))
+        np.add.at(visits, self.listed, rows.totals())
+        visits[-1] = 0
+        return visits
+
     def imitate(self, rows: Rows) -> LogLinearPolicy:
         """The logger: the logit, refined by these rows' counts in the states that recur."""
         study, log, table = self.study, self.study.log, None
         shares = softmax(self.features.masked(self.features.scores(self.logit)))
         if self.listable is not None and self.listed is not None:
-            visits, listed_shares = np.zeros((2, len(self.listable) + 1, log.n_actions))
-            np.add.at(visits, self.listed, rows.totals())
-            visits[-1], listed_shares[self.listed] = 0, shares
-            counts = imitation.own_counts(visits, listed_shares)
+            listed_shares = np.zeros((len(self.listable) + 1, log.n_actions))
+            listed_shares[self.listed] = shares
+            counts = imitation.own_counts(self.listed_visits(rows), listed_shares)
             if counts.any():
                 table = StateTable(self.listable, counts, np.zeros((1, *counts.shape)))
                 shares = table.refined(shares, self.listed)
@@ -147,11 +152,16 @@ class RuleOn:
         return self.policy.rule(step, states)
 
 
-def _states_are_labels(study: Study) -> bool:
-    """A state is one label, which may be saved if it recurs at all."""
-    encoder = study.log.encoder
-    return (
-        isinstance(encoder, TableEncoder)
-        and len({transform.column for transform in encoder.transforms}) == 1
-        and any(isinstance(transform, Indicators) for transform in encoder.transforms)
-    )
+def _recurring(study: Study, rows: Rows) -> Mask:
+    """A row of numbers needs several episodes behind it. A lone label need only be no one's own."""
+    encoder, n_states = study.log.encoder, rows.states.shape[0]
+    visitors = episodes_in(rows.state, rows.episode, n_states)
+    recurring = visitors >= FEWEST_EPISODES
+    transforms = encoder.transforms if isinstance(encoder, TableEncoder) else ()
+    labelled = any(isinstance(transform, Indicators) for transform in transforms)
+    if labelled and len({transform.column for transform in transforms}) == 1:
+        # A state that an episode moved to describes the world, and the goal may be reached once.
+        brought_along = np.bincount(rows.state[rows.step == 0], minlength=n_states) > 0
+        recurring = visitors > brought_along
+    holds_most_rows = (recurring & (visitors > 1))[rows.state].mean() > 0.5
+    return np.asarray(recurring & holds_most_rows)

@@ -81,7 +81,9 @@ def with_radii(
     return replace(settings, alpha=tuple(radii(alpha, horizon)))
 
 
-def _plain_pass(data: Regressions, policy: Rule, settings: CriticSettings, seed: int) -> Sequence[Backup]:
+def _plain_pass(
+    data: Regressions, policy: Rule, settings: CriticSettings, seed: int
+) -> Sequence[Backup]:
     """The policy's values by the heuristic, with no pessimism."""
     oracle = step_oracle(Options("heuristic", seed=seed))
     return backward_pass(data.horizon, data.critic(policy, settings).regression, oracle)
@@ -104,13 +106,18 @@ def cross_validate_sparsity(data: Regressions, seed: int, clock: Clock) -> int:
     n, d = len(data.rewards), data.log.n_features
     pilot = plain_settings(data, int(np.clip(n // 40, 2, 12)), 0.0)  # too few features to fit noise
     targets = [backup.regression.y for backup in _plain_pass(data, uniform, pilot, seed)]
-    fold, options = np.random.default_rng(seed).permutation(n) % _FOLDS, Options("heuristic", seed=seed)
+    fold, options = (
+        np.random.default_rng(seed).permutation(n) % _FOLDS,
+        Options("heuristic", seed=seed),
+    )
     parts = [data.restricted(fold != k) for k in range(_FOLDS)]
     fits: dict[tuple[int, int], Fit | None] = {}
     losses: dict[int, float] = {}
 
     def errors(k: int, h: int, sparsity: int) -> Array:
-        problem = RegressionProblem(parts[k].Z[h], targets[h] * parts[k].kept, sparsity, 0, pilot.ridge)
+        problem = RegressionProblem(
+            parts[k].Z[h], targets[h] * parts[k].kept, sparsity, 0, pilot.ridge
+        )
         fit = fits[k, h] = solve_regression(problem, options, fits.get((k, h))).point
         return (targets[h] - (data.Z[h].times(fit.weights) if fit else 0.0))[fold == k]
 

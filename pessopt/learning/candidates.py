@@ -17,11 +17,10 @@ from pessopt.learning.dense import DenseAdvantage
 from pessopt.learning.imitation import rarest_share
 from pessopt.learning.proposal import Learner, Proposal, largest_first, until
 from pessopt.learning.recipe import Recipe
-import os
-_ITERATIONS = int(os.environ.get("T",12))
-_STEP = float(os.environ.get("STEP",.6))  # in units of the advantage's root mean square
+
+_STRIDE = 7.0  # of all steps together, in units of the advantage's root mean square
 _SHARPENING = 10.0  # small steps average the critics' noise, but leave the last iterate too random
-_POOLED_WORK = float(os.environ.get("PW",1e6))  # steps × (rows + states × actions): about a second for each run
+_POOLED_WORK = 1e6  # steps × (rows + states × actions): about a second for each run
 _DENSE_WORK = 2e10  # multiplications: about a second for each run
 
 
@@ -61,12 +60,22 @@ def _climb(
     """Algorithm 2, from the logger."""
     rows = basis.study.rows.take(episodes)
     actor = replace(basis.imitate(rows), rarest=rarest_share(len(rows), basis.features.shape[1]))
+    if actor.table is not None:
+        # Where the logger's choice depends on the very state, so may what an action does there.
+        import os
+
+        tried = basis.listed_visits(rows) >= int(os.environ.get("C", 1))
+        actor = replace(actor, table=replace(actor.table, ranks=tried[None] * 1))
     critic = kind(basis, actor, recipe, episodes, regression)
-    count, sizes = recipe.iterations or _ITERATIONS, list[float]()
+    count, sizes = recipe.iterations or critic.iterations, list[float]()
 
     def step_size(_: int, weights: Array) -> float | Array:
-        spreads = np.array([each.spread(w) for each, w in zip(critic.regressions, weights, strict=True)])
-        steps = np.divide(_STEP, spreads, out=np.zeros(len(spreads)), where=spreads > 1e-9)
+        spreads = np.array(
+            [each.spread(w) for each, w in zip(critic.regressions, weights, strict=True)]
+        )
+        steps = np.divide(
+            _STRIDE / count, spreads, out=np.zeros(len(spreads)), where=spreads > 1e-9
+        )
         sizes.append(recipe.step_size or float(steps[0]))
         return recipe.step_size or steps[:, None]
 
@@ -89,7 +98,9 @@ def _climb(
     }
     support = largest_first(verdicts[-1].weights, basis.names)
     last, stopped = len(verdicts) - 1, len(verdicts) < count
-    return Proposal(replace(actor, weights=weights), "iterate", verdicts, last, support, settings, stopped)
+    return Proposal(
+        replace(actor, weights=weights), "iterate", verdicts, last, support, settings, stopped
+    )
 
 
 def _plan(basis: Basis, episodes: Mask, _clock: Clock, _trial: bool) -> Proposal:

@@ -28,7 +28,9 @@ def taken(features: States, positions: Index) -> States:
     """The states at these sorted positions."""
     if len(positions) == features.shape[0]:
         return features
-    return features.take(positions) if isinstance(features, TermStates) else pick(features, positions)
+    return (
+        features.take(positions) if isinstance(features, TermStates) else pick(features, positions)
+    )
 
 
 def cross(left: Any, right: Any) -> Array:
@@ -44,7 +46,9 @@ def cross(left: Any, right: Any) -> Array:
 class Centred:
     """The matrix Z with a row φ(x, a) − φ̄(x) for each of `visits[x, a]`, never built."""
 
-    def __init__(self, features: States, logger: Array, visits: Array, ridge: float | None = None) -> None:
+    def __init__(
+        self, features: States, logger: Array, visits: Array, ridge: float | None = None
+    ) -> None:
         self.features, self.logger, self.visits, self._ridge = features, logger, visits, ridge
         self.gram_column = cache(self._gram_column)
 
@@ -66,7 +70,11 @@ class Centred:
     def ridge(self) -> Array:
         if self._ridge is not None:
             return np.asarray(self._ridge * self.visits.sum() * (self._squares > 0))
-        unit = 1.0 if isinstance(self.features, TermStates) else self._squares / max(self.visits.sum(), 1)
+        unit = (
+            1.0
+            if isinstance(self.features, TermStates)
+            else self._squares / max(self.visits.sum(), 1)
+        )
         return np.asarray(RIDGE * unit * (self._squares > 0))
 
     @cached_property
@@ -82,7 +90,10 @@ class Centred:
         for part in np.array_split(np.arange(len(state)), 1 + len(state) // 256):
             x, a = state[part], action[part]
             taken = features.features[x, a].astype(np.float64)
-            squares += visits[x, a] @ (taken - np.einsum("xa,xaj->xj", logger[x], features.features[x])) ** 2
+            squares += (
+                visits[x, a]
+                @ (taken - np.einsum("xa,xaj->xj", logger[x], features.features[x])) ** 2
+            )
             sizes += visits[x, a] @ taken**2
         return np.where(squares > 1e-20 * sizes, squares, 0.0)  # the rest is rounding
 

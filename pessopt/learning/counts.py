@@ -14,19 +14,25 @@ from pessopt.policies.recurring import StateTable
 
 _LAST_RESORT = 1e-6  # the weight of an ending at the last step, where no other sequel is logged
 _MOST_SWEEPS = 10_000
-import os
-ZZ=float(os.environ.get("ZZ",1)); PROP=float(os.environ.get("PROP",0))
+_ERRORS = 0.5  # taken off at every step; a whole one adds up to too much over a long episode
+
 
 class _Pairs:
     """What followed each listed state and action. The last state stands for all the others."""
 
     def __init__(self, rows: Rows, moves: Mask, listed: Index, shape: tuple[int, int]) -> None:
-        pair, size, self.shape = listed[rows.state] * shape[1] + rows.action, math.prod(shape), shape
+        pair, size, self.shape = (
+            listed[rows.state] * shape[1] + rows.action,
+            math.prod(shape),
+            shape,
+        )
         weight = np.where(moves, 1.0, _LAST_RESORT * ~rows.cut_off)
         visits, known = np.bincount(pair, minlength=size), np.bincount(pair, weight, size)
         self.visits = visits.reshape(shape)
         self.reward = np.bincount(pair, rows.reward, size) / visits.clip(1)
-        self.reward_variance = np.bincount(pair, (rows.reward - self.reward[pair]) ** 2, size) / visits.clip(1)
+        self.reward_variance = np.bincount(
+            pair, (rows.reward - self.reward[pair]) ** 2, size
+        ) / visits.clip(1)
         self.blind = known == 0
         on = rows.following >= 0
         shares = weight[on] / known[pair[on]].clip(_LAST_RESORT)
@@ -39,12 +45,16 @@ class _Pairs:
         q = (self.reward + np.where(self.blind, least, ahead)).reshape(self.shape)
         # A few visits can all agree by chance, so each pair also gets one at its state's variance.
         squares, n = variance.reshape(self.shape) * self.visits, self.visits
-        usual = squares.sum(axis=1, keepdims=True) / (n - 1).clip(0).sum(axis=1, keepdims=True).clip(1)
+        usual = squares.sum(axis=1, keepdims=True) / (n - 1).clip(0).sum(
+            axis=1, keepdims=True
+        ).clip(1)
         return q, np.sqrt(squares + usual) / n.clip(1)
 
 
-def plan_on_counts(basis: Basis, logger: LogLinearPolicy, episodes: Mask) -> tuple[LogLinearPolicy, float]:
-    """Value iteration that prefers the action whose mean, less one standard error, is highest.
+def plan_on_counts(
+    basis: Basis, logger: LogLinearPolicy, episodes: Mask
+) -> tuple[LogLinearPolicy, float]:
+    """Value iteration on each state and action's mean, less a share of its standard error.
 
     An untried action is never preferred, and a state with no evidence is worth the least of any.
     Returns the policy, which follows the logger in the states that are not listed, and its value.
@@ -58,17 +68,17 @@ def plan_on_counts(basis: Basis, logger: LogLinearPolicy, episodes: Mask) -> tup
     pooled = _Pairs(rows, moves, listed, shape) if study.pooled or discount else None
     sweeps = min(math.ceil(10 / (1 - discount)), _MOST_SWEEPS) if discount else horizon
     ranks = np.zeros((1 if discount else horizon, *shape), np.int16)
-    values, least, everywhere = np.zeros(len(listed)), 0.0, np.arange(len(listed))
+    values, least = np.zeros(len(listed)), 0.0
     for h in reversed(range(sweeps)):
         here = rows.step == h if pooled is None else moves
         pairs = pooled or _Pairs(rows.where(here), moves[here], listed, shape)
         q, error = pairs.backup((discount or 1) * values, (discount or 1) * least)
         tried = (pairs.visits > 0) & logger.offered[h % len(logger.offered)]
         tried[-1] = False
-        lower = np.where(tried, q - ZZ * error, -np.inf)
+        lower = np.where(tried, q - _ERRORS * error, -np.inf)
         choices = rows.states.masked(lower[listed])
-        best, known = choices.argmax(axis=1), np.isfinite(choices.max(axis=1))
-        values = (q - PROP * error)[listed, best]
+        values = choices.max(axis=1)
+        known = np.isfinite(values)
         least = float(values[known].min()) if known.any() else least + scale.low
         values[~known] = least
         if h < len(ranks):

@@ -16,8 +16,7 @@ from pessopt.learning.recipe import Recipe
 from pessopt.logs.rows import Rows
 from pessopt.policies.log_linear import LogLinearPolicy
 
-import os
-_LOOK_AHEAD = int(os.environ.get("LA",33))
+_LOOK_AHEAD = 33  # steps, of the default discount; with more, small errors add up
 _MOST_SWEEPS = 100
 
 
@@ -25,10 +24,16 @@ class Critic(ABC):
     """`regressions` and `fits` have an entry for each row of the actor's weights."""
 
     coupling: str
+    iterations = 6  # of Algorithm 2, by default
     regressions: list[Advantage]
 
     def __init__(
-        self, basis: Basis, actor: LogLinearPolicy, recipe: Recipe, episodes: Mask, kind: type[Advantage]
+        self,
+        basis: Basis,
+        actor: LogLinearPolicy,
+        recipe: Recipe,
+        episodes: Mask,
+        kind: type[Advantage],
     ) -> None:
         study = basis.study
         self.basis, self.actor, self.recipe, self.kind = basis, actor, recipe, kind
@@ -89,7 +94,9 @@ class PerStepCritic(Critic):
         for h in reversed(range(self.horizon)):
             regression = self.regressions[h]
             if h < self.horizon - 1:
-                b, self.fits[h] = regression.fit(regression.rows.reward + regression.rows.ahead(values))
+                b, self.fits[h] = regression.fit(
+                    regression.rows.reward + regression.rows.ahead(values)
+                )
             elif h not in self.fits:  # the last step's targets are the same for every policy
                 b, self.fits[h] = self._last = regression.fit(regression.rows.reward)
             else:
@@ -121,6 +128,7 @@ class DiscountedCritic(Critic):
     """
 
     coupling = "discounted"
+    iterations = 12  # each moves the values only part of the way
 
     def prepare(self) -> None:
         study = self.basis.study
@@ -131,7 +139,9 @@ class DiscountedCritic(Critic):
         goes_on = rows.following >= 0
         self._following = np.where(goes_on, regression.states.searchsorted(rows.following), -1)
         moved = (rows.state[goes_on], self._following[goes_on])
-        self._moves = sparse.csr_array((np.full(goes_on.sum(), self.discount), moved), (B.shape[0],) * 2)
+        self._moves = sparse.csr_array(
+            (np.full(goes_on.sum(), self.discount), moved), (B.shape[0],) * 2
+        )
         self._earned = np.bincount(rows.state, rows.reward, B.shape[0])
         # The logger's own values solve a linear system, which is stable as the rows are its own.
         system = regression.gram - cross(B, self._moves @ B)
@@ -144,7 +154,9 @@ class DiscountedCritic(Critic):
         gain = regression.gain(self._w, policy)
         values = self.clipped(self._b + gain, steps)
         for _ in range(min(math.ceil(steps), _MOST_SWEEPS) if gain.any() else 0):
-            values = self.clipped(regression.baseline(self._earned + self._moves @ values) + gain, steps)
+            values = self.clipped(
+                regression.baseline(self._earned + self._moves @ values) + gain, steps
+            )
         ahead = np.append(values, 0.0)[self._following]
         self._b, self.fits[0] = regression.fit(regression.rows.reward + self.discount * ahead)
         self._w = regression.pessimistic(self.fits[0], policy, self.recipe.radii(self.horizon)[0])

@@ -72,7 +72,9 @@ class DenseAdvantage(Advantage):
         pull = self.features.total(self.rows.totals(y))
         blocks = _standardised(pull.reshape(len(spectra), -1), means, sizes)
         values = np.concatenate([each for each, _ in spectra])[:, None]
-        along = np.concatenate([b @ vectors for b, (_, vectors) in zip(blocks, spectra, strict=True)])
+        along = np.concatenate(
+            [b @ vectors for b, (_, vectors) in zip(blocks, spectra, strict=True)]
+        )
         left = (y @ y - along**2 @ (1 / (values + _RIDGES))).clip(1e-300)
         best = int(np.argmin(n * np.log(left) + np.log1p(values / _RIDGES).sum(axis=0)))
         return DenseFit(means, sizes, spectra, _RIDGES[best], pull, math.sqrt(left[best] / n))

@@ -31,11 +31,15 @@ def fit_logit(features: States, visits: Array, seed: int) -> Array:
         shares = softmax(features.masked(features.scores(w)))
         fisher = Centred(features, shares, visits.sum(axis=1, keepdims=True) * shares)
         scores = fisher.correlate(visits)
-        standing_out = forward_selection(fisher.gram_column, fisher.norms, scores, most=_TERMS_A_ROUND)
+        standing_out = forward_selection(
+            fisher.gram_column, fisher.norms, scores, most=_TERMS_A_ROUND
+        )
         if not len(np.setdiff1d(standing_out.support, support)):
             break
         support = np.union1d(support, standing_out.support)
-        w[support] = _maximum_likelihood(features, visits, support, w[support], fisher.norms[support])
+        w[support] = _maximum_likelihood(
+            features, visits, support, w[support], fisher.norms[support]
+        )
     return w
 
 
@@ -84,7 +88,9 @@ def offered_actions(rows: Rows, logger: Array, horizon: int, pooled: bool) -> Ma
     counts = np.bincount(rows.step * n_actions + rows.action, minlength=horizon * n_actions)
     offered = counts.reshape(horizon, n_actions) > 0
     if pooled:
-        visits = sparse.csr_array((np.ones(len(rows)), (rows.step, rows.state)), (horizon, len(logger)))
+        visits = sparse.csr_array(
+            (np.ones(len(rows)), (rows.step, rows.state)), (horizon, len(logger))
+        )
         offered |= (visits @ logger < _NOT_BY_CHANCE + math.log(offered.size)) & offered.any(axis=0)
     return offered[:1] if (offered == offered[0]).all() else offered
 

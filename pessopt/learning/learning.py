@@ -64,7 +64,9 @@ def learn_policy(study: Study, recipe: Recipe, clock: Clock) -> Learned:
     # A finite-sample bound needs a policy that owes nothing to the episodes that judge it.
     split = study.finite_sample and bool(study.folds)
     training = ~study.folds[0] if split else np.ones(study.log.n_episodes, bool)
-    basis = Basis.of(study, training & ~study.left_out, not recipe.as_published, recipe.options.seed)
+    basis = Basis.of(
+        study, training & ~study.left_out, not recipe.as_published, recipe.options.seed
+    )
     final: Proposal | None = None
     if recipe.as_published:
         from pessopt.learning.published import PublishedLearner
@@ -79,8 +81,12 @@ def learn_policy(study: Study, recipe: Recipe, clock: Clock) -> Learned:
         learners, training = default_learners(basis, recipe), training & ~study.left_out
 
     tried = _try_on_folds(basis, learners, training, clock)
-    witnesses = [Witnesses(t.trial.advantage, t.trial.judged, study.suspect, study.trim) for t in tried]
-    selection = select(witnesses, recipe.delta) if tried else Selection(0, False, False, False, 0.0, [])
+    witnesses = [
+        Witnesses(t.trial.advantage, t.trial.judged, study.suspect, study.trim) for t in tried
+    ]
+    selection = (
+        select(witnesses, recipe.delta) if tried else Selection(0, False, False, False, 0.0, [])
+    )
     best = tried[selection.best] if tried else None
     if final is None and best is not None:
         final = best.proposals[0]
@@ -126,7 +132,9 @@ def _share(clock: Clock, parts: float) -> Clock:
     return Clock(clock.remaining / parts)
 
 
-def _try_on_folds(basis: Basis, learners: Mapping[str, Learner], training: Mask, clock: Clock) -> list[_Tried]:
+def _try_on_folds(
+    basis: Basis, learners: Mapping[str, Learner], training: Mask, clock: Clock
+) -> list[_Tried]:
     """Run each learner without each fold, which then judges its policy."""
     study, tried = basis.study, []
     folds = study.folds
@@ -165,7 +173,8 @@ def _the_logger(basis: Basis, training: Mask, clock: Clock) -> tuple[LogLinearPo
     if clock.expired or not study.folds:
         return policy, None
     parts = [
-        (RuleOn(basis, basis.imitate(study.rows.take(training & ~held))), held) for held in study.folds
+        (RuleOn(basis, basis.imitate(study.rows.take(training & ~held))), held)
+        for held in study.folds
     ]
     return policy, judge(study, parts)
 
@@ -173,7 +182,10 @@ def _the_logger(basis: Basis, training: Mask, clock: Clock) -> tuple[LogLinearPo
 def _summary(tried: _Tried, lead: float) -> Candidate:
     trial = tried.trial
     counted = trial.judged & ~trial.study.suspect
-    means = (float(each[counted].sum() / max(counted.sum(), 1)) for each in (trial.estimate, trial.advantage))
+    means = (
+        float(each[counted].sum() / max(counted.sum(), 1))
+        for each in (trial.estimate, trial.advantage)
+    )
     return Candidate(tried.name, next(means), next(means), lead)
 
 

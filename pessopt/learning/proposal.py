@@ -28,8 +28,10 @@ class Proposal:
 Learner = Callable[[Mask, Clock, bool], Proposal]
 
 
-def until(clock: Clock, count: int, run: Iterable[tuple[Array, Verdict]]) -> tuple[list[Array], list[Verdict]]:
-    """The first `count` iterates and their verdicts, or as many as time allows, and at least one."""
+def until(
+    clock: Clock, count: int, run: Iterable[tuple[Array, Verdict]]
+) -> tuple[list[Array], list[Verdict]]:
+    """The first `count` iterates and their verdicts, or as many as time allows: one at least."""
     iterates, verdicts = [], []
     for v, verdict in islice(run, count):
         iterates.append(v)

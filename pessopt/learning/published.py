@@ -51,7 +51,9 @@ class PublishedLearner:
         count, step_size, uniform_coverage = recipe.iterations, recipe.step_size, False
         if recipe.preset == "paper":
             oracle = recipe.options.estimator
-            theorem = calibration.theorem(data, oracle, sparsity, eps, recipe.ridge, recipe.l1, recipe.delta)
+            theorem = calibration.theorem(
+                data, oracle, sparsity, eps, recipe.ridge, recipe.l1, recipe.delta
+            )
             settings, uniform_coverage = theorem.settings, theorem.uniform_coverage
             count, step_size = count or theorem.iterations, step_size or theorem.step_size
         else:
@@ -62,7 +64,9 @@ class PublishedLearner:
                 data, settings = data.restricted(~study.left_out), replace(settings, trim=0)
             if recipe.alpha is None:
                 logger = basis.imitate(study.rows.take(clean.kept)).rule
-                settings = calibration.calibrate_radii(data.restricted(episodes), logger, settings, seed)
+                settings = calibration.calibrate_radii(
+                    data.restricted(episodes), logger, settings, seed
+                )
         if recipe.alpha is not None:
             settings = calibration.with_radii(settings, recipe.alpha, log.horizon)
         moves = 0 if recipe.algorithm == "lsvi" else (count or _ITERATIONS) - 1
@@ -74,9 +78,13 @@ class PublishedLearner:
         """A trial run proves nothing."""
         options, data = self.recipe.options, self.data.restricted(episodes)
         supports = data.horizon * math.comb(data.log.n_features, self.settings.sparsity)
-        hopeless = options.solver == "auto" and not options.formulation and supports > _PROVABLE_SUPPORTS
+        hopeless = (
+            options.solver == "auto" and not options.formulation and supports > _PROVABLE_SUPPORTS
+        )
         if trial or hopeless:
-            options = Options("heuristic", seed=options.seed, oracle=options.oracle, threads=options.threads)
+            options = Options(
+                "heuristic", seed=options.seed, oracle=options.oracle, threads=options.threads
+            )
         if self.recipe.algorithm == "lsvi":
             return self._lsvi(data, _within(options, clock))
         return self._actor_critic(data, options, clock, None if trial else self.recipe.coupling)
@@ -94,11 +102,15 @@ class PublishedLearner:
         def critic(v: Array) -> Verdict:
             problem = data.critic(policy(v).rule, self.settings)
             share = _within(options, clock, count - len(solutions))
-            solutions.append(self._solve(problem, share, coupling, solutions[-1] if solutions else None))
+            solutions.append(
+                self._solve(problem, share, coupling, solutions[-1] if solutions else None)
+            )
             result = solutions[-1].result
             return Verdict(
                 result.point and result.point.weights,
-                None if result.objective is None else self.scale.value(result.objective, data.horizon),
+                None
+                if result.objective is None
+                else self.scale.value(result.objective, data.horizon),
                 result.status,
                 None if result.gap is None else result.gap * self.scale.unit,
                 solutions[-1].coupling,
@@ -122,7 +134,11 @@ class PublishedLearner:
         return self._proposal(policy(iterates[best]), "iterate", verdicts, best, stopped)
 
     def _solve(
-        self, problem: CriticProblem, options: Options, coupling: str | None, last: CriticSolution | None
+        self,
+        problem: CriticProblem,
+        options: Options,
+        coupling: str | None,
+        last: CriticSolution | None,
     ) -> CriticSolution:
         if self.recipe.relaxation is not None:
             from pessopt.solvers.relaxations.critic import solve_relaxed_critic
@@ -141,14 +157,21 @@ class PublishedLearner:
             bonus = Bonus.of(Z, settings.regulariser, settings.alpha[h], settings.sparsity, reading)
             factor = anonymous_factor(bonus.factor, int(data.present[:, h].sum()))
             bonuses.append(replace(bonus, factor=factor))
-        found = lsvi(data, settings, step_oracle(options), bonuses, (self.scale.low, self.scale.high))
+        found = lsvi(
+            data, settings, step_oracle(options), bonuses, (self.scale.low, self.scale.high)
+        )
         proved = all(backup.result.status == "optimal" for backup in found.backups)
         value = self.scale.value(found.value, data.horizon)
         verdict = Verdict(found.policy.weights, value, "optimal" if proved else "feasible")
         return self._proposal(found.policy, "iterate", [verdict], 0, False)
 
     def _proposal(
-        self, policy: FeaturePolicy | None, origin: str, verdicts: list[Verdict], chosen: int, stopped: bool
+        self,
+        policy: FeaturePolicy | None,
+        origin: str,
+        verdicts: list[Verdict],
+        chosen: int,
+        stopped: bool,
     ) -> Proposal:
         settings = {
             "sparsity": self.settings.sparsity,

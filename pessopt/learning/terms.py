@@ -40,7 +40,9 @@ def _shared_columns(values: Array, rows: Rows) -> Index:
     """The constant, and the columns that are not 0 in enough episodes to single nobody out."""
     visitors = episodes_in(rows.state, rows.episode, len(values))
     reach = visitors @ (values != 0)  # counts an episode once for each of its states
-    for j in np.flatnonzero((reach >= FEWEST_EPISODES) & (reach < FEWEST_EPISODES * (rows.step.max() + 1))):
+    for j in np.flatnonzero(
+        (reach >= FEWEST_EPISODES) & (reach < FEWEST_EPISODES * (rows.step.max() + 1))
+    ):
         reach[j] = len(np.unique(rows.episode[values[rows.state, j] != 0]))
     return np.flatnonzero(np.r_[True, reach[1:] >= FEWEST_EPISODES])
 
@@ -76,10 +78,12 @@ def _bumps(sample: Array, numeric: Index, episode: Index, seed: int) -> Bumps:
 
     units = sample[:, numeric].std(axis=0)
     points = sample[:, numeric] / units
-    distinct = np.unique(points @ np.linspace(1, 2, len(numeric)) ** 0.5)
-    count = min(_MOST_BUMPS, len(points) // _ROWS_A_BUMP, len(distinct) // 2)
+    fingerprints = points @ np.sqrt(np.linspace(1, 2, len(numeric)))
+    _, first, which, repeats = np.unique(fingerprints, True, True, True)
+    count = min(_MOST_BUMPS, len(points) // _ROWS_A_BUMP, len(first) // 2)
     if count < 2:
         return Bumps()
-    cells = KMeans(count, n_init=1, max_iter=10, random_state=seed).fit(points)
-    shared = episodes_in(cells.labels_, episode, count) >= FEWEST_EPISODES
+    cells = KMeans(count, n_init=1, max_iter=10, random_state=seed)
+    cells.fit(points[first], sample_weight=repeats)
+    shared = episodes_in(cells.labels_[which], episode, count) >= FEWEST_EPISODES
     return Bumps(numeric, units, cells.cluster_centers_[shared].round(2))

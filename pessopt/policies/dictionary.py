@@ -118,7 +118,7 @@ class Dictionary:
         return sparse.hstack([sparse.csr_array(terms), self.bumps.at(values)], format="csr")
 
     def keeping(self, used: Mask) -> tuple["Dictionary", Index]:
-        """Only the used terms, and their positions. Bumps share their weight, so all or none stay."""
+        """Only the used terms, and their positions. Bumps overlap, so all or none stay."""
         plain, bumped = used[: len(self.left)], bool(used[len(self.left) :].any())
         bumps = self.bumps if bumped else Bumps()
         kept = Dictionary(self.left[plain], self.right[plain], self.cuts[plain], bumps)
@@ -141,7 +141,9 @@ class Dictionary:
 
         def shown(j: int, value: float) -> str:
             scale = scales[j]
-            return f"{scale.centre + value * scale.scale if isinstance(scale, Scaled) else value:.4g}"
+            return (
+                f"{scale.centre + value * scale.scale if isinstance(scale, Scaled) else value:.4g}"
+            )
 
         def term(i: int, j: int, cut: float) -> str:
             if not np.isnan(cut):
@@ -150,7 +152,9 @@ class Dictionary:
 
         def bump(centre: Array) -> str:
             telling = np.sort(np.argsort(-np.abs(centre - middle))[:4])
-            places = zip(self.bumps.columns[telling], (centre * self.bumps.units)[telling], strict=True)
+            places = zip(
+                self.bumps.columns[telling], (centre * self.bumps.units)[telling], strict=True
+            )
             where = ", ".join(f"{names[j]}={shown(j, value)}" for j, value in places)
             return f"near ({where}{', …' if len(centre) > len(telling) else ''})"
 

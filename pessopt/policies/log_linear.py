@@ -83,7 +83,9 @@ class LogLinearPolicy(FeaturePolicy):
         """Without the terms, columns and labels that have no weight here, nor in `also`."""
         if self.dictionary is None or not isinstance(self.encoder, TableEncoder):
             return self
-        stacked = np.vstack([self.imitation, self.weights, self.imitation if also is None else also])
+        stacked = np.vstack(
+            [self.imitation, self.weights, self.imitation if also is None else also]
+        )
         blocks = stacked.reshape(len(stacked), len(self.actions), -1)
         dictionary, terms = self.dictionary.keeping(blocks.any(axis=(0, 1)))
         stacked = blocks[: 1 + len(self.weights), :, terms].reshape(1 + len(self.weights), -1)
@@ -169,7 +171,9 @@ class MixturePolicy(FeaturePolicy):
     def as_json(self) -> dict[str, Any]:
         """What all components share is written once."""
         parts = [part.as_json() for part in self.components]
-        shared = {key: value for key, value in parts[0].items() if all(p[key] == value for p in parts)}
+        shared = {
+            key: value for key, value in parts[0].items() if all(p[key] == value for p in parts)
+        }
         own = [{key: part[key] for key in part if key not in shared} for part in parts]
         return {**shared, "kind": "mixture", "components": own}
 

@@ -14,7 +14,7 @@ def episodes_in(group: Index, episode: Index, n_groups: int) -> Index:
 
 
 def anonymous_factor(factor: Array, n_episodes: int) -> Array:
-    """Rows F with the same FᵀF that are nobody's own; or none, if too few episodes are behind it."""
+    """Rows F with the same FᵀF that are nobody's own; or none, if too few episodes made it."""
     if n_episodes < FEWEST_EPISODES or not len(factor):
         return factor[:0]
     _, sizes, directions = np.linalg.svd(factor, full_matrices=False)

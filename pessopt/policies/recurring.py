@@ -73,7 +73,9 @@ class StateTable:
         return {
             "states": sparse_json(self.states.values),
             "counts": sparse_json(self.counts.reshape(1, -1)),
-            "ranks": sparse_json(np.diff(self.ranks, axis=0, prepend=0).reshape(len(self.ranks), -1)),
+            "ranks": sparse_json(
+                np.diff(self.ranks, axis=0, prepend=0).reshape(len(self.ranks), -1)
+            ),
         }
 
     @classmethod
