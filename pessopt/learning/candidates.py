@@ -20,6 +20,7 @@ from pessopt.learning.recipe import Recipe
 
 _STRIDE = 7.0  # of all steps together, in units of the advantage's root mean square
 _SHARPENING = 10.0  # small steps average the critics' noise, but leave the last iterate too random
+_TRIED = 2  # visits, so that one is usually left when a fold is held out
 _POOLED_WORK = 1e6  # steps × (rows + states × actions): about a second for each run
 _DENSE_WORK = 2e10  # multiplications: about a second for each run
 
@@ -62,9 +63,7 @@ def _climb(
     actor = replace(basis.imitate(rows), rarest=rarest_share(len(rows), basis.features.shape[1]))
     if actor.table is not None:
         # Where the logger's choice depends on the very state, so may what an action does there.
-        import os
-
-        tried = basis.listed_visits(rows) >= int(os.environ.get("C", 1))
+        tried = basis.listed_visits(rows) >= _TRIED
         actor = replace(actor, table=replace(actor.table, ranks=tried[None] * 1))
     critic = kind(basis, actor, recipe, episodes, regression)
     count, sizes = recipe.iterations or critic.iterations, list[float]()
@@ -73,9 +72,7 @@ def _climb(
         spreads = np.array(
             [each.spread(w) for each, w in zip(critic.regressions, weights, strict=True)]
         )
-        steps = np.divide(
-            _STRIDE / count, spreads, out=np.zeros(len(spreads)), where=spreads > 1e-9
-        )
+        steps = _STRIDE / count / np.where(spreads > 1e-9, spreads, np.inf)
         sizes.append(recipe.step_size or float(steps[0]))
         return recipe.step_size or steps[:, None]
 

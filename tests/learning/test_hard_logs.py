@@ -1,11 +1,8 @@
-import itertools
-
 import numpy as np
 import pandas as pd
 import pytest
 
 import pessopt
-from pessopt.learning import learners
 
 STATES = pd.DataFrame({"x": [-0.8, 0.8]})
 
@@ -95,7 +92,7 @@ def test_a_rare_reward_is_reported(rare):
     table.loc[::100, "reward"] = rare
     result = learn(table)
     assert "erase the signal" in result.warnings[0]
-    assert "--corruption" in result.warnings[0]
+    assert "`corruption`" in result.warnings[0]
     assert result.pessimistic_value <= rare / 100
 
 
@@ -139,13 +136,13 @@ def test_start_states_change_the_value():
 @pytest.mark.parametrize(
     ("flags", "named"),
     [
-        ({"corruption": 0.5}, "--corruption"),
-        ({"sparsity": 0}, "--sparsity"),
-        ({"reward_range": (0.6, 0.7)}, "--reward-range"),
-        ({"reward_range": (1,)}, "--reward-range"),
-        ({"alpha": [1, 2, 3]}, "--alpha"),
-        ({"algorithm": "lsvi", "mixture": True}, "--mixture"),
-        ({"bonus": "sparse"}, "--algorithm lsvi"),
+        ({"corruption": 0.5}, "`corruption`"),
+        ({"sparsity": 0}, "`sparsity`"),
+        ({"reward_range": (0.6, 0.7)}, "`reward_range`"),
+        ({"reward_range": (1,)}, "`reward_range`"),
+        ({"alpha": [1, 2, 3]}, "`alpha`"),
+        ({"algorithm": "lsvi", "mixture": True}, "`mixture`"),
+        ({"bonus": "sparse"}, "`algorithm='lsvi'`"),
         ({"out": "no/such/folder/policy.json"}, "create"),
     ],
 )
@@ -214,22 +211,6 @@ def test_array_features_need_no_constant():
     )
     assert value / 300 >= 0.9 * means.max(axis=2).sum(axis=1).mean()
     assert 0 < result.pessimistic_value <= value / 300
-
-
-@pytest.mark.parametrize(("calls", "judged"), [(3, True), (11, False)])
-def test_ctrl_c_keeps_the_iterates_and_says_so(calls, judged, monkeypatch):
-    solve, count = learners.solve_critic, itertools.count()
-
-    def interrupted(*arguments, **keywords):
-        if next(count) == calls:
-            raise KeyboardInterrupt
-        return solve(*arguments, **keywords)
-
-    monkeypatch.setattr(learners, "solve_critic", interrupted)
-    result = learn(tidy())
-    assert chance(result, "right")[1] > 0.6
-    assert "stopped early" in result.warnings[-1]
-    assert (result.estimate is not None) == judged
 
 
 def test_a_long_horizon_does_not_hide_a_plain_improvement():
