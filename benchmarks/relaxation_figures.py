@@ -23,8 +23,7 @@ from pessopt.problems.critic import AnchoredCritic
 from pessopt.solvers.critic import solve_anchored
 from pessopt.solvers.critic.anchored.freeze import freeze, plain_point
 from pessopt.solvers.options import Options
-from pessopt.solvers.relaxations import RELAXATIONS
-from pessopt.solvers.relaxations.continuous import relax_anchored
+from pessopt.solvers.relaxations.continuous import relax_anchored, relaxations_for
 from pessopt.solvers.relaxations.dense import Ellipsoid
 
 FIGURE = Path(__file__).parents[1] / "docs" / "figures" / "relaxations.png"
@@ -72,7 +71,7 @@ def regrets() -> Iterator[dict]:
     for d, seed in product(FEATURES, SEEDS):
         mdp = sparse_mdp(d, seed=seed)
         log = poison(sample(mdp, EPISODES, seed=seed), "gross", CORRUPTION, seed).log()
-        for (radius, alpha), critic in product(RADII.items(), (None, *RELAXATIONS)):
+        for (radius, alpha), critic in product(RADII.items(), (None, *relaxations_for("anchored"))):
             if critic not in (None, "l1") and d not in ((40, 160) if alpha else (40,)):
                 continue
             with suppress(pessopt.InputError):  # the hull is over its limit at the larger radius

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 import pyomo.environ as pyo
@@ -11,9 +12,11 @@ from pessopt.models import links
 from pessopt.models.box import Box
 from pessopt.models.critic import bounds as critic_bounds
 from pessopt.models.critic.cones import hull_ellipsoid, perspective_ellipsoid
+from pessopt.models.critic.splitting import split_ellipsoid
 from pessopt.models.regression import bounds as regression_bounds
 from pessopt.models.regression.cones import conic_trimming, perspective_ridge, support_hull
 from pessopt.models.regression.data import Data
+from pessopt.models.regression.splitting import split_cost
 from pessopt.problems.critic import AnchoredCritic, CriticProblem
 from pessopt.problems.regression import Fit, RegressionProblem
 
@@ -69,6 +72,11 @@ class Formulation:
         return self.name
 
 
+def _split(name: str, pairs: bool) -> Formulation:
+    hooks = partial(split_cost, pairs=pairs), partial(split_ellipsoid, pairs=pairs)
+    return Formulation(name, links.big_m_where_safe, TIGHT, *hooks)
+
+
 DEFAULT = Formulation("presolved", links.big_m_where_safe, presolve=True)
 FORMULATIONS = {
     formulation.name: formulation
@@ -81,6 +89,8 @@ FORMULATIONS = {
         Formulation("perspective", regression=perspective_ridge, critic=perspective_ellipsoid),
         Formulation("hull", regression=support_hull, critic=hull_ellipsoid),
         Formulation("conic", regression=conic_trimming, problems=("regress",)),
+        _split("sdp", pairs=False),
+        _split("rank-one", pairs=True),
         Formulation("enumerated", problems=("exact",), all_patterns=True),
     )
 }

@@ -1,5 +1,6 @@
 from .commands.act import act as act
 from .commands.average import average as average
+from .commands.benchmark import benchmark as benchmark
 from .commands.compare import compare as compare
 from .commands.critic import critic as critic
 from .commands.demo import demo as demo

@@ -8,9 +8,19 @@ PresetName = Literal["calibrated", "paper"]
 Algorithm = Literal["actor-critic", "lsvi"]
 BonusName = Literal["sparse", "tight"]
 FormulationName = Literal[
-    "presolved", "big-m", "tight", "sos1", "indicator", "perspective", "hull", "conic", "enumerated"
+    "presolved",
+    "big-m",
+    "tight",
+    "sos1",
+    "indicator",
+    "perspective",
+    "hull",
+    "conic",
+    "sdp",
+    "rank-one",
+    "enumerated",
 ]
-RelaxationName = Literal["l1", "big-m", "tight", "perspective", "hull", "conic"]
+RelaxationName = Literal["l1", "big-m", "tight", "perspective", "hull", "conic", "sdp", "rank-one"]
 AttackName = Literal[
     "none", "flipped", "gross", "lure", "actions", "transitions", "thin", "leverage", "decoy"
 ]

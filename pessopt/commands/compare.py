@@ -2,25 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack, overload
+from typing import TYPE_CHECKING, Any, Literal, Unpack, overload
 
-from pessopt.choices import (
-    Coupling,
-    FormulationName,
-    OracleName,
-    RelaxationName,
-    SolverName,
-)
-from pessopt.commands.base import Output, text_table
+from pessopt.choices import Coupling, OracleName
+from pessopt.clock import interrupted, stoppable
+from pessopt.commands.base import Output, json_fields, text_table
 from pessopt.commands.critic_problem import CriticKeywords, critic_problem
 from pessopt.commands.keywords import require_keywords, with_help_from
+from pessopt.commands.kinds import input_files, read_cases
+from pessopt.commands.lineup import Request, RowKeywords, write_logs
 from pessopt.commands.regression_problem import RegressionKeywords, regression_problem
-from pessopt.commands.solving import SolverKeywords, keywords_of, options_of
+from pessopt.commands.solving import SolverKeywords
 from pessopt.errors import require, require_choice
-from pessopt.files import FilePath, check_outputs, replacing, require_writable
+from pessopt.files import FilePath, check_outputs, replacing
 from pessopt.progress import progress
 
 if TYPE_CHECKING:
@@ -29,20 +27,29 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
     from pessopt.logs.log import Log
-    from pessopt.solvers.options import Options
+    from pessopt.solvers.cases import Case
     from pessopt.solvers.oracles import Oracle
-    from pessopt.solvers.relaxations.comparison import Comparison, Plan
+    from pessopt.solvers.relaxations.comparison import Lineup
     from pessopt.solvers.relaxations.rows import Row
 
-_ROW_SECONDS = 10.0
 _PICTURES = (".png", ".svg", ".pdf")
 
 
 @dataclass(frozen=True)
 class CompareOutput(Output):
+    """One problem's relaxations, optimum and heuristic points.
+
+    Attributes:
+        problem: Which problem it is, in words.
+        coupling: A critic's: anchored or exact.
+        sweep: The setting that each row's `at` gives.
+        rows: From below to above. The guide to relaxations explains their keys.
+        interrupted: Whether Ctrl-C left rows out.
+    """
+
     problem: str
     coupling: str | None
-    sweep: str | None  # the setting that each row's `at` gives
+    sweep: str | None
     rows: list[Row]
     interrupted: bool
 
@@ -53,8 +60,8 @@ class CompareOutput(Output):
     def frame(self) -> DataFrame:
         from pandas import DataFrame
 
-        frame = DataFrame(map(asdict, self.rows))
-        return frame.rename(columns={"at": self.sweep}) if self.sweep else frame.iloc[:, :-1]
+        frame = DataFrame(map(json_fields, self.rows))
+        return frame.rename(columns={"at": self.sweep}) if self.sweep else frame.drop(columns="at")
 
     def plot(self) -> Figure:
         from pessopt.report.comparison import plot_comparison, plot_sweep
@@ -64,147 +71,35 @@ class CompareOutput(Output):
         return plot_sweep(self.rows, self.sweep, self.problem)
 
     def summary(self) -> str:
-        head = (
-            self.sweep,
-            "name",
-            "kind",
-            "status",
-            "value",
-            "gap",
-            "seconds",
-            "nonzeros",
-            "nodes",
-        )
-        table: list[Sequence[object]] = [(*head, "note")]
+        head = "name kind status value gap root_bound nodes presolved cpu_seconds nonzeros note"
+        table: list[Sequence[object]] = [(self.sweep, *head.split())]
         for r in self.rows:
-            gap, seconds = None if r.gap is None else f"{r.gap:.3g}", f"{r.seconds:.3f}"
-            counts = r.nonzeros, r.nodes
-            table.append((r.at, r.name, r.kind, r.status, r.value, gap, seconds, *counts, r.note))
+            gap = None if r.gap is None else f"{r.gap:.3g}"
+            presolved = None if r.presolved is None else "yes" if r.presolved else "no"
+            search = r.root_bound, r.nodes, presolved, f"{r.cpu_seconds:.3f}"
+            table.append(
+                (r.at, r.name, r.kind, r.status, r.value, gap, *search, r.nonzeros, r.note)
+            )
         title = self.problem + (", stopped by Ctrl-C" if self.interrupted else "")
         if self.coupling == "exact":
             title += "\nLower rows also relax the oracle; `coupling='anchored'` relaxes ℓ0 alone."
         return f"{title}\n\n{text_table([line[self.sweep is None :] for line in table])}"
 
 
-@dataclass(frozen=True)
-class _Request:
-    relaxations: Sequence[str] | None
-    formulations: Sequence[str] | None
-    sweep: str | None
-    values: Sequence[float] | None
-    plot: FilePath | None
-    out: FilePath | None
-
-    def plan(
-        self, options: Options, relaxations: Sequence[str], formulations: Sequence[str]
-    ) -> Plan:
-        """Check the names against those that this kind of problem has."""
-        from pessopt.solvers.mip.solve import require_solver
-        from pessopt.solvers.relaxations.comparison import Plan
-
-        for name in self.relaxations or ():
-            require_choice("`relaxations`", name, relaxations)
-        chosen = formulations if self.formulations == ["all"] else self.formulations
-        for name in chosen or ():
-            require_choice("`formulation`", name, (*formulations, "all"))
-        if options.solver in ("search", "heuristic"):
-            require(not chosen, f"`solver={options.solver!r}` takes no `formulation`; drop one")
-        elif chosen is None and (self.sweep is None or options.solver != "auto"):
-            chosen = formulations[:1]
-        solver = "scip" if options.native else options.solver
-        require_solver(solver)
-        limit = _ROW_SECONDS if options.time_limit is None else options.time_limit
-        options = replace(options, solver=solver, time_limit=limit)
-        return Plan(
-            relaxations if self.relaxations is None else self.relaxations, chosen or (), options
-        )
-
-    def problems(self, problem: Any) -> Mapping[Any, Any]:
-        from pessopt.solvers.relaxations.sweeps import swept
-
-        return {None: problem} if self.sweep is None else swept(problem, self.sweep, self.values)
-
-    def run(
-        self,
-        plan: Plan,
-        problems: Mapping[Any, Any],
-        rows_of: Callable[[Comparison, Any], list[Row]],
-        coupling: str | None,
-    ) -> CompareOutput:
-        from pessopt.logs.writing import write_table
-        from pessopt.solvers.relaxations.comparison import Comparison
-
-        rows, done = [], 0
-        with progress("Comparing", len(problems)) as task:
-            comparison = Comparison(plan, lambda name: task.update(done, name))
-            for at, problem in problems.items():
-                rows += [replace(row, at=at) for row in rows_of(comparison, problem)]
-                done += 1
-        title = "SRLE2" if coupling is None else f"the {coupling} critic"
-        output = CompareOutput(title, coupling, self.sweep, rows, comparison.interrupted)
-        if self.out is not None:
-            write_table(output.frame(), self.out)
-        if self.plot is not None and output.answered:
-            with replacing(self.plot) as scratch:
-                output.plot().savefig(scratch, dpi=120)
-        return output
-
-
-def _request(
-    *,
-    relaxations: Sequence[str] | None = None,
-    formulation: Sequence[str] | None = None,
-    sweep: str | None = None,
-    values: Sequence[float] | None = None,
-    plot: FilePath | None = None,
-    out: FilePath | None = None,
-) -> _Request:
+class CompareKeywords(RowKeywords, total=False):
     """The rows to make, and where to put them.
 
     Args:
-        relaxations: The lower rows (default: all of l1, big-m, tight, perspective, hull, and for
-            a regression conic).
-        formulation: The formulations to solve exactly, or all (default: presolved; none in a
-            sweep or for the exact critic).
-        solver: Their back end: scip (the default), highs, ortools, or any installed Pyomo solver.
-            With search there are no such rows.
-        time_limit: Seconds for each row (default: 10).
-        sweep: Repeat at several values of alpha, sparsity or features (the first so many).
-        values: Those values (default: a few around the problem's own).
+        relaxations: The lower rows (default: all of l1, big-m, tight, perspective, hull, sdp,
+            rank-one, and for a regression conic).
+        solver: The MIP solvers: scip (the default), highs, ortools, or any installed Pyomo solver.
+            With search, or by default in a sweep, there are no MIP rows.
         plot: Draw the rows to this .png, .svg or .pdf file.
         out: Write the rows to this .csv, .tsv or .parquet file.
     """
-    from pessopt.logs.writing import require_table_path
-    from pessopt.solvers.relaxations.sweeps import setting_named
 
-    require(values is None or sweep, "`values` needs `sweep='alpha'`, sparsity or features")
-    if out is not None:
-        require_table_path(out)
-    if plot is not None:
-        require_writable(plot)
-        known = Path(plot).suffix.lower() in _PICTURES
-        require(known, f"cannot tell the format of {plot}; end `plot` in .png, .svg or .pdf")
-    setting = None if sweep is None else setting_named(sweep)
-    return _Request(_names(relaxations), _names(formulation), setting, values, plot, out)
-
-
-def _names(given: Sequence[str] | None) -> list[str] | None:
-    if isinstance(given, str):
-        return [given]
-    return None if given is None else list(dict.fromkeys(given))
-
-
-class CompareKeywords(TypedDict, total=False):
-    relaxations: Sequence[RelaxationName] | None
-    formulation: FormulationName | Literal["all"] | Sequence[FormulationName] | None
-    sweep: Literal["alpha", "sparsity", "features"] | None
-    values: Sequence[float] | None
     plot: FilePath | None
     out: FilePath | None
-    solver: SolverName
-    time_limit: float | None
-    seed: int
-    threads: int | None
 
 
 class CompareCritic(CompareKeywords, CriticKeywords, total=False):
@@ -215,8 +110,11 @@ class CompareRegress(CompareKeywords, RegressionKeywords, total=False):
     method: OracleName | Oracle
 
 
+_KEYWORDS = {"critic": CompareCritic, "regress": CompareRegress}
+
+
 @overload
-@with_help_from(_request, critic_problem, SolverKeywords)
+@with_help_from(CompareKeywords, RowKeywords, critic_problem, SolverKeywords)
 def compare(
     kind: Literal["critic"], log: FilePath | DataFrame | Log, **keywords: Unpack[CompareCritic]
 ) -> CompareOutput:
@@ -228,7 +126,7 @@ def compare(
 
 
 @overload
-@with_help_from(_request, regression_problem, SolverKeywords)
+@with_help_from(CompareKeywords, RowKeywords, regression_problem, SolverKeywords)
 def compare(
     kind: Literal["regress"],
     X: FilePath | DataFrame | ArrayLike,
@@ -248,45 +146,55 @@ def compare(kind: str, *data: Any, **keywords: Any) -> CompareOutput:
     Args:
         kind: critic or regress. The other arguments are those of `pessopt compare KIND`.
     """
-    kinds: dict[str, tuple[Callable[..., CompareOutput], Any]] = {
-        "critic": (_compare_critic, CompareCritic),
-        "regress": (_compare_regress, CompareRegress),
-    }
-    require_choice("the kind of compare", kind, kinds)
-    run, known = kinds[kind]
-    require_keywords(f"compare({kind!r})", keywords, known)
-    outputs = {"`out`": keywords.get("out"), "`plot`": keywords.get("plot")}
-    check_outputs(outputs, [*data, keywords.get("start"), keywords.get("policy")])
-    return run(*data, **keywords)
+    from pessopt.logs.writing import require_table_path, write_table
+    from pessopt.solvers.relaxations.sweeps import setting_named
 
-
-def _compare_critic(log: Any, *, coupling: str | None = None, **keywords: Any) -> CompareOutput:
-    from pessopt.models.formulations import CRITIC_FORMULATIONS
-    from pessopt.solvers.critic.coupling import chosen_coupling
-    from pessopt.solvers.relaxations import RELAXATIONS
-
-    request, options = _request(**keywords_of(_request, keywords)), options_of(keywords)
-    plan = request.plan(options, RELAXATIONS, CRITIC_FORMULATIONS)
-    problems = request.problems(critic_problem(log, **keywords))
-    options = replace(options, formulation=next(iter(request.formulations or ()), None))
-    # A sweep is of one problem throughout, so it is exact only if `critic` is at every value.
-    exact = all(
-        chosen_coupling(p, options, coupling) == "exact" for p in reversed([*problems.values()])
+    require_choice("the kind of compare", kind, _KEYWORDS)
+    require_keywords(f"compare({kind!r})", keywords, _KEYWORDS[kind])
+    out, plot, log = (
+        keywords.pop("out", None),
+        keywords.pop("plot", None),
+        keywords.get("solver_log"),
     )
-    chosen = "exact" if exact else "anchored"
-    if exact and options.native and request.formulations is None:
-        plan = replace(plan, formulations=())  # SCIP would take longer than all other rows together
-    return request.run(plan, problems, lambda c, problem: c.of_critic(problem, chosen), chosen)
+    check_outputs({"`out`": out, "`plot`": plot, "`solver_log`": log}, input_files(data, keywords))
+    if out is not None:
+        require_table_path(out)
+    require(
+        plot is None or Path(plot).suffix.lower() in _PICTURES,
+        f"cannot tell the format of {plot}; end `plot` in .png, .svg or .pdf",
+    )
+    sweep = keywords.get("sweep") and setting_named(keywords["sweep"])
+    request, rest = Request.of(keywords)
+    with stoppable():
+        cases = read_cases(kind, data, request.reading, **rest)
+        first, rows = next(iter(cases.values())), _rows(cases, request)
+        output = CompareOutput(first.title, first.coupling, sweep, rows, interrupted())
+    write_logs(log, ((row.name + f" at {row.at}" * bool(sweep), row.log) for row in rows))
+    if out is not None:
+        write_table(output.frame(), out)
+    if plot is not None and output.answered:
+        with replacing(plot) as scratch:
+            output.plot().savefig(scratch, dpi=120)
+    return output
 
 
-def _compare_regress(
-    X: Any, y: Any = None, *, method: str = "srle2", **keywords: Any
-) -> CompareOutput:
-    from pessopt.models.formulations import FORMULATIONS
-    from pessopt.solvers.relaxations.comparison import Comparison
-    from pessopt.solvers.relaxations.continuous import REGRESSION_RELAXATIONS
+def _rows(cases: Mapping[float | None, Case[Any]], request: Request) -> list[Row]:
+    from pessopt.solvers.relaxations.comparison import compare_rows
 
-    request, options = _request(**keywords_of(_request, keywords)), options_of(keywords)
-    plan = request.plan(replace(options, oracle=method), REGRESSION_RELAXATIONS, FORMULATIONS)
-    problems = request.problems(regression_problem(X, y, **keywords))
-    return request.run(plan, problems, Comparison.of_regression, None)
+    lineups = {at: _lineup(case, request, swept=at is not None) for at, case in cases.items()}
+    rows: list[Row] = []
+    with progress("Comparing", len(cases)) as task:
+        for done, (at, case) in enumerate(cases.items()):
+            found = compare_rows(case, lineups[at], partial(task.update, done))
+            rows += [replace(row, at=at) for row in found]
+            if interrupted():
+                break
+    return rows
+
+
+def _lineup(case: Case[Any], request: Request, swept: bool) -> Lineup:
+    from pessopt.solvers.relaxations.continuous import relaxations_for
+
+    unasked = swept and request.solvers == ["auto"]  # MIP rows would take most of a sweep's time
+    formulations = () if unasked else case.default_formulations
+    return request.lineup([case], ("heuristic", "search"), relaxations_for(case.kind), formulations)

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, Required, TypedDict, Unpack, overload
 
 from pessopt.choices import (
@@ -12,108 +13,84 @@ from pessopt.choices import (
     OracleName,
     SolverName,
 )
+from pessopt.clock import interrupted, stoppable
 from pessopt.commands.average import AverageKeywords, average_problem
 from pessopt.commands.base import Output, text_table
 from pessopt.commands.critic_problem import CriticKeywords, critic_problem
 from pessopt.commands.keywords import require_keywords, with_help_from
+from pessopt.commands.kinds import input_files, modelled_case, split_keywords
 from pessopt.commands.regression_problem import RegressionKeywords, regression_problem
-from pessopt.commands.solving import SolverKeywords, keywords_of, options_of
-from pessopt.errors import require, require_choice
+from pessopt.commands.solving import SolverKeywords
+from pessopt.errors import InputError, require, require_choice
 from pessopt.files import FilePath, check_outputs
-from pessopt.progress import logger
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
     from pandas import DataFrame
-    from pyomo.environ import ConcreteModel
 
     from pessopt.logs.log import Log
-    from pessopt.solvers.export.names import Meanings
+    from pessopt.solvers.export.preparation import Exportable
+    from pessopt.solvers.options import Options
     from pessopt.solvers.oracles import Oracle
-
-_LEAST_OPTIMUM = 1e-3  # SCIP can stop a few 1e-9 short, which is over 1e-6 of anything smaller
 
 
 @dataclass(frozen=True)
 class ExportOutput(Output):
+    """What `export` wrote.
+
+    Attributes:
+        path: The model's file.
+        side_file: The JSON file that explains its names.
+        problem: Which problem it holds, in words.
+        optimum: What the file's optimum is, in words.
+        bound: lower or upper, if the model's optimum only bounds that of the problem.
+        coupling: A critic's: anchored or exact.
+        formulation: How the model is written.
+        presolved: Whether the native search tightened it first.
+        negated: Whether the file minimises minus an objective that the model maximises.
+        solvers: Those, among the tested ones, that can take the file.
+    """
+
     path: str
     side_file: str
     problem: str
-    optimum: str  # what the file's optimum is
-    bound: str | None  # "lower" or "upper", if the file only bounds the problem
+    optimum: str
+    bound: str | None
     coupling: str | None
     formulation: str | None
     variables: int
     integers: int
     constraints: int
+    presolved: bool
+    negated: bool
+    solvers: list[str]
 
     def summary(self) -> str:
         size = (
             f"{self.variables} variables ({self.integers} integer), {self.constraints} constraints"
         )
+        solvers = ", ".join(self.solvers)
+        if not {"CBC", "GLPK"} & set(self.solvers):
+            solvers += "; for CBC or GLPK, write .lp or .mps with `outer=True`"
         facts = [
             ("wrote", f"{self.path}, with its names explained in {self.side_file}"),
             ("problem", self.problem),
             ("formulation", self.formulation),
             ("size", size),
             ("optimum", self.optimum),
+            ("solvers", solvers),
         ]
         return text_table([fact for fact in facts if fact[1]])
 
 
-@dataclass(frozen=True)
-class _Destination:
-    out: FilePath
-    outer: bool
-
-    def write(
-        self,
-        model: ConcreteModel,
-        meanings: Meanings,
-        problem: str,
-        optimum: str,
-        facts: Mapping[str, Any],
-    ) -> ExportOutput:
-        from pessopt.solvers.export.subjects import linearised
-        from pessopt.solvers.export.writers import write_model
-        from pessopt.solvers.mip.program import objective_of
-
-        bound = None
-        if self.outer:
-            bound = "lower" if objective_of(model).is_minimizing() else "upper"
-            model, problem = linearised(model), f"a linear outer approximation of {problem}"
-            optimum = f"only {'a' if bound == 'lower' else 'an'} {bound} bound on {optimum}"
-        about = {"problem": problem, "optimum": optimum, "bound": bound, **facts}
-        written = write_model(model, self.out, meanings, about)
-        return ExportOutput(
-            path=str(written.files[0]),
-            side_file=str(written.files[1]),
-            problem=problem,
-            optimum=optimum,
-            bound=bound,
-            coupling=facts.get("coupling"),
-            formulation=facts.get("formulation"),
-            variables=written.variables,
-            integers=written.integers,
-            constraints=written.constraints,
-        )
-
-
-def _destination(*, out: FilePath, outer: bool = False) -> _Destination:
+class ExportKeywords(TypedDict, total=False):
     """Where and how to write.
 
     Args:
         out: The file to write: .lp, .mps or .nl. FILE.json explains its names.
         outer: Write a linear outer approximation for plain MILP solvers. It gives only a bound.
     """
-    return _Destination(out, outer)
 
-
-def _destination_of(keywords: dict[str, Any]) -> _Destination:
-    return _destination(**keywords_of(_destination, keywords))
-
-
-class ExportKeywords(TypedDict, total=False):
     out: Required[FilePath]
     outer: bool
 
@@ -145,7 +122,7 @@ class ExportUniform(ExportKeywords, CriticKeywords, total=False):
 
 
 @overload
-@with_help_from(_destination, critic_problem, SolverKeywords)
+@with_help_from(ExportKeywords, critic_problem, SolverKeywords)
 def export(
     kind: Literal["critic"], log: FilePath | DataFrame | Log, **keywords: Unpack[ExportCritic]
 ) -> ExportOutput:
@@ -157,7 +134,7 @@ def export(
 
 
 @overload
-@with_help_from(_destination, regression_problem, SolverKeywords)
+@with_help_from(ExportKeywords, regression_problem, SolverKeywords)
 def export(
     kind: Literal["regress"],
     X: FilePath | DataFrame | ArrayLike,
@@ -172,7 +149,7 @@ def export(
 
 
 @overload
-@with_help_from(_destination, average_problem, SolverKeywords)
+@with_help_from(ExportKeywords, average_problem, SolverKeywords)
 def export(
     kind: Literal["average"], table: FilePath | DataFrame, **keywords: Unpack[ExportAverage]
 ) -> ExportOutput:
@@ -184,7 +161,7 @@ def export(
 
 
 @overload
-@with_help_from(_destination, critic_problem)
+@with_help_from(ExportKeywords, critic_problem)
 def export(
     kind: Literal["bonus"], log: FilePath | DataFrame | Log, **keywords: Unpack[ExportBonus]
 ) -> ExportOutput:
@@ -198,7 +175,7 @@ def export(
 
 
 @overload
-@with_help_from(_destination, critic_problem)
+@with_help_from(ExportKeywords, critic_problem)
 def export(
     kind: Literal["uniform"], log: FilePath | DataFrame | Log, **keywords: Unpack[ExportUniform]
 ) -> ExportOutput:
@@ -216,103 +193,111 @@ def export(kind: str, *data: Any, **keywords: Any) -> ExportOutput:
         kind: critic, regress, average, bonus or uniform. The other arguments are those of
             `pessopt export KIND`, with `out` among them.
     """
-    kinds: dict[str, tuple[Callable[..., ExportOutput], Any]] = {
-        "critic": (_export_critic, ExportCritic),
-        "regress": (_export_regress, ExportRegress),
-        "average": (_export_average, ExportAverage),
-        "bonus": (_export_bonus, ExportBonus),
-        "uniform": (_export_uniform, ExportUniform),
-    }
-    require_choice("the kind of export", kind, kinds)
-    run, known = kinds[kind]
-    require_keywords(f"export({kind!r})", keywords, known)
+    from pessopt.solvers.export.preparation import linearised
     from pessopt.solvers.export.writers import files_for
 
-    check_outputs(
-        files_for(keywords["out"]), [*data, keywords.get("start"), keywords.get("policy")]
+    require_choice("the kind of export", kind, _MODELS)
+    known, build = _MODELS[kind]
+    require_keywords(f"export({kind!r})", keywords, known)
+    out, outer = keywords.pop("out"), keywords.pop("outer", False)
+    outputs = {**files_for(out), "`solver_log`": keywords.get("solver_log")}
+    check_outputs(outputs, input_files(data, keywords))
+    options, rest = split_keywords(keywords)
+    with stoppable():
+        found = build(data, options, **rest)
+        if interrupted():  # a model from searches that were cut short is not the one asked for
+            raise KeyboardInterrupt
+    return _write(linearised(found) if outer else found, out)
+
+
+def _write(found: Exportable, out: FilePath) -> ExportOutput:
+    from pessopt.solvers.export.writers import must_negate, write_model
+
+    optimum = found.optimum
+    if must_negate(found.model, out):
+        optimum = f"with its sign changed, since the file minimises: {optimum}"
+    about = {"problem": found.title, "optimum": optimum, "bound": found.bound, **found.facts}
+    written = write_model(found.model, out, found.meanings, about)
+    return ExportOutput(
+        path=str(written.files[0]),
+        side_file=str(written.files[1]),
+        problem=found.title,
+        optimum=optimum,
+        bound=found.bound,
+        coupling=found.facts.get("coupling"),
+        formulation=found.facts.get("formulation"),
+        variables=written.variables,
+        integers=written.integers,
+        constraints=written.constraints,
+        presolved=found.facts.get("presolved", False),
+        negated=written.negated,
+        solvers=written.solvers,
     )
-    return run(*data, **keywords)
 
 
-def _export_critic(log: Any, *, coupling: str | None = None, **keywords: Any) -> ExportOutput:
-    from pessopt.solvers.critic.coupling import chosen_coupling
-    from pessopt.solvers.export.subjects import critic_subject
+def _of_case(kind: str, data: Sequence[Any], options: Options, **keywords: Any) -> Exportable:
+    from pessopt.solvers.export.preparation import exportable
 
-    destination, options = _destination_of(keywords), options_of(keywords)
-    problem = critic_problem(log, **keywords)
-    coupling = chosen_coupling(problem, options, coupling)
-    subject = critic_subject(problem, options, coupling)
-    title = f"the {coupling} critic"
-    if subject.frozen is not None and not subject.frozen.proved:
-        title += ", on patterns that are not proved (`solver='search'` proves them)"
-    optimum = f"the value of the {coupling} critic"
-    return destination.write(subject.model, subject.meanings, title, optimum, subject.facts)
+    return exportable(modelled_case(kind, data, options, **keywords), options)
 
 
-def _export_regress(
-    X: Any, y: Any = None, *, method: str = "srle2", **keywords: Any
-) -> ExportOutput:
-    from pessopt.solvers.export.subjects import regression_subject
-
-    destination = _destination_of(keywords)
-    options = replace(options_of(keywords), oracle=method)
-    subject = regression_subject(regression_problem(X, y, **keywords), options)
-    title, optimum = "SRLE2", "the objective of `pessopt regress`"
-    if method == "srle2" and subject.model.unit < _LEAST_OPTIMUM:
-        logger.warning(
-            "the optimum is below %g, where solvers' absolute tolerances may stop them early; "
-            "scale the target up, or check their answer with `pessopt verify`",
-            _LEAST_OPTIMUM,
-        )
-    if method != "srle2":
-        title = f"the ℓ1-constrained least squares (20) that {method} descends on"
-        optimum = "the least cost over all rows and features, with no trimming or sparsity"
-    return destination.write(subject.model, subject.meanings, title, optimum, subject.facts)
-
-
-def _export_average(table: Any, **keywords: Any) -> ExportOutput:
+def _average(data: Sequence[Any], options: Options, **keywords: Any) -> Exportable:
     from pessopt.solvers.average.cone import build_for_gain
     from pessopt.solvers.export.meanings import average_meanings
+    from pessopt.solvers.export.preparation import Exportable
 
-    destination, options = _destination_of(keywords), options_of(keywords)
     require(
         options.formulation in (None, "cone"), "the one formulation is cone; drop `formulation`"
     )
-    problem, log = average_problem(table, **keywords)
+    problem, log = average_problem(*data, **keywords)
     model = build_for_gain(problem, log.reward_range[0], log.reward_unit)
     title, optimum = "the average-reward fixed point", "the pessimistic_gain of `pessopt average`"
-    return destination.write(model, average_meanings(log), title, optimum, {"alpha": problem.alpha})
+    return Exportable(model, average_meanings(log), title, optimum, {"alpha": problem.alpha})
 
 
-def _export_bonus(
-    log: Any, *, at_step: int = 0, at_episode: int = 0, bonus: str = "sparse", **keywords: Any
-) -> ExportOutput:
+def _bonus(
+    data: Sequence[Any],
+    _: Options,
+    *,
+    at_step: int = 0,
+    at_episode: int = 0,
+    bonus: str = "sparse",
+    **keywords: Any,
+) -> Exportable:
     from pessopt.models.bonus import bonus_model
     from pessopt.problems.bonus import BonusProblem
     from pessopt.solvers.export.meanings import bonus_meanings
+    from pessopt.solvers.export.preparation import Exportable
 
-    destination = _destination_of(keywords)
-    problem = BonusProblem.of(critic_problem(log, **keywords), at_step, at_episode, bonus)
+    problem = BonusProblem.of(critic_problem(*data, **keywords), at_step, at_episode, bonus)
     title = f"the {bonus} bonus (8) of {problem.labels.row(at_episode)}"
     facts = {"step": at_step, "position": at_episode, "alpha": float(problem.bonus.alpha)}
     meanings = bonus_meanings(problem.labels)
-    return destination.write(bonus_model(problem), meanings, title, "the bonus Γ", facts)
+    return Exportable(bonus_model(problem), meanings, title, "the bonus Γ", facts)
 
 
-def _export_uniform(
-    log: Any, *, oracle: OracleName = "srle1", seed: int = 0, **keywords: Any
-) -> ExportOutput:
+def _uniform(
+    data: Sequence[Any], options: Options, *, oracle: Any = "srle1", **keywords: Any
+) -> Exportable:
     from pessopt.models.critic.uniform import uniform_critic_model
     from pessopt.solvers.critic.uniform import solve_uniform_critic
     from pessopt.solvers.export.meanings import uniform_meanings
-    from pessopt.solvers.options import Options
+    from pessopt.solvers.export.preparation import Exportable
 
-    destination = _destination_of(keywords)
-    problem = critic_problem(log, oracle=oracle, **keywords)
-    point = solve_uniform_critic(problem, Options(seed=seed, oracle=oracle)).result.point
-    if point is None:  # with no time limit, only Ctrl-C leaves the oracle without an estimate
-        raise KeyboardInterrupt
+    problem = critic_problem(*data, oracle=oracle, **keywords)
+    point = solve_uniform_critic(problem, replace(options, oracle=oracle)).result.point
+    if point is None:
+        raise InputError("the oracle gave no estimate; try another `oracle`")
     model = uniform_critic_model(point.centres, [step.l1 for step in problem.steps])
     title = "the uniform-coverage critic (12)"
     optimum = "the ℓ1 distance from the estimates to their balls, summed over the steps"
-    return destination.write(model, uniform_meanings(problem.labels), title, optimum, {})
+    return Exportable(model, uniform_meanings(problem.labels), title, optimum, {})
+
+
+_MODELS: dict[str, tuple[Any, Callable[..., Exportable]]] = {
+    "critic": (ExportCritic, partial(_of_case, "critic")),
+    "regress": (ExportRegress, partial(_of_case, "regress")),
+    "average": (ExportAverage, _average),
+    "bonus": (ExportBonus, _bonus),
+    "uniform": (ExportUniform, _uniform),
+}

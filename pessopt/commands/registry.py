@@ -11,6 +11,7 @@ COMMANDS = (
     "critic",
     "regress",
     "compare",
+    "benchmark",
     "export",
     "verify",
     "learn",

@@ -3,47 +3,35 @@
 from collections.abc import Sequence
 from typing import Any
 
-from pyomo.repn import generate_standard_repn
-
 from pessopt.logs.transitions import TransitionLog
 from pessopt.problems.labels import Labels
 from pessopt.solvers.export.names import Facts, Meanings, Role
 
 
-def regression_meanings(labels: Labels) -> Meanings:
+def regression_meanings(labels: Labels, rows: int) -> Meanings:
     def row(_: Any, i: int) -> Facts:
-        return {"row": labels.row(i), "position": labels.position(i)}
-
-    def lasso_weight(w: Any, j: int) -> Facts:
-        [scale] = generate_standard_repn(w.model().weight[j]).linear_coefs
-        return {"feature": labels.feature(j), "scale": scale}
+        """Past the last row come those into which the others were pooled."""
+        return {"row": labels.row(i), "position": labels.position(i)} if i < rows else {}
 
     return {
         **_sparse_vector("w", labels),
-        "w": Role(lasso_weight, "weight"),
         "shift_on": Role(row, "trim"),
         "shift_x": Role(row, "shift"),
-        **dict.fromkeys(["shift_*", "residual", "fit", "kept", "trimming_*"], Role(row)),
-        **dict.fromkeys(["size", "above", "below", "ridge_*"], _feature(labels)),
+        **dict.fromkeys(["shift_*", "residual", "fit", "kept", "*_kept*", "*_trimmed*"], Role(row)),
+        "ridge_*": _feature(labels),
     }
 
 
 def critic_meanings(labels: Labels) -> Meanings:
-    def centre(c: Any, j: int) -> Facts:
-        block = c.parent_block()  # a step, or one of its hull's cases
-        w = block.component("w")
-        return {"feature": labels.feature(j)} | ({"scale": float(w.unit[j])} if w else {})
-
     def pattern(chosen: Any, p: int) -> Facts:
-        candidate = chosen.parent_block().patterns[p]
+        candidate = chosen.parent_block().pattern[p]
         return pattern_facts(labels, candidate.support, candidate.trimmed)
 
     return {
         "step": Role(lambda _, h: {"step": h}),
         **_sparse_vector("w", labels),
-        "centre": Role(centre),
         "chosen": Role(pattern, "pattern"),
-        **dict.fromkeys(["anchor", "near", "far", "when_*"], _feature(labels)),
+        **dict.fromkeys(["centre", "anchor", "near", "far", "when_*"], _feature(labels)),
     }
 
 
@@ -93,11 +81,8 @@ def _feature(labels: Labels, alias: str | None = None) -> Role:
 
 
 def _sparse_vector(name: str, labels: Labels) -> Meanings:
-    def weight(x: Any, j: int) -> Facts:
-        return {"feature": labels.feature(j), "scale": float(x.parent_block().unit[j])}
-
     return {
-        f"{name}_x": Role(weight, "weight"),
+        f"{name}_x": _feature(labels, "weight"),
         f"{name}_on": _feature(labels, "use"),
         f"{name}_*": _feature(labels),
     }

@@ -52,7 +52,7 @@ def entries_of(model: pyo.Block, meanings: Meanings) -> ComponentMap:
                 known = role.facts(part, *index) if role else {}
                 facts |= {"role": (role and role.alias) or stem, **known}
                 words += [facts["role"], *index, *(v for v in known.values() if isinstance(v, str))]
-            name = safe = _safe(words)
+            name = safe = safe_name(words)
             copies = 1
             while name in taken:
                 copies += 1
@@ -77,7 +77,7 @@ def _segments(component: Any) -> Iterator[tuple[str, Any, tuple[Any, ...]]]:
             stem = []
 
 
-def _safe(words: list[object]) -> str:
+def safe_name(words: list[object]) -> str:
     """Letters, digits and at least one underscore, which no keyword of any format has."""
     plain = (unicodedata.normalize("NFKD", str(word)).encode("ascii", "ignore") for word in words)
     pieces = (

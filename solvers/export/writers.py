@@ -19,6 +19,7 @@ from pessopt.errors import require
 from pessopt.files import FilePath, check_outputs, replacing
 from pessopt.solvers.export.names import Meanings, entries_of
 from pessopt.solvers.mip.program import active, objective_of
+from pessopt.solvers.mip.rescaling import rescaled
 
 SIDE_FILE_VERSION = 1
 
@@ -73,7 +74,8 @@ def write_model(
 ) -> Written:
     """Write the model in the format of the extension, and `about` and its names to PATH.json.
 
-    No file is replaced until all of them are whole.
+    Where the model declares units, each variable is divided by its own, which the side file gives
+    as `scale`. No file is replaced until all of them are whole.
     """
     files, suffix = files_for(path), Path(path).suffix.lower()
     check_outputs(files)
@@ -81,6 +83,8 @@ def write_model(
         not active(model, Disjunct) and not active(model, pyo.LogicalConstraint),
         "Pyomo writes no indicator or logical constraints to files; use `formulation='sos1'`",
     )
+    scaled = rescaled(model) if model.component("scaling_factor") is not None else None
+    model = model if scaled is None else scaled.model
     entries, objective = entries_of(model, meanings or {}), objective_of(model)
     contents, negated = _contents(model), must_negate(model, path)
     solvers = list(dict.fromkeys(name for name, takes in _READERS[suffix] if contents <= takes))
@@ -100,7 +104,10 @@ def write_model(
             "negated": negated,
             "solvers": solvers,
             **(about or {}),
-            "variables": {entries[v].name: entries[v].facts for v in variables},
+            "variables": {
+                entries[v].name: entries[v].facts | {"scale": scaled.unit(v) if scaled else 1.0}
+                for v in variables
+            },
         }
         side.write_text(json.dumps(document, indent=1, allow_nan=False) + "\n", encoding="utf-8")
     rows = len(active(model, pyo.Constraint)) + len(active(model, pyo.SOSConstraint))

@@ -15,6 +15,7 @@ from pessopt.solvers.options import Options
 from pessopt.solvers.regression import native
 from pessopt.solvers.regression.refit import refit
 from pessopt.solvers.regression.search.presolve import presolve
+from pessopt.solvers.relaxations.semidefinite import with_best_cuts
 
 _DEFAULTS = Options()
 _CONSTRAINED_COST = 1e-3  # added constraints may push the cost towards that of no fit at all
@@ -33,6 +34,7 @@ def formulate(
     With `keep_all` the model may be given more constraints, so its bounds do not rely on that fit.
     """
     chosen, clock = formulation_for(formulation, "regress"), presolve_clock(options)
+    whole = Clock(options.time_limit)
     require_buildable(problem.X.shape[0] * problem.X.shape[1])
     quick = Options("heuristic", None, clock.limit, options.seed, threads=options.threads)
     fit = refit(problem, native.solve(problem, quick, start).point or null_fit(problem))
@@ -41,7 +43,7 @@ def formulate(
         bounds = (no_bounds if chosen.presolve else chosen.bounds.regression)(problem, null)
         bounds = replace(bounds, weights=bounds.weights.unscreened())
         cost = max(problem.objective(fit), _CONSTRAINED_COST * problem.objective(null))
-        return build_srle2(problem, chosen, bounds, fit, cost)
+        return with_best_cuts(build_srle2(problem, chosen, bounds, fit, cost), whole)
     if chosen.presolve:
         found = presolve(problem, fit, clock)
         fit = found.start
@@ -50,7 +52,8 @@ def formulate(
     else:
         bounds = chosen.bounds.regression(problem, fit)
     cost = problem.objective(fit)
-    return build_srle2(problem, chosen, bounds, fit, cost, presolved=chosen.presolve)
+    built = build_srle2(problem, chosen, bounds, fit, cost, presolved=chosen.presolve)
+    return with_best_cuts(built, whole)
 
 
 @stoppable()

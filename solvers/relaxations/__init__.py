@@ -1,6 +1,5 @@
 """Continuous relaxations: as bounds, as critics for the actor, and side by side."""
 
-from pessopt.solvers.relaxations.continuous import RELAXATIONS
 from pessopt.solvers.relaxations.critic import solve_relaxed_critic
 
-__all__ = ["RELAXATIONS", "solve_relaxed_critic"]
+__all__ = ["solve_relaxed_critic"]

@@ -1,118 +1,91 @@
 """Bounds, optima and points of one problem, each found within its own time limit."""
 
+import os
+import tempfile
+import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from pessopt.arrays import Array
-from pessopt.clock import Clock
+from pessopt.clock import Clock, interrupted
 from pessopt.errors import InputError
-from pessopt.problems.critic import CriticProblem
-from pessopt.problems.regression import RegressionProblem
+from pessopt.models.formulations import Formulation
 from pessopt.problems.result import Result
-from pessopt.solvers.critic import solve_critic
-from pessopt.solvers.critic.anchored.freeze import freeze
-from pessopt.solvers.critic.coupling import is_bilevel
+from pessopt.solvers.cases import Case
 from pessopt.solvers.options import Options
-from pessopt.solvers.relaxations.cases import AnchoredCase, Case, ExactCase, RegressionCase
-from pessopt.solvers.relaxations.rows import Kind, Row, nonzeros_of, row_of, with_gaps
+from pessopt.solvers.relaxations.rows import Row, cross_checked, nonzeros_of, row_of
 
 
 @dataclass(frozen=True)
-class Plan:
-    """The rows to make. `options` holds each row's time limit, and the formulations' back end."""
+class Lineup:
+    """The rows to make."""
 
-    relaxations: Sequence[str]
-    formulations: Sequence[str]
-    options: Options
-
-    def native(self, solver: str) -> Options:
-        return replace(self.options, solver=solver, oracle="srle2")
+    relaxations: Sequence[str | Formulation]
+    solvers: Sequence[Options]  # each a native solver, or a MIP back end with a formulation
+    options: Options  # for the other rows: native, with the time limit of each
 
 
-class Comparison:
-    """Gathers the rows of one problem. Ctrl-C keeps those so far, and sets `interrupted`."""
+def compare_rows(case: Case[Any], lineup: Lineup, show: Callable[[str], None]) -> list[Row]:
+    """After Ctrl-C, the rows so far."""
+    rows = []
+    for name, make in _makers(case, lineup):
+        show(name)
+        rows.append(make())
+        if interrupted():
+            break
+    return cross_checked(rows, case.problem.tolerance)
 
-    def __init__(self, plan: Plan, show: Callable[[str], None]) -> None:
-        self._plan, self._show = plan, show
-        self.interrupted = False
 
-    def of_regression(self, problem: RegressionProblem) -> list[Row]:
-        case, options = RegressionCase(problem), self._plan.options
+def _makers(case: Case[Any], lineup: Lineup) -> Iterator[tuple[str, Callable[[], Row]]]:
+    """The quick rows come first."""
+    weights: dict[str, Array] = {}
+    yield from ((name_of(o), partial(solver_row, case, o)) for o in lineup.solvers if o.native)
+    for name in lineup.relaxations:
+        yield str(name), partial(relaxed_row, case, name, lineup.options, weights)
+    finders = case.other_points(lineup.options)
+    if weights:
+        finders = {"rounded": partial(_best_rounding, case, weights, lineup.options), **finders}
+    for name, find in finders.items():
+        yield name, partial(_point_row, case, name, find)
+    yield from ((name_of(o), partial(solver_row, case, o)) for o in lineup.solvers if not o.native)
 
-        def by_descent() -> Row:
-            result = case.solve(replace(options, solver="auto"))
-            if result.point is not None and problem.violation(result.point) is not None:
-                cut = case.rounded(result.point.weights[None])
-                result = replace(cut, seconds=result.seconds, message="rounded to the sparsity")
-            return row_of(options.oracle, result)
 
-        return self._gather(case, {} if options.oracle == "srle2" else {options.oracle: by_descent})
+def name_of(options: Options) -> str:
+    return options.solver if options.native else f"{options.solver} {options.formulation}"
 
-    def of_critic(self, problem: CriticProblem, coupling: str) -> list[Row]:
-        search = self._plan.native("search")
-        if is_bilevel(problem, coupling):
-            return self._gather(
-                ExactCase(problem), {"anchored": partial(_anchored, problem, search)}
-            )
-        self._show("the oracle")
-        frozen = freeze(problem, search)
-        self.interrupted |= frozen.interrupted
-        rows = self._gather(AnchoredCase(frozen.anchored), {})
-        return rows if frozen.proved else [_on_unproved_patterns(row) for row in rows]
 
-    def _gather(self, case: Case, extras: dict[str, Callable[[], Row]]) -> list[Row]:
-        rows: list[Row] = []
-        try:
-            for name, kind, make in self._makers(case, extras):
-                if self.interrupted:
-                    break
-                self._show(name)
-                clock = Clock()
-                try:
-                    rows.append(make())
-                except InputError as refusal:
-                    rows.append(
-                        Row(name, kind, "unknown", seconds=clock.elapsed, note=str(refusal))
-                    )
-        except KeyboardInterrupt:
-            self.interrupted = True
-        return with_gaps(rows, case.tolerance)
+def solver_row(case: Case[Any], options: Options) -> Row:
+    """The solver's log goes into the row, so that rows made anywhere can share one file."""
+    name, formulation = name_of(options), None if options.native else str(options.formulation)
+    empty = Row(name, "upper", "unknown", solver=options.solver, formulation=formulation)
+    with tempfile.TemporaryDirectory() as folder:
+        log = Path(folder, "solver.log")
+        log.touch()
+        own = options if options.solver_log is None else replace(options, solver_log=log)
+        row = _measured(case, empty, lambda: row_of(name, case.solve(own)))
+        text = log.read_text(encoding="utf-8", errors="replace")
+    if options.warm_start and not row.presolved and row.value is not None:
+        row = replace(row, note="; ".join(filter(None, ["from a warm start", row.note])))
+    return replace(row, formulation=formulation, proves=options.solver != "heuristic", log=text)
 
-    def _makers(
-        self, case: Case, extras: dict[str, Callable[[], Row]]
-    ) -> Iterator[tuple[str, Kind, Callable[[], Row]]]:
-        plan, relaxed = self._plan, dict[str, Array]()
 
-        def solved(name: str, options: Options) -> tuple[str, Kind, Callable[[], Row]]:
-            return name, "upper", lambda: self._noted(name, case.solve(options))
+def relaxed_row(
+    case: Case[Any], relaxation: str | Formulation, options: Options, weights: dict[str, Array]
+) -> Row:
+    """The relaxation's weights are added to `weights`, under its name."""
+    empty = Row(str(relaxation), "lower", "unknown", formulation=str(relaxation))
 
-        yield solved("heuristic", plan.native("heuristic"))
-        yield solved("search", plan.native("search"))
-        for name in plan.relaxations:
-            yield name, "lower", partial(self._lower, case, name, relaxed)
-        if relaxed:
-            yield "rounded", "upper", partial(_rounded, case, relaxed)
-        for name, make in extras.items():
-            yield name, "upper", make
-        for formulation in plan.formulations:
-            options = replace(plan.options, formulation=formulation, oracle="srle2")
-            yield solved(f"{options.solver} {formulation}", options)
-
-    def _noted(self, name: str, result: Result[Any]) -> Row:
-        self.interrupted |= result.interrupted
-        return row_of(name, result)
-
-    def _lower(self, case: Case, name: str, weights: dict[str, Array]) -> Row:
-        clock = Clock(self._plan.options.time_limit)
-        found = case.relax(name, clock)
-        self.interrupted |= found.interrupted
-        row = Row(name, "lower", "unknown", seconds=clock.elapsed)
+    def make() -> Row:
+        clock = Clock(options.time_limit)
+        found = case.relax(relaxation, options, clock)
+        row = replace(empty, presolved=found.presolved)
         if found.weights is None:
-            late = "the time limit came before a bound"
+            late = "it was stopped before it had a bound"
             return replace(row, note=late if clock.expired else "the cone solver found no bound")
-        weights[name] = found.weights
+        weights[row.name] = found.weights
         return replace(
             row,
             status="optimal" if found.solved else "feasible",
@@ -122,40 +95,62 @@ class Comparison:
             note="the relaxed fit leaves no residual" if found.vacuous else "",
         )
 
-
-def _rounded(case: Case, relaxed: dict[str, Array]) -> Row:
-    """The best of the relaxations' roundings; among equals, that of the first."""
-    clock = Clock()
-    rows = {name: row_of("rounded", case.rounded(weights)) for name, weights in relaxed.items()}
-    values = {name: row.value for name, row in rows.items() if row.value is not None}
-    if not values:
-        note = "no relaxation's largest weights hold a feasible point"
-        return Row("rounded", "upper", "unknown", seconds=clock.elapsed, note=note)
-    least = min(values.values())
-    best = next(name for name, value in values.items() if value <= least + case.tolerance(least))
-    return replace(rows[best], seconds=clock.elapsed, note=f"from {best}")
+    return _measured(case, empty, make)
 
 
-def _anchored(problem: CriticProblem, options: Options) -> Row:
-    """The anchored optimum is a point of the exact critic only if the oracle agrees with it."""
-    solution = solve_critic(problem, options, "anchored")
-    if solution.result.interrupted:
-        raise KeyboardInterrupt
-    row = replace(row_of("anchored", solution.result), kind="upper", bound=None)
-    if solution.consistent and row.value is not None:
-        return replace(row, status="feasible", note="consistent, so a point of the exact critic")
-    note = f"{row.value:.7g} bounds nothing here: it is not shown to be consistent"
-    return replace(row, status="unknown", value=None, nonzeros=None, note=note)
+def _point_row(case: Case[Any], name: str, find: Callable[[], Result[Any]]) -> Row:
+    return _measured(case, Row(name, "upper", "unknown"), lambda: row_of(name, find()))
 
 
-def _on_unproved_patterns(row: Row) -> Row:
-    """An unproved pattern may be the wrong one, and then no bound on its critic means anything."""
+def _best_rounding(case: Case[Any], weights: dict[str, Array], options: Options) -> Result[Any]:
+    """Among equals, that of the first relaxation. The roundings share one time limit."""
+    clock, tried, best = Clock(options.time_limit), set(), None
+    for name, relaxed in weights.items():
+        choices = case.largest(relaxed)
+        if (key := repr([support.tolist() for support in choices.supports])) in tried:
+            continue
+        tried.add(key)
+        result = case.rounded(
+            choices, replace(options, solver="heuristic", time_limit=clock.remaining)
+        )
+        if best is None or _beats(result, best, case):
+            missed = "no relaxation's largest weights hold a feasible point"
+            best = replace(result, message=missed if result.point is None else f"from {name}")
+    assert best is not None
+    return best
+
+
+def _beats(result: Result[Any], other: Result[Any], case: Case[Any]) -> bool:
+    if result.objective is None or other.objective is None:
+        return result.objective is not None
+    return result.objective < other.objective - case.problem.tolerance(other.objective)
+
+
+def _measured(case: Case[Any], empty: Row, make: Callable[[], Row]) -> Row:
+    """The row with its times, or `empty` with the reason why there is none."""
+    doubt = case.doubt  # settled first, since any work behind it belongs to no row
+    clock, wall, cpu = Clock(), time.perf_counter(), _cpu_seconds()
+    try:
+        row = make()
+    except InputError as refusal:
+        row = replace(empty, note=str(refusal))
+    seconds, cpu = clock.elapsed, _cpu_seconds() - cpu
+    cpu *= seconds / (time.perf_counter() - wall)  # a clock stands still while kernels compile
+    row = replace(row, seconds=seconds, cpu_seconds=cpu)
+    return row if doubt is None else _in_doubt(row, f"{doubt}; raise `time_limit`")
+
+
+def _cpu_seconds() -> float:
+    """Of all threads, and of the programs that a back end has run."""
+    times = os.times()
+    return time.process_time() + times.children_user + times.children_system
+
+
+def _in_doubt(row: Row, cause: str) -> Row:
     if row.value is None:
         return row
-    row = replace(row, bound=None, gap=None)
-    cause = "the regressions behind the centres are not proved; raise `time_limit`"
+    row = replace(row, bound=None, root_bound=None)
     if row.kind == "lower":
         return replace(row, status="unknown", value=None, note=f"{row.value:.7g}, but {cause}")
-    return replace(
-        row, kind="upper", status="feasible", note=cause if row.kind == "exact" else row.note
-    )
+    note = cause if row.kind == "exact" else row.note
+    return replace(row, kind="upper", status="feasible", note=note)

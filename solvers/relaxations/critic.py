@@ -9,7 +9,7 @@ from pessopt.solvers.certify import Claim, certify
 from pessopt.solvers.critic import CriticSolution
 from pessopt.solvers.critic.anchored.freeze import Frozen, freeze, plain_point
 from pessopt.solvers.options import Options
-from pessopt.solvers.relaxations.continuous import RELAXATIONS, Relaxed, relax_anchored
+from pessopt.solvers.relaxations.continuous import WITHOUT_L0, relax_anchored, relaxations_for
 from pessopt.solvers.relaxations.dense import inside
 
 MAX_WEIGHTS = 1_000  # over all steps, where a cone model is built at every actor step
@@ -29,14 +29,16 @@ def solve_relaxed_critic(
     The weights are checked against the ellipsoids and the ℓ1 balls, but may be dense, so the status
     is never `optimal`. `options` choose the oracle's back end; `previous` warms it.
     """
-    require_choice("`relaxation`", relaxation, RELAXATIONS)
+    if relaxation != WITHOUT_L0:  # which may need no model, and so no Pyomo
+        require_choice("`relaxation`", relaxation, relaxations_for("anchored"))
     require(
-        options.oracle == "srle2",
-        f"{options.oracle} has no pattern to anchor; drop `relaxation`, or use `oracle='srle2'`",
+        options.estimator.exact,
+        f"{options.estimator.name} has no pattern to anchor; drop `relaxation`, or use "
+        "`oracle='srle2'`",
     )
     count = problem.horizon * problem.shape[1]
     require(
-        relaxation == "l1" or count <= MAX_WEIGHTS,
+        relaxation == WITHOUT_L0 or count <= MAX_WEIGHTS,
         f"the {relaxation} relaxation would have {count:,} weights, over the limit of "
         f"{MAX_WEIGHTS:,}; use `relaxation='l1'`",
     )
@@ -46,9 +48,8 @@ def solve_relaxed_critic(
         if options.solver == "auto" and not warm.proved:
             options = replace(options, solver="heuristic", formulation=None)
     frozen = freeze(problem, options, warm)
-    anchored, relaxed = frozen.anchored, Relaxed(None, None, False, frozen.interrupted)
-    if not frozen.interrupted:
-        relaxed = relax_anchored(anchored, relaxation, clock, _ACTOR_GAP)
+    anchored = frozen.anchored
+    relaxed = relax_anchored(anchored, relaxation, clock, _ACTOR_GAP)
 
     without_l0 = replace(problem, sparsity=problem.shape[1])
     point = None if relaxed.weights is None else anchored.point(inside(anchored, relaxed.weights))
@@ -56,7 +57,7 @@ def solve_relaxed_critic(
     if point is None or without_l0.violation(point) is not None:
         point, message = plain_point(anchored), f"{message} was not solved; these are the centres"
     bound = relaxed.bound if frozen.proved else None
-    claim = Claim(relaxation, point, bound, interrupted=relaxed.interrupted, message=message)
+    claim = Claim(relaxation, point, bound, message=message)
     result = certify(without_l0, claim, clock)
     if result.status == "optimal":
         result = replace(result, status="feasible")

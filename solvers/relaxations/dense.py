@@ -25,7 +25,7 @@ _decomposed: WeakKeyDictionary[Matrix, tuple[Array, Array]] = WeakKeyDictionary(
 
 
 class Ellipsoid:
-    """The moves v of one step with vᵀΣv ≤ α². Across its `axes`, Σ is floor·I."""
+    """The moves v of one step with vᵀΣv ≤ α². Across its `axes`, Σ is regulariser·I."""
 
     def __init__(self, critic: CriticProblem, h: int) -> None:
         Z = critic.steps[h].Z
@@ -33,7 +33,7 @@ class Ellipsoid:
             _, singular, axes = np.linalg.svd(Z.dense(), full_matrices=False)
             _decomposed[Z] = singular**2 / Z.shape[0], axes
         variances, self.axes = _decomposed[Z]
-        self.curvature = np.append(variances, 0.0) + critic.floor
+        self.curvature = np.append(variances, 0.0) + critic.regulariser
         self.alpha = critic.steps[h].alpha
 
     def lowest(self, q: Array) -> Array:
@@ -83,7 +83,7 @@ def closed_form(anchored: AnchoredCritic, prices: Array | None = None) -> tuple[
     return weights[:-1], bound
 
 
-def by_splitting(anchored: AnchoredCritic, gap: float, clock: Clock) -> tuple[Array, float]:
+def by_admm(anchored: AnchoredCritic, gap: float, clock: Clock) -> tuple[Array, float]:
     """Feasible weights and a bound, within the relative `gap` unless time or patience runs out.
 
     The iterate is the weights' change from the plain backward pass, stacked on the moves from the

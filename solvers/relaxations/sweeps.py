@@ -25,6 +25,7 @@ def setting_named(name: str) -> str:
 
 def swept(problem: Swept, setting: str, values: Sequence[float] | None) -> dict[float, Swept]:
     """The problem at each value, with all else as it is. d features are the first d."""
+    setting = setting_named(setting)
     d = problem.shape[1] if isinstance(problem, CriticProblem) else problem.X.shape[1]
     require(values is None or len(values), "`values` is empty; give at least one")
     if setting == "alpha":
@@ -36,8 +37,9 @@ def swept(problem: Swept, setting: str, values: Sequence[float] | None) -> dict[
             radius: replace(problem, steps=tuple(replace(s, alpha=radius) for s in problem.steps))
             for radius in radii
         }
+    least = 1 if isinstance(problem, CriticProblem) else max(1, len(problem.forced_groups))
     if values is None and setting == "sparsity":
-        values = range(max(1, problem.sparsity - 3), min(d, problem.sparsity + 1) + 1)
+        values = range(max(least, problem.sparsity - 3), min(d, problem.sparsity + 1) + 1)
     elif values is None:
         values = np.geomspace(min(d, problem.sparsity + 1), d, 5).round().tolist()
     require(
@@ -55,6 +57,11 @@ def _first_features(problem: Swept, d: int) -> Swept:
         return DenseMatrix(np.ascontiguousarray(matrix.columns(np.arange(d))))
 
     if isinstance(problem, RegressionProblem):
-        return replace(problem, X=cut(problem.X))
+        require(
+            all(j < d for j in problem.include),
+            f"the first {d} features lack a column of `include`; give larger `values`",
+        )
+        groups = (tuple(j for j in group if j < d) for group in problem.groups)
+        return replace(problem, X=cut(problem.X), groups=tuple(filter(None, groups)))
     steps = (replace(s, Z=cut(s.Z), Psi=s.Psi and cut(s.Psi)) for s in problem.steps)
     return replace(problem, steps=tuple(steps), start=problem.start[:d])

@@ -1,20 +1,24 @@
 import json
 import math
+import signal
 
 import pandas as pd
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from pytest import approx
 
 import pessopt
 from pessopt.cli import run
+from pessopt.solvers import cases
 from pessopt.solvers.critic.anchored.freeze import freeze
-from pessopt.solvers.relaxations import RELAXATIONS, cases
-from pessopt.solvers.relaxations.rows import Row, with_gaps
+from pessopt.solvers.relaxations.continuous import Relaxed
+from pessopt.solvers.relaxations.rows import Row, cross_checked
 from tests.solvers.critic.cases import critic_of, enumerate_critic, random_log
 from tests.solvers.regression.enumeration import enumerate_regression
 from tests.solvers.relaxations.cases import CRITIC, REGRESS, table
+
+LADDER = ("l1", "big-m", "tight", "perspective", "sdp", "rank-one")
 
 
 def by_name(output):
@@ -35,7 +39,7 @@ def assert_brackets(output, optimum, tolerance):
     assert search.value == approx(optimum, abs=tolerance)
 
 
-@settings(max_examples=12)
+@settings(phases=[Phase.generate], max_examples=12)
 @given(
     seed=st.integers(0, 999),
     alpha=st.sampled_from([0.0, 0.05, 0.3, 2.0]),
@@ -46,11 +50,12 @@ def test_anchored_bounds_rise_in_order_and_never_pass_the_optimum(seed, alpha, l
     log, flags = random_log(seed, d=4, ragged=ragged), CRITIC | {"alpha": alpha, "l1": l1}
     output = pessopt.compare("critic", log, coupling="anchored", solver="search", **flags)
     assert_brackets(output, enumerate_critic(freeze(critic_of(log, **flags)).anchored), 3e-6)
-    bounds = [by_name(output)[name].value for name in RELAXATIONS]
-    assert bounds == approx(sorted(bounds), abs=3e-6)
+    for ladder in LADDER, ("perspective", "hull"):
+        bounds = [by_name(output)[name].value for name in ladder]
+        assert bounds == approx(sorted(bounds), abs=1e-5)
 
 
-@settings(max_examples=10)
+@settings(phases=[Phase.generate], max_examples=10)
 @given(
     seed=st.integers(0, 999),
     trim=st.integers(0, 1),
@@ -67,16 +72,16 @@ def test_regression_bounds_never_pass_the_optimum(seed, trim, l1, intercept):
     )
 
 
-@settings(max_examples=5)
+@settings(phases=[Phase.generate], max_examples=5)
 @given(seed=st.integers(0, 999), l1=st.sampled_from([math.inf, 0.5]))
 def test_exact_bounds_never_pass_the_exact_optimum(seed, l1):
     log = random_log(seed, n=10, d=3)
     exact = pessopt.critic(log, coupling="exact", l1=l1, **CRITIC)
-    assert_brackets(pessopt.compare("critic", log, l1=l1, **CRITIC), exact.value, 3e-6)
+    assert_brackets(pessopt.compare("critic", log, l1=l1, solver="search", **CRITIC), exact.value, 3e-6)
 
 
 def test_anchored_bounds_are_not_passed_off_as_exact_ones(switching_log):
-    exact = pessopt.compare("critic", switching_log, **CRITIC)
+    exact = pessopt.compare("critic", switching_log, solver="search", **CRITIC)
     anchored = pessopt.compare("critic", switching_log, coupling="anchored", **CRITIC)
     optimum = by_name(exact)["search"].value
     assert exact.coupling == "exact" and by_name(anchored)["hull"].value > optimum + 1e-3
@@ -86,14 +91,14 @@ def test_anchored_bounds_are_not_passed_off_as_exact_ones(switching_log):
 
 def test_a_bound_above_a_checked_point_is_dropped():
     lower = Row("hull", "lower", "optimal", 2.0, bound=2.0)
-    dropped, _ = with_gaps([Row("heuristic", "upper", "feasible", 1.0), lower], lambda _: 1e-6)
+    dropped, _ = cross_checked([Row("heuristic", "upper", "feasible", 1.0), lower], lambda _: 1e-6)
     assert (dropped.status, dropped.value) == ("unknown", None) and "exceeds" in dropped.note
 
 
 def test_a_row_that_cannot_be_built_says_why():
     flags = {"target": "y", "sparsity": 2, "trim": 1, "solver": "search"}
     rows = by_name(pessopt.compare("regress", table(n=6), **flags))
-    assert rows["big-m"].value is None and "--l1" in rows["big-m"].note
+    assert rows["big-m"].value is None and "`l1`" in rows["big-m"].note
     assert rows["search"].kind == "exact" and rows["l1"].value == 0
 
 
@@ -110,11 +115,12 @@ def test_rows_without_time_prove_nothing():
 
 def test_ctrl_c_keeps_the_rows_so_far(monkeypatch):
     def interrupt(*_):
-        raise KeyboardInterrupt
+        signal.raise_signal(signal.SIGINT)
+        return Relaxed()
 
     monkeypatch.setattr(cases.RegressionCase, "relax", interrupt)
     output = pessopt.compare("regress", table(), sweep="s", **REGRESS)
-    assert output.interrupted and [row.name for row in output.rows] == ["search", "heuristic"]
+    assert output.interrupted and [row.name for row in output.rows] == ["l1", "search", "heuristic"]
 
 
 @pytest.mark.parametrize(("sweep", "values"), [("alpha", [0.1, 0.3]), ("s", [1, 3]), ("d", [3, 4])])

@@ -72,8 +72,8 @@ def test_a_one_step_critic_is_exported_and_compared_as_critic_solves_it(tmp_path
     ours = pessopt.critic(log, **CRITIC)
     output = pessopt.export("critic", log, out=tmp_path / "m.lp", **CRITIC)
     assert output.coupling == ours.coupling and scip(output.path) == approx(ours.value, abs=2e-6)
-    values = [row.value for row in pessopt.compare("critic", log, **CRITIC).rows]
-    assert values[0] < ours.value == approx(values[5], abs=2e-6)
+    rows = pessopt.compare("critic", log, relaxations="l1", solver="search", **CRITIC).rows
+    assert rows[0].value < ours.value == approx(rows[1].value, abs=2e-6)
 
 
 def test_the_side_file_turns_a_solution_into_weights_and_rows(tmp_path):
@@ -192,7 +192,7 @@ def test_a_failed_write_leaves_the_old_files(tmp_path, monkeypatch):
     ("flags", "remedy"),
     [
         ("--out m.txt", ".lp, .mps or .nl"),
-        ("--out missing/m.lp", "create missing"),
+        ("--out missing/m.lp", "missing first"),
         ("--out m.lp --formulation indicator", "--formulation sos1"),
         ("--out m.lp --formulation indicator --outer", "--formulation tight"),
         ("--out m.lp --formulation sos1 --outer", "--formulation tight"),

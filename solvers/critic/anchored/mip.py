@@ -17,6 +17,7 @@ from pessopt.solvers.critic.anchored.presolve import presolve
 from pessopt.solvers.critic.anchored.refit import refit
 from pessopt.solvers.mip.proof import presolve_clock, prove, require_mip
 from pessopt.solvers.options import Options
+from pessopt.solvers.relaxations.semidefinite import with_best_cuts
 
 _DEFAULTS = Options()
 
@@ -46,7 +47,8 @@ def formulate(
     bounds = chosen.bounds.critic(anchored, boxes)
     if keep_all:
         bounds = [replace(step, weights=step.weights.unscreened()) for step in bounds]
-    return build_anchored(anchored, chosen, bounds, start, presolved=presolved)
+    built = build_anchored(anchored, chosen, bounds, start, presolved=presolved)
+    return with_best_cuts(built, Clock(options.time_limit))
 
 
 @stoppable()

@@ -21,6 +21,7 @@ from pessopt.solvers.mip.back_ends import back_end, require_feature
 from pessopt.solvers.mip.proof import prove, require_mip
 from pessopt.solvers.mip.solve import polish
 from pessopt.solvers.options import Options
+from pessopt.solvers.relaxations.semidefinite import with_best_cuts
 
 _DEFAULTS = Options()
 
@@ -50,7 +51,8 @@ def formulate(
     if keep_all:
         boxes = (around_centres(problem, h, step).unscreened() for h, step in enumerate(steps))
         steps = [replace(step, weights=box) for step, box in zip(steps, boxes, strict=True)]
-    return build_exact(problem, chosen, steps, start, presolved=not chosen.all_patterns)
+    built = build_exact(problem, chosen, steps, start, presolved=not chosen.all_patterns)
+    return with_best_cuts(built, clock)
 
 
 @stoppable()

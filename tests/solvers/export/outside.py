@@ -1,6 +1,43 @@
 """Outside solvers at their default settings: each solves a file, and may write its solution."""
 
+import re
+import shutil
+import subprocess
+
 import pytest
+
+
+def program(name, *arguments):
+    if shutil.which(name) is None:
+        pytest.skip(f"{name} is not installed")
+    done = subprocess.run([name, *map(str, arguments)], capture_output=True, text=True, timeout=120)
+    return done.stdout
+
+
+def cbc(path, solution=None):
+    solution = solution or path.with_suffix(".cbc")
+    program("cbc", path, "solve", "solution", solution)
+    status, _, value = solution.read_text().partition("\n")[0].partition(" - objective value ")
+    assert status == "Optimal"
+    return float(value)
+
+
+def glpk(path, solution=None, style="--output"):
+    solution = solution or path.with_suffix(".glpk")
+    program("glpsol", {".lp": "--lp", ".mps": "--freemps"}[path.suffix], path, style, solution)
+    assert re.search(r"Status: +(INTEGER )?OPTIMAL", solution.read_text())
+    return float(re.search(r"Objective: .*?(\S+) \(M", solution.read_text())[1])
+
+
+def glpk_raw(path, solution=None):
+    return glpk(path, solution, "--write")
+
+
+def ipopt(path, solution=None):
+    """It writes its solution beside the model."""
+    printed = program("ipopt", path, "-AMPL")
+    assert "Optimal Solution Found" in printed
+    return float(re.search(r"^Objective\.+: +\S+ +(\S+)", printed, re.M)[1])
 
 
 def scip(path, solution=None):

@@ -15,7 +15,8 @@ from pessopt.instances.sparse import sparse_mdp
 from pessopt.solvers.critic import solve_critic
 from pessopt.solvers.critic.anchored.freeze import freeze
 from pessopt.solvers.options import Options
-from pessopt.solvers.relaxations import RELAXATIONS, dense, solve_relaxed_critic
+from pessopt.solvers.relaxations import dense, solve_relaxed_critic
+from pessopt.solvers.relaxations.continuous import relaxations_for
 from tests.solvers.critic.cases import enumerate_critic, random_critic
 
 
@@ -32,13 +33,13 @@ def test_the_l1_critic_matches_one_cone_program_on_all_features(seed, n, alpha, 
     if l1 == math.inf:
         weights, bound = dense.closed_form(anchored)
     else:
-        weights, bound = dense.by_splitting(anchored, 1e-5, Clock())
+        weights, bound = dense.by_admm(anchored, 1e-5, Clock())
     point, optimum = anchored.point(weights), enumerate_critic(without_l0)
     assert without_l0.violation(point) is None and bound <= optimum + 1e-6
     assert [bound, anchored.objective(point)] == approx([optimum] * 2, rel=1e-4, abs=1e-4)
 
 
-@pytest.mark.parametrize("relaxation", RELAXATIONS)
+@pytest.mark.parametrize("relaxation", relaxations_for("anchored"))
 def test_a_relaxed_critic_is_more_pessimistic_and_never_optimal(relaxation):
     problem = random_critic(1, d=5, horizon=3, l1=0.6)
     sparse = solve_critic(problem, coupling="anchored").result
