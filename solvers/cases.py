@@ -169,19 +169,18 @@ class RegressionCase(Case[Fit]):
     def complete(self, choices: Choices, options: Options) -> Fit | None:
         """Rows that the choices leave open are trimmed as best they can be."""
         problem, (support,) = self.problem, choices.supports
-        gone = list(choices.trimmed) if len(choices.trimmed) <= problem.trim else []
-        row_weights = problem.row_scale**2
-        row_weights[gone] = 0
-        columns = DenseMatrix(np.ascontiguousarray(problem.X.columns(support)))
+        gone = [i for i in choices.trimmed if i < len(problem.y)]
+        gone = gone if len(gone) <= problem.trim else []
+        rows = np.delete(np.arange(len(problem.y)), gone)
         on_support = RegressionProblem(
-            columns,
-            problem.y,
+            DenseMatrix(problem.X.columns(support)[rows]),
+            problem.y[rows],
             len(support),
             problem.trim - len(gone),
-            problem.ridge,
+            problem.ridge * len(problem.y) / len(rows),  # the loss is a mean over the rows
             problem.l1,
             problem.intercept,
-            row_weights=row_weights,
+            row_weights=None if problem.row_weights is None else problem.row_weights[rows],
         )
         if (fit := solve_regression(on_support, options).point) is None:
             return None

@@ -77,7 +77,9 @@ def test_regression_bounds_never_pass_the_optimum(seed, trim, l1, intercept):
 def test_exact_bounds_never_pass_the_exact_optimum(seed, l1):
     log = random_log(seed, n=10, d=3)
     exact = pessopt.critic(log, coupling="exact", l1=l1, **CRITIC)
-    assert_brackets(pessopt.compare("critic", log, l1=l1, solver="search", **CRITIC), exact.value, 3e-6)
+    assert_brackets(
+        pessopt.compare("critic", log, l1=l1, solver="search", **CRITIC), exact.value, 3e-6
+    )
 
 
 def test_anchored_bounds_are_not_passed_off_as_exact_ones(switching_log):
