@@ -28,6 +28,7 @@ nav:
   - index.md
   - Guide:
       - guide/critic.md
+      - guide/pooled-critics.md
       - guide/formulations.md
       - guide/back-ends.md
       - guide/relaxations.md

@@ -8,7 +8,7 @@ import numpy as np
 
 import pessopt
 from benchmarks.harness import Comparison, Run, measure, versus
-from pessopt.algorithms.lsvi import lsvi
+from pessopt.algorithms.lsvi import LsviResult, lsvi
 from pessopt.instances.adaptive import adaptive_attack
 from pessopt.instances.attacks import ATTACKS, poison
 from pessopt.instances.episodes import Episodes, sample
@@ -17,6 +17,7 @@ from pessopt.logs.steps import CriticSettings, Regressions, uniform
 from pessopt.problems.bonus import READINGS, Bonus, BonusProblem
 from pessopt.problems.matrix import DenseMatrix
 from pessopt.problems.regression import RegressionProblem
+from pessopt.solvers.backward import step_oracle
 from pessopt.solvers.bonus import solve_bonus
 from pessopt.solvers.critic.uniform import solve_uniform_critic
 from pessopt.solvers.options import Options
@@ -80,13 +81,22 @@ def _bonuses(quick: bool, seed: int) -> Iterator[Comparison]:
             )
 
 
+def _lsvi(data: Regressions, settings: CriticSettings, reading: str) -> LsviResult:
+    bonuses = [
+        Bonus.of(Z, settings.regulariser, alpha, settings.sparsity, reading)
+        for Z, alpha in zip(data.Z, settings.alpha, strict=True)
+        if reading != "none"
+    ]
+    return lsvi(data, settings, step_oracle(Options("heuristic")), bonuses)
+
+
 def _drivers(quick: bool, seed: int) -> Iterator[Comparison]:
     for n, d, horizon in [(300, 30, 4), (300, 600, 4), (1000, 5000, 10)][: 1 if quick else 3]:
         mdp = sparse_mdp(features=d, horizon=horizon, seed=seed)
         data = Regressions(poison(sample(mdp, n, seed=seed), "gross", 0.1, seed).log())
         settings, size = _settings(n, horizon, 4), f"N={n} d={d} H={horizon}"
         for bonus in ("none", *READINGS):
-            run = measure(partial(lsvi, data, settings, Options("heuristic"), bonus))
+            run = measure(partial(_lsvi, data, settings, bonus))
             note = f"regret {mdp.regret(run.answer.policy):.3f}"
             yield _own("LSVI", f"{size}, bonus {bonus}", run, note=note)
         run = measure(partial(solve_uniform_critic, data.critic(uniform, settings)))
@@ -107,9 +117,7 @@ def _instances(quick: bool, seed: int) -> Iterator[Comparison]:
         clean = sample(mdp, n, seed=seed)
 
         def learner(episodes: Episodes, n: int = n) -> object:
-            return lsvi(
-                Regressions(episodes.log()), _settings(n, 4, 4), Options("heuristic")
-            ).policy
+            return _lsvi(Regressions(episodes.log()), _settings(n, 4, 4), "none").policy
 
         for attack in ATTACKS:
             run = measure(partial(poison, clean, attack, 0.1, seed))

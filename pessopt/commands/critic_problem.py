@@ -35,6 +35,8 @@ class CriticKeywords(ReadingKeywords, total=False):
     policy: FilePath | Policy | Array
     preset: PresetName
     oracle: OracleName | Oracle
+    pooled: bool
+    discount: float | None
 
 
 @with_help_from(ReadingKeywords)
@@ -49,6 +51,8 @@ def critic_problem(
     policy: FilePath | Policy | Array = "uniform",
     preset: PresetName = "calibrated",
     oracle: OracleName | Oracle = "srle2",
+    pooled: bool = False,
+    discount: float | None = None,
     **reading: Unpack[ReadingKeywords],
 ) -> CriticProblem:
     """The pessimistic critic of a policy on a log, whose rewards are used as they are.
@@ -59,24 +63,31 @@ def critic_problem(
         ridge: The ridge λ of each step's regression (default: from `preset`).
         alpha: The ellipsoids' radius, or one for each step (default: from `preset`).
         l1: B, so that step h of 1…H has ℓ1 radius B·(H+1−h); inf for none (default: from `preset`).
-        policy: The policy to judge: uniform (the default), always:ACTION, or a saved policy.
+        policy: The policy to judge: uniform (the default), always:ACTION, or a saved policy. In
+            Python, also probabilities of shape (A,), (H, A) or (N, H, A).
         preset: Where values left out come from: calibrated on the data (the default), or paper.
         oracle: The estimator at each centre: srle2 (the default), srle1 or srle3.
+        pooled: Fit every step on the transitions of all steps, for dynamics that do not change.
+        discount: Judge the policy's first step for ever, with this discount, by one pooled critic.
     """
     from pessopt.learning import calibration
     from pessopt.logs.reading import read_log
     from pessopt.logs.steps import Regressions
     from pessopt.policies.matching import rule_for
-    from pessopt.solvers.oracles import oracle_of
 
     require_choice("`preset`", preset, calibration.PRESETS)
-    data = Regressions(read_log(log, **reading))
-    rule = rule_for(policy, data.log)
     require(ridge is None or ridge >= 0, f"`ridge` is {ridge}; give a number, 0 or more")
+    episodes = read_log(log, **reading)
+    rule = rule_for(policy, episodes)
+    if pooled or discount is not None:
+        from pessopt.learning.pooling import PooledRegressions, pooled_critic
+
+        require(preset != "paper", "the paper's theorems set no pooled critic; drop `preset`")
+        transitions = PooledRegressions(episodes, discount)
+        return pooled_critic(transitions, rule, sparsity, corruption, ridge, alpha, l1)
+    data = Regressions(episodes)
     if preset == "paper":
-        settings = calibration.theorem(
-            data, oracle_of(oracle).name, sparsity, corruption, ridge, l1
-        ).settings
+        settings = calibration.theorem(data, oracle, sparsity, corruption, ridge, l1).settings
     else:
         settings = calibration.plain_settings(data, sparsity, corruption, ridge, l1)
     if alpha is not None:

@@ -52,10 +52,6 @@ class Bonus:
             factor = np.asarray(np.linalg.qr(factor, mode="r")) if n > d else factor
         return cls(factor, floor, alpha, 2 * sparsity, reading)
 
-    @property
-    def floor(self) -> float:
-        return self.regulariser
-
     @cached_property
     def covariance(self) -> Array:
         return self.factor.T @ self.factor + self.regulariser * np.eye(self.factor.shape[1])
