@@ -43,8 +43,13 @@ class TabularMDP:
     @classmethod
     def from_dense(cls, transitions: ArrayLike, rewards: ArrayLike) -> "TabularMDP":
         """From `transitions[s, a, s']` and `rewards[s, a]`."""
-        p = np.atleast_1d(np.asarray(transitions, dtype=np.float64))
-        return cls(sparse.csr_array(p.reshape(-1, p.shape[-1])), np.asarray(rewards, np.float64))
+        p, r = np.asarray(transitions, np.float64), np.asarray(rewards, np.float64)
+        require(
+            r.ndim == 2 and r.size and p.shape == (*r.shape, len(r)),
+            f"transitions have shape {p.shape} and rewards {r.shape}; give (S, A, S) and (S, A), "
+            "after transitions.transpose(1, 0, 2) if they are (A, S, S)",
+        )
+        return cls(sparse.csr_array(_normalised(p.reshape(-1, len(r)))), r)
 
     @property
     def n_states(self) -> int:
@@ -58,12 +63,14 @@ class TabularMDP:
         given = np.asarray(policy)
         if given.shape == (self.n_states,):
             given = given[:, None] == np.arange(self.n_actions)
+        if given.shape == self.rewards.shape:
+            given = _normalised(given.astype(np.float64))
         require(
             given.shape == self.rewards.shape and _are_laws(given),
             f"give a policy as {self.n_states} actions below {self.n_actions}, or as"
             f" {self.rewards.shape} probabilities",
         )
-        return given.astype(np.float64)
+        return np.asarray(given, np.float64)
 
     def under(self, policy: ArrayLike) -> tuple[sparse.csr_array, Array]:
         """The policy's transition matrix and rewards."""
@@ -102,6 +109,13 @@ class TabularMDP:
     def _logged(self, rows: Index, successors: ArrayLike) -> Transitions:
         state, action = np.divmod(rows, self.n_actions)
         return Transitions(state, action, self.rewards.flat[rows], np.asarray(successors, np.int64))
+
+
+def _normalised(rows: Array) -> Array:
+    """Rows that miss a sum of 1 only by single precision's rounding, made to meet it."""
+    totals = rows.sum(axis=1, keepdims=True)
+    rounding = np.count_nonzero(rows, axis=1, keepdims=True) * np.finfo(np.float32).eps
+    return rows / np.where(abs(totals - 1) <= rounding, totals, 1.0)
 
 
 def _are_laws(rows: Any) -> bool:

@@ -11,7 +11,7 @@ from pessopt.problems.average import AverageProblem
 def fixed_point_model(problem: AverageProblem) -> pyo.ConcreteModel:
     """max ΣV  s.t.  V ≤ F(V), whose solution is the fixed point because F is monotone.
 
-    V = N·gain + h with h ≥ 0. In each state, binaries choose either the floor,
+    V = N·gain + h with h ≥ 0. In each state, binaries choose either to back up min V,
 
         gain + h(s) ≤ maxₐ r(s, a),
 

@@ -35,7 +35,7 @@ HELD_OUT: Mapping[str, Family] = {
 LEARNERS = ("pessopt", "plug-in", "plug-in on logged actions", "behaviour cloning")
 
 _DELTA = 0.05
-_HABIT = 0.7  # how often a behaviour that is not uniform takes its favourite action
+_FAVOURITE_SHARE = 0.7  # how often a behaviour that is not uniform takes its favourite action
 
 
 def score(mdp: TabularMDP, transitions: Transitions, best: Array) -> dict[str, float]:
@@ -58,7 +58,7 @@ def score(mdp: TabularMDP, transitions: Transitions, best: Array) -> dict[str, f
     losses = {name: float((best - gain).max()) for name, gain in zip(LEARNERS, gains, strict=True)}
     return losses | {
         "gain": float(gains[0].min()),
-        "gain_bound": log.in_user_units(learned.bound.gain),
+        "gain_bound": learned.gain_bound,
         "every_state_logged": len(log.states) == mdp.n_states,
     }
 
@@ -90,7 +90,7 @@ def _runs(family: Family, sizes: Sequence[int], seed: int) -> Iterator[dict[str,
         "arbitrary": mdp.probabilities(rng.integers(mdp.n_actions, size=mdp.n_states)),
     }
     for name, favourite in favourites.items():
-        behaviour = _HABIT * favourite + (1 - _HABIT) * uniform
+        behaviour = _FAVOURITE_SHARE * favourite + (1 - _FAVOURITE_SHARE) * uniform
         law = PolicyChain(mdp, behaviour).stationary[:, None] * behaviour
         for size in sizes:
             if seed % 2:

@@ -206,14 +206,17 @@ def refuse_cells(table: Table, faulty: Mask, fault: str) -> None:
         table.refuse(faulty[:, j], table.names[j], fault)
 
 
-def _identifies(codes: Index, owners: Index) -> bool:
-    """Whether there are many labels, most of which occur with one owner (an episode) only."""
+def shared_labels(codes: Index, owners: Index, n_labels: int) -> Mask:
+    """Whether each label occurs with more than one owner, such as an episode."""
     owners, codes = owners[codes >= 0], codes[codes >= 0]
-    an_owner = np.full(codes.max(initial=-1) + 1, -1)
+    an_owner = np.zeros(n_labels, np.int64)
     an_owner[codes] = owners
-    n_labels = np.count_nonzero(an_owner >= 0)
-    n_shared = np.count_nonzero(np.bincount(codes[owners != an_owner[codes]]))
-    return bool(n_labels > FEW_LABELS and 2 * n_shared < n_labels)
+    return np.bincount(codes[owners != an_owner[codes]], minlength=n_labels) > 0
+
+
+def are_ids(shared: Mask) -> bool:
+    """Whether there are many labels, most of which have one owner only."""
+    return bool(len(shared) > FEW_LABELS and 2 * shared.sum() < len(shared))
 
 
 def without_ids(table: Table, owners: Index, categories: Collection[str], dates: bool) -> Table:
@@ -231,7 +234,7 @@ def without_ids(table: Table, owners: Index, categories: Collection[str], dates:
             continue
         # A long tail of rare states is no reason to lose the common ones.
         recurs = name_key(name) in STATE_NAMES and 2 * len(labels) <= len(table)
-        if _identifies(codes, owners) and not recurs:
+        if are_ids(shared_labels(codes, owners, len(labels))) and not recurs:
             logger.warning("left out column %r, which looks like an ID: few labels recur", name)
             ids.append(name)
     return table.without(ids)

@@ -86,11 +86,6 @@ class RegressionData:
     encoder: RegressionEncoder
 
 
-def read_regression(*arguments: Any) -> tuple[Array, Array, Labels]:
-    data = read_regression_data(*arguments)
-    return data.values, data.targets, data.labels
-
-
 def read_regression_data(
     X: Any,
     y: Any,

@@ -21,7 +21,8 @@ _PROPENSITY = (
     "propensity", "propensity_score", "pscore", "action_prob", "action_probability", "probability",
     "prob",
 )  # fmt: skip
-OTHER_ROLES = (*_TERMINATED, *_TRUNCATED, *_DONE, *_PROPENSITY)
+END_FLAGS = (*_TERMINATED, *_DONE)
+OTHER_ROLES = (*END_FLAGS, *_TRUNCATED, *_PROPENSITY)
 # Known only once the action has been taken, so a policy cannot be given them.
 _FROM_THE_FUTURE = re.compile(
     r"(next[_ .-].*|.*[_ .-]next|(next|new)_?(state|obs|observation)s?|(s|state)(_prime|')"

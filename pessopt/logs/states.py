@@ -12,6 +12,15 @@ from pessopt.arrays import Array, Index, Mask
 from pessopt.problems.matrix import AveragedMatrix, DenseMatrix, Matrix, ProductMatrix
 
 
+def restricted(probabilities: Array, allowed: Mask | None) -> Array:
+    """The probabilities rescaled over the allowed actions, or even if those have none."""
+    if allowed is None:
+        return probabilities
+    shares = probabilities * allowed
+    shares = np.where(shares.any(axis=1, keepdims=True), shares, allowed)
+    return np.asarray(shares / shares.sum(axis=1, keepdims=True))
+
+
 class States(ABC):
     """m states, each with a feature vector for each of A actions."""
 
@@ -31,13 +40,7 @@ class States(ABC):
         return scores if allowed is None else np.where(allowed, scores, -np.inf)
 
     def restricted(self, probabilities: Array) -> Array:
-        """The probabilities rescaled over the available actions, or even if those have none."""
-        if (allowed := self.allowed) is None:
-            return probabilities
-        shares = probabilities * allowed
-        shares = np.where(shares.any(axis=1, keepdims=True), shares, allowed)
-        restricted: Array = shares / shares.sum(axis=1, keepdims=True)
-        return restricted
+        return restricted(probabilities, self.allowed)
 
     @abstractmethod
     def scores(self, w: Array) -> Array:

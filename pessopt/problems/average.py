@@ -48,6 +48,11 @@ class Counts:
         return np.repeat(np.arange(self.n_states), np.diff(self.first_pair))
 
     @property
+    def most_visits(self) -> Index:
+        """To any one pair of each state."""
+        return self.visits[self.first_pair[:-1]]
+
+    @property
     def pair_of_entry(self) -> Index:
         return np.repeat(np.arange(len(self.visits)), np.diff(self.first_entry))
 
@@ -63,30 +68,65 @@ class Counts:
         )
         return totals / np.maximum(self.visits, 1)
 
+    def pairs_of(self, state: Index, action: Index) -> Index:
+        """The pair of each state and action, or −1 if it was not logged."""
+        keys, wanted = self.state * self.n_actions + self.action, state * self.n_actions + action
+        order = np.argsort(keys)
+        found = order[np.searchsorted(keys, wanted, sorter=order).clip(max=len(keys) - 1)]
+        return np.where(keys[found] == wanted, found, -1)
+
+    def doubted(self, forged: int) -> Index:
+        """How many of each pair's rows to doubt: `forged`, if its state has a pair with twice that.
+
+        Past that breakdown point a forgery can outvote any action of the state. Doubting half of
+        the rows would not stop it, and would make the state a trap. So it gets its share alone.
+        """
+        most = self.most_visits[self.state]
+        share = np.ceil((most - 1) * (forged / self.total)).astype(np.int64)
+        return np.where(most > 2 * forged, forged, share)
+
     def entries(self, pair: int) -> range:
         return range(self.first_entry[pair], self.first_entry[pair + 1])
 
 
 def tally(
-    state: Index, action: Index, reward: Array, next_state: Index, shape: tuple[int, int]
+    state: Index,
+    action: Index,
+    reward: Array,
+    next_state: Index,
+    shape: tuple[int, int],
+    repeats: Index | None = None,
 ) -> Counts:
-    """Count transitions among `shape` = (S, A) numbered states and actions."""
+    """Count transitions among `shape` = (S, A) numbered states and actions.
+
+    Each row stands for one transition, or for its `repeats`.
+    """
     n_states, n_actions = shape
+    if repeats is not None and not repeats.all():
+        kept = repeats > 0
+        return tally(
+            state[kept], action[kept], reward[kept], next_state[kept], shape, repeats[kept]
+        )
     require(len(state) > 0, "there are no transitions; give at least one")
     require(reward.min() >= 0 and reward.max() <= 1, "rewards must be scaled to [0, 1]")
     dead_ends = np.flatnonzero(np.bincount(state, minlength=n_states) == 0)
     keys, pair = np.unique(state * n_actions + action, return_inverse=True)
-    keys = np.append(keys, dead_ends * n_actions + np.bincount(action).argmax())
-    visits = np.bincount(pair, minlength=len(keys))
+    keys = np.append(keys, dead_ends * n_actions + np.bincount(action, repeats).argmax())
+    visits = np.bincount(pair, repeats, len(keys)).astype(np.int64)
     order = np.lexsort((-visits, keys // n_actions))
     keys, visits, pair = keys[order], visits[order], np.argsort(order)[pair]
-    entries, count = np.unique(pair * n_states + next_state, return_counts=True)
+    if repeats is None:
+        entries, count = np.unique(pair * n_states + next_state, return_counts=True)
+    else:
+        entries, entry = np.unique(pair * n_states + next_state, return_inverse=True)
+        count = np.bincount(entry, repeats).astype(np.int64)
 
     def mean(values: Array) -> Array:
         """Measured from one of the values, so that equal rewards give exactly equal means."""
         base = np.zeros(len(keys))
         base[pair] = values
-        return base + np.bincount(pair, values - base[pair], len(keys)) / np.maximum(visits, 1)
+        excess = (values - base[pair]) * (1 if repeats is None else repeats)
+        return base + np.bincount(pair, excess, len(keys)) / np.maximum(visits, 1)
 
     return Counts(
         n_actions=n_actions,
@@ -99,6 +139,16 @@ def tally(
         successor=entries % n_states,
         count=count,
     )
+
+
+def among_highest(group: Index, values: Array, count: Index, most: Index | int) -> Index:
+    """How many of each item's `count` copies are among the `most` highest in its group."""
+    order = np.lexsort((-values, group))
+    before = np.cumsum(count[order]) - count[order]
+    before -= before[np.searchsorted(group[order], group[order])]
+    ahead = np.empty_like(before)
+    ahead[order] = before
+    return np.clip(most - ahead, 0, count)
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,6 +172,7 @@ class AverageProblem:
     counts: Counts
     alpha: float
     unit: float = 1.0  # the reward in which the margin and the tolerance are measured
+    forged: int = 0  # the clipping goes deep enough that this many rows cannot set a pair's t
 
     def __post_init__(self) -> None:
         require(0 <= self.alpha < math.inf, f"`alpha` is {self.alpha}; give 0 or more, or paper")
@@ -144,13 +195,14 @@ class AverageProblem:
     @cached_property
     def usable(self) -> Mask:
         """The other pairs always back up min V."""
-        return (self.beta <= 1) & (self.counts.visits > 0)
+        return (self.beta <= 1) & (self.counts.visits > self.counts.doubted(self.forged))
 
     @cached_property
     def clipped_count(self) -> Index:
         """The fewest samples that make up a share β of a usable pair's, and 0 for other pairs."""
         n = self.counts.visits
         least = np.ceil(self.usable * self.alpha * n / np.maximum(n - 1, 1))
+        least = np.maximum(least, self.counts.doubted(self.forged) + 1)
         return np.where(self.usable, np.clip(least, 1, n), 0).astype(np.int64)
 
     @cached_property

@@ -3,7 +3,7 @@
     t = the largest v with p(V ≥ v) ≥ β        W = min(V, t)
     b = max{√(β·Var W), β·span W} + 5/N        T(Q) = r + γ·max{p·W − b, min V}
 
-Kernels take h = V − min V, in either precision of `wide`. Then min V is 0 and span W is t.
+Kernels take h = V − min V, in either precision of `double_double`. Then min V is 0 and span W is t.
 """
 
 import math
@@ -13,10 +13,10 @@ import numpy as np
 
 from pessopt.arrays import Array, Index
 from pessopt.problems.average import AverageProblem
-from pessopt.solvers.average.wide import at
+from pessopt.solvers.average.double_double import at
 from pessopt.solvers.jit import inlined_kernel
 
-FLOOR = -1  # in place of the state whose value is t: the pair backs up min V
+MIN_V = -1  # in place of the state whose value is t: the pair backs up min V
 
 
 class Pairs(NamedTuple):
@@ -56,36 +56,36 @@ def apply_operator(problem: AverageProblem, q: Array) -> Array:
 def quantile_state(pairs: Pairs, pair: int, h: Array) -> int:
     """A successor whose value is t, found by walking down from the best one."""
     start, stop = pairs.first_entry[pair], pairs.first_entry[pair + 1]
-    cap, mass = FLOOR, 0
+    clip, mass = MIN_V, 0
     for _ in range(start, stop):
         if mass >= pairs.clipped_count[pair]:
             break
-        above, cap, tied = cap, FLOOR, 0
+        above, clip, tied = clip, MIN_V, 0
         for entry in range(start, stop):
             j = pairs.successor[entry]
-            if above != FLOOR and at(h, j) >= at(h, above):
+            if above != MIN_V and at(h, j) >= at(h, above):
                 continue
-            if cap == FLOOR or at(h, j) > at(h, cap):
-                cap, tied = j, pairs.samples[entry]
-            elif at(h, j) == at(h, cap):
+            if clip == MIN_V or at(h, j) > at(h, clip):
+                clip, tied = j, pairs.samples[entry]
+            elif at(h, j) == at(h, clip):
                 tied += pairs.samples[entry]
         mass += tied
-    return cap
+    return clip
 
 
 @inlined_kernel
 def advantage(
-    pairs: Pairs, state: int, pair: int, h: Array, cap: int
+    pairs: Pairs, state: int, pair: int, h: Array, clip: int
 ) -> tuple[float, bool, float, float]:
-    """One pair's r + γ·(p·W − b) − h(state), clipping at the value of state `cap`.
+    """One pair's r + γ·(p·W − b) − h(state), clipping at the value of state `clip`.
 
     Also returns whether min V would be larger, and the gradient's coefficients: the mean of W,
     and √(β/Var W) where the variance term is the penalty, else 0.
     """
     stay = at(h, state) - pairs.reward[pair]
-    if cap == FLOOR:
+    if clip == MIN_V:
         return -float(stay), False, 0.0, 0.0
-    t, n, beta = at(h, cap), pairs.visits[pair], pairs.beta[pair]
+    t, n, beta = at(h, clip), pairs.visits[pair], pairs.beta[pair]
     mean = variance = zero = t - t
     for entry in range(pairs.first_entry[pair], pairs.first_entry[pair + 1]):
         value = at(h, pairs.successor[entry])
@@ -103,9 +103,9 @@ def advantage(
 
 @inlined_kernel
 def backup(pairs: Pairs, state: int, pair: int, h: Array) -> tuple[float, int]:
-    """T(h) − h(state) for one pair, and the state at which it clips, or FLOOR."""
-    cap = quantile_state(pairs, pair, h)
-    change, below_floor, _, _ = advantage(pairs, state, pair, h, cap)
-    if below_floor:
-        return -float(at(h, state) - pairs.reward[pair]), FLOOR
-    return change, cap
+    """T(h) − h(state) for one pair, and the state at which it clips, or MIN_V."""
+    clip = quantile_state(pairs, pair, h)
+    change, below_min_v, _, _ = advantage(pairs, state, pair, h, clip)
+    if below_min_v:
+        return -float(at(h, state) - pairs.reward[pair]), MIN_V
+    return change, clip

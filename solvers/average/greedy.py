@@ -10,9 +10,9 @@ import numpy as np
 
 from pessopt.arrays import Array, Index
 from pessopt.problems.average import AverageProblem, Values
-from pessopt.solvers.average.backup import FLOOR, Pairs, advantage, backup, pairs_of
+from pessopt.solvers.average.backup import MIN_V, Pairs, advantage, backup, pairs_of
+from pessopt.solvers.average.double_double import at, rounded
 from pessopt.solvers.average.linear import Chain, empty_chain
-from pessopt.solvers.average.wide import at, rounded
 from pessopt.solvers.jit import kernel
 
 EPSILON = float(np.finfo(np.float64).eps)
@@ -20,7 +20,7 @@ EPSILON = float(np.finfo(np.float64).eps)
 
 class Strategy(NamedTuple):
     choice: Index  # a pair for each state
-    cap: Index  # U holds the successors that `h` ranks no lower than this state; or FLOOR
+    clip: Index  # U holds the successors that `h` ranks no lower than this state; or MIN_V
     h: Array
     residual: Array  # F(h) − h
 
@@ -71,21 +71,21 @@ def _ceilings(pairs: Pairs, h: Array) -> Array:
 def _greedy(pairs: Pairs, h: Array, ceilings: Array) -> Strategy:
     """Ties go to the first pair, which is the most visited."""
     size = len(h)
-    choice, caps, residual = np.empty(size, np.int64), np.empty(size, np.int64), np.empty(size)
+    choice, clips, residual = np.empty(size, np.int64), np.empty(size, np.int64), np.empty(size)
     for state in range(size):
         start, stop = pairs.first_pair[state], pairs.first_pair[state + 1]
         favourite = start
         for pair in range(start, stop):
             favourite = pair if ceilings[pair] > ceilings[favourite] else favourite
-        best, caps[state] = backup(pairs, state, favourite, h)
+        best, clips[state] = backup(pairs, state, favourite, h)
         choice[state] = favourite
         for pair in range(start, stop):
             if pair != favourite and ceilings[pair] - float(at(h, state)) >= best:
-                change, cap = backup(pairs, state, pair, h)
+                change, clip = backup(pairs, state, pair, h)
                 if change > best or (change == best and pair < choice[state]):
-                    best, choice[state], caps[state] = change, pair, cap
+                    best, choice[state], clips[state] = change, pair, clip
         residual[state] = best
-    return Strategy(choice, caps, h, residual)
+    return Strategy(choice, clips, h, residual)
 
 
 @kernel
@@ -94,27 +94,27 @@ def _linearise(pairs: Pairs, strategy: Strategy, h: Array, lowest: int, chain: C
     residual = np.empty(len(h))
     for state, pair in enumerate(strategy.choice):
         start, stop = pairs.first_entry[pair], pairs.first_entry[pair + 1]
-        cap = edge = strategy.cap[state]
-        if edge != FLOOR:
+        clip = edge = strategy.clip[state]
+        if edge != MIN_V:
             for entry in range(start, stop):
                 j = pairs.successor[entry]
-                if at(h, j) < at(h, cap) and at(strategy.h, j) >= at(strategy.h, edge):
-                    cap = j
-        residual[state], _, mean, tilt = advantage(pairs, state, pair, h, cap)
-        to_lowest = 1.0 if cap == FLOOR else 0.0 if tilt else pairs.beta[pair]
+                if at(h, j) < at(h, clip) and at(strategy.h, j) >= at(strategy.h, edge):
+                    clip = j
+        residual[state], _, mean, tilt = advantage(pairs, state, pair, h, clip)
+        to_lowest = 1.0 if clip == MIN_V else 0.0 if tilt else pairs.beta[pair]
         row, last = chain.first[state], chain.first[state + 1] - 1
         chain.column[last], chain.probability[last] = lowest, to_lowest
-        if cap == FLOOR:
+        if clip == MIN_V:
             continue
-        to_cap, cap_slot = 1 - to_lowest, row
+        to_clip, clip_slot = 1 - to_lowest, row
         for entry in range(start, stop):
             j, slot = pairs.successor[entry], row + entry - start
             chain.column[slot] = j
-            if j == cap:
-                cap_slot = slot
-            elif at(h, j) < at(h, cap):
+            if j == clip:
+                clip_slot = slot
+            elif at(h, j) < at(h, clip):
                 share = pairs.samples[entry] / pairs.visits[pair]
                 chain.probability[slot] = share * (1 - tilt * (float(at(h, j)) - mean))
-                to_cap -= chain.probability[slot]
-        chain.probability[cap_slot] = to_cap
+                to_clip -= chain.probability[slot]
+        chain.probability[clip_slot] = to_clip
     return residual

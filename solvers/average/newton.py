@@ -10,8 +10,8 @@ import numpy as np
 
 from pessopt.arrays import Array
 from pessopt.clock import Clock
+from pessopt.solvers.average.double_double import moved
 from pessopt.solvers.average.linear import Chain, relative_value
-from pessopt.solvers.average.wide import moved
 
 Linearise = Callable[[Array], tuple[Array, Chain]]  # h → G(h) − h, and the supergradient at h
 

@@ -1,7 +1,7 @@
 """The worst long-run reward of a chain whose rows each lie in a Kullback–Leibler ball."""
 
 import math
-from contextlib import suppress
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -34,20 +34,22 @@ class WorstCase(NamedTuple):
 
 
 def worst_gain(
-    balls: Balls, successor: Index, reward: Array, leak: float, clock: Clock
+    balls_at: Callable[[Array], Balls], successor: Index, reward: Array, leak: float, clock: Clock
 ) -> WorstCase:
-    """Any h ≥ 0 proves the least of r + γ·min P·h − h. Newton steps find the best h."""
-    first, spare = balls.first.astype(np.uint32), balls.first[1:] - 1
+    """Any h ≥ 0 proves the least of r + γ·min P·h − h. Newton steps find the best h.
+
+    `balls_at(values)` gives the balls that are worst for these values of their entries.
+    """
+    first = balls_at(np.zeros(len(successor))).first
 
     def linearise(h: Array) -> tuple[Array, Chain]:
         column = successor.astype(np.uint32)
-        column[spare] = h.argmin()
-        future, probability = least_means(balls, h[column])
-        return reward + (future - h) - leak * future, Chain(first, column, probability)
+        column[first[1:] - 1] = h.argmin()
+        future, probability = least_means(balls_at(h[column]), h[column])
+        chain = Chain(first.astype(np.uint32), column, probability)
+        return reward + (future - h) - leak * future, chain
 
-    h = np.zeros(len(reward))
-    with suppress(KeyboardInterrupt):
-        h = descend(linearise, h, leak, lambda h: 1e-9 + 1e-13 * h.max(), clock)
+    h = descend(linearise, np.zeros(len(reward)), leak, lambda h: 1e-9 + 1e-13 * h.max(), clock)
     residual, chain = linearise(h)
     return WorstCase(max(float(residual.min()), float(reward.min())), h, chain)
 

@@ -1,6 +1,6 @@
 """The pessimistic fixed point, by any of the three methods."""
 
-from pessopt.clock import Clock
+from pessopt.clock import Clock, stoppable
 from pessopt.errors import require_choice
 from pessopt.problems.average import AverageProblem, Values
 from pessopt.problems.result import Result
@@ -11,6 +11,7 @@ from pessopt.solvers.options import Options
 _DEFAULTS = Options()
 
 
+@stoppable()
 def solve_average(problem: AverageProblem, options: Options = _DEFAULTS) -> Result[Values]:
     """Every method has a point, and a bracket that one more application of F gave it."""
     require_choice("`formulation`", options.formulation or "cone", ["cone"])

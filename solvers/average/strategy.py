@@ -11,15 +11,15 @@ from itertools import count
 import numpy as np
 
 from pessopt.arrays import Array
-from pessopt.clock import Clock
+from pessopt.clock import Clock, interrupted
 from pessopt.problems.average import AverageProblem, Values
 from pessopt.progress import progress
-from pessopt.solvers.average.backup import FLOOR
+from pessopt.solvers.average.backup import MIN_V
+from pessopt.solvers.average.double_double import extended, moved, rounded
 from pessopt.solvers.average.greedy import Bellman, Strategy
-from pessopt.solvers.average.heading import heading
 from pessopt.solvers.average.linear import relative_value
 from pessopt.solvers.average.newton import descend, span
-from pessopt.solvers.average.wide import moved, rounded, widened
+from pessopt.solvers.average.shortest_paths import towards_best_state
 from pessopt.solvers.certify import Claim
 
 _PATIENT_ROUNDS = 8  # before helping a log in which most states still see nothing above min V
@@ -32,19 +32,15 @@ def solve(problem: AverageProblem, clock: Clock) -> Claim[Values]:
     bellman = Bellman(problem)
     strategy = bellman.greedy(np.zeros(problem.counts.n_states))
     best = bellman.bracket(strategy)
-    rounds, interrupted = 0, False
-    later = _improvements(bellman, strategy, clock)
-    try:
-        with progress("Strategy iteration") as task:
-            while best.width > problem.tolerance() and not clock.expired:
-                if (improved := next(later, None)) is None:
-                    break
-                best = min(bellman.bracket(improved), best, key=lambda values: values.width)
-                rounds += 1
-                task.update(note=f"round {rounds}, error {best.width:.1e}")
-    except KeyboardInterrupt:
-        interrupted = True
-    return Claim("search", best, -best.high, nodes=rounds, interrupted=interrupted)
+    rounds, later = 0, _improvements(bellman, strategy, clock)
+    with progress("Strategy iteration") as task:
+        while best.width > problem.tolerance() and not clock.expired:
+            if (improved := next(later, None)) is None:
+                break
+            best = min(bellman.bracket(improved), best, key=lambda values: values.width)
+            rounds += 1
+            task.update(note=f"round {rounds}, error {best.width:.1e}")
+    return Claim("search", best, -best.high, nodes=rounds, interrupted=interrupted())
 
 
 def _improvements(bellman: Bellman, strategy: Strategy, clock: Clock) -> Iterator[Strategy]:
@@ -55,9 +51,9 @@ def _improvements(bellman: Bellman, strategy: Strategy, clock: Clock) -> Iterato
         if error <= _goal(bellman, h):
             if h.ndim == 2:
                 return
-            h = widened(h)
-        elif round_ == _PATIENT_ROUNDS and np.mean(strategy.cap == FLOOR) > 0.5:
-            h = _hasty_step(bellman, heading(bellman, rounded(h)), error=0.0)
+            h = extended(h)
+        elif round_ == _PATIENT_ROUNDS and np.mean(strategy.clip == MIN_V) > 0.5:
+            h = _hasty_step(bellman, towards_best_state(bellman, rounded(h)), error=0.0)
         elif round_ < _MOST_HASTY_ROUNDS and setbacks < _MOST_SETBACKS:
             h = _hasty_step(bellman, strategy, error)
         else:
@@ -87,7 +83,7 @@ def _hasty_step(bellman: Bellman, strategy: Strategy, error: float) -> Array:
     accuracy = max(_goal(bellman, strategy.h) / 4, error * min(error, 0.05))
     step = relative_value(chain, residual - residual[0], bellman.problem.leak, accuracy)
     problem, h = bellman.problem, rounded(strategy.h)
-    poorest = (strategy.cap == FLOOR) & (problem.best_reward == problem.least_gain)
+    poorest = (strategy.clip == MIN_V) & (problem.best_reward == problem.least_gain)
     if poorest.any():
         # No state is worth less than these. Letting one sink would drag min V down with it.
         anchor = poorest.argmax()

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from pessopt.arrays import Array
-from pessopt.clock import Clock
+from pessopt.clock import Clock, interrupted
 from pessopt.errors import require
 from pessopt.problems.average import AverageProblem, Values
 from pessopt.progress import progress
@@ -30,18 +30,15 @@ def solve(problem: AverageProblem, clock: Clock) -> Claim[Values]:
         f"`solver='sweeps'` needs {needed:,} sweeps of {work:,} successors, over the limit of "
         f"{MOST_WORK:.0e} in all; use `solver='search'`, or give `time_limit`",
     )
-    h, done, interrupted = np.zeros(counts.n_states), 0, False
-    try:
-        with progress("Sweeping", needed) as task:
-            while done < needed and not clock.expired:
-                batch = min(needed - done, math.ceil(_WORK_BETWEEN_CHECKS / work))
-                sweep(bellman.pairs, h, batch)
-                done += batch
-                task.update(done)
-    except KeyboardInterrupt:
-        interrupted = True
+    h, done = np.zeros(counts.n_states), 0
+    with progress("Sweeping", needed) as task:
+        while done < needed and not clock.expired:
+            batch = min(needed - done, math.ceil(_WORK_BETWEEN_CHECKS / work))
+            sweep(bellman.pairs, h, batch)
+            done += batch
+            task.update(done)
     values = bellman.bracket(bellman.greedy(h))
-    return Claim("sweeps", values, -values.high, nodes=done, interrupted=interrupted)
+    return Claim("sweeps", values, -values.high, nodes=done, interrupted=interrupted())
 
 
 @kernel

@@ -139,6 +139,8 @@ def test_two_spellings_are_refused_unless_meant():
         "--alpha=-1",
         "--alpha=nan",
         "--alpha=big",
+        "--corruption=0.5",
+        "--cost=missing",
         "--delta=0",
         "--delta=1",
         "--reward-range=0,1",
@@ -159,3 +161,56 @@ def test_the_default_loses_less_than_its_rivals_on_held_out_families():
     runs = experiments.losses_by_size(experiments.HELD_OUT, [1000], range(6))
     assert runs[list(experiments.LEARNERS)].mean().idxmin() == "pessopt"
     assert (runs.gain_bound <= runs.gain).all()
+
+
+def test_a_count_stands_for_repeated_rows(caplog):
+    table = garnet(5).sample(40).table()
+    counted = table.value_counts().reset_index()
+    never = pd.DataFrame([(0, 0, 99.0, 7, 0)], columns=counted.columns)
+    for corruption in (0, 0.01):
+        long, short = (
+            pessopt.average(each, corruption=corruption)
+            for each in (table, pd.concat([counted, never]))
+        )
+        assert (short.policy, short.transitions) == (long.policy, 800)
+        assert short.gain_bound == pytest.approx(long.gain_bound)
+        assert short.pessimistic_gain == pytest.approx(long.pessimistic_gain)
+    assert "did not use" not in caplog.text
+    with pytest.raises(pessopt.InputError, match=r"column 'count' is '0\.5'"):
+        pessopt.average(counted.assign(count=0.5))
+
+
+def test_columns_that_are_not_used_are_named(cycle, caplog):
+    pessopt.average(cycle.assign(done=cycle.state == "away", weight=2, episode=0))
+    assert "column 'done' ends episodes" in caplog.text and "column(s) 'weight'\n" in caplog.text
+
+
+def test_costs_mirror_rewards(cycle, tmp_path):
+    gains = pessopt.average(cycle, reward_range=(-2, 10))
+    table = cycle.assign(spend=20 - cycle.reward).drop(columns="reward")
+    costs = pessopt.average(table, cost="spend", reward_range=(10, 22))
+    assert (costs.policy, costs.reward_range) == (gains.policy, (10, 22))
+    assert costs.gain_bound == pytest.approx(20 - gains.gain_bound)
+    assert costs.pessimistic_gain == pytest.approx(20 - gains.pessimistic_gain)
+    assert "cost bound" in costs.summary() and "no cost is above 22" in costs.summary()
+
+
+def test_an_action_that_is_not_always_allowed_is_not_relied_on(cycle):
+    closed = (cycle.state == "home") & (cycle.action == "rest") & (cycle.index < 30)
+    assert pessopt.average(cycle.assign(allowed_go=~closed)).policy["home"] == "rest"
+    assert pessopt.average(cycle.assign(allowed_go=~closed), corruption=0.01).policy["home"] == "go"
+    with pytest.raises(pessopt.InputError, match="no action logged in state 'away'"):
+        pessopt.average(cycle.assign(allowed_go=cycle.index > 5))
+    states = {"state": ["home", "home", None], "allowed_go": [True, False, True]}
+    assert pessopt.act(pessopt.average(cycle).policy, states).chosen == ["go", "rest", "go"]
+
+
+def test_a_saved_policy_holds_no_id_and_acts_the_same(cycle, tmp_path, caplog):
+    people = [(f"user{i}@example.com", ["go", "rest"][i % 2], 1, "home") for i in range(200)]
+    table = pd.concat([cycle, table_of(*people, times=1)])
+    policy = pessopt.average(table, out=tmp_path / "policy.json").policy
+    assert "@example.com" not in (tmp_path / "policy.json").read_text()
+    assert "holds the labels of 2 of the log's states" in caplog.text
+    loaded = pessopt.load_policy(tmp_path / "policy.json")
+    assert all(loaded[state] == action for state, action in policy.items())
+    np.testing.assert_equal(loaded.probabilities(0, table), policy.probabilities(0, table))

@@ -126,3 +126,15 @@ def test_bad_models_and_policies_are_refused():
         TabularMDP.from_dense(np.ones((2, 1, 2)), np.zeros((2, 1)))
     with pytest.raises(InputError, match="actions below 2"):
         PolicyChain(families.river_swim(2), [0, 2])
+
+
+def test_dense_transitions_are_checked_for_shape_and_may_be_single_precision():
+    p = np.random.default_rng(0).dirichlet(np.ones(7), (7, 3))
+    rewards = np.zeros((7, 3))
+    single = TabularMDP.from_dense(p.astype(np.float32), rewards).transitions.toarray()
+    np.testing.assert_allclose(single, p.reshape(21, 7), rtol=1e-6)
+    np.testing.assert_allclose(single.sum(axis=1), 1, rtol=1e-14)
+    with pytest.raises(ValueError, match=r"\(A, S, S\)"):
+        TabularMDP.from_dense(p.transpose(1, 0, 2), rewards)
+    with pytest.raises(ValueError, match="sum to 1"):
+        TabularMDP.from_dense(p * 0.999, rewards)

@@ -33,13 +33,16 @@ def reward_unit(counts: Counts) -> float:
     return typical if 0 < typical < _SQUEEZED else 1.0
 
 
-def problem_at(alpha: float | str | None, counts: Counts, delta: float) -> AverageProblem:
-    """A given α means the paper's operator exactly."""
+def problem_at(
+    alpha: float | str | None, counts: Counts, delta: float, forged: int = 0
+) -> AverageProblem:
+    """A given α, with no rows forged, means the paper's operator exactly."""
     if alpha is None:
         # A trap lies about N below the other states, which multiplies every penalty by N.
-        alpha = min(CALIBRATED, 1 / counts.total) if has_trap(counts) else CALIBRATED
-        return AverageProblem(counts, alpha, reward_unit(counts))
+        # Deeper clipping can make one of any state that is seldom left.
+        alpha = min(CALIBRATED, 1 / counts.total) if forged or has_trap(counts) else CALIBRATED
+        return AverageProblem(counts, alpha, reward_unit(counts), forged)
     if isinstance(alpha, str):
         require(alpha == "paper", f"`alpha` is {alpha!r}; give a number, or paper")
         alpha = paper_alpha(counts.n_states, counts.n_actions, counts.total, delta)
-    return AverageProblem(counts, float(alpha))
+    return AverageProblem(counts, float(alpha), forged=forged)

@@ -4,7 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pessopt.algorithms.average.confidence import reward_floors, successor_balls
+from pessopt.algorithms.average.confidence import (
+    forged_successor_balls,
+    reward_bounds,
+    successor_balls,
+)
 from pessopt.arrays import Array, Index
 from pessopt.clock import Clock
 from pessopt.problems.average import Counts
@@ -22,13 +26,22 @@ class GainBound:
     limiting: Index  # the states to log more of, the most urgent first
 
 
-def bound_gain(counts: Counts, choice: Index, delta: float, clock: Clock) -> GainBound:
-    """With probability 1 − δ this holds for every `choice` of a pair in each state at once."""
+def bound_gain(
+    counts: Counts, choice: Index, delta: float, clock: Clock, forged: int = 0
+) -> GainBound:
+    """With probability 1 − δ this holds for every `choice` of a pair in each state at once.
+
+    If rows may be `forged`, that many of each pair's highest rewards must have been set to 0.
+    """
     each = delta / (2 * counts.n_states * counts.n_actions)
-    reward = reward_floors(counts, choice, each)
-    balls, successor = successor_balls(counts, choice, each)
+    reward = reward_bounds(counts, choice, each, forged)
+    if forged:
+        balls_at, successor = forged_successor_balls(counts, choice, each, forged)
+        balls = balls_at(np.zeros(len(successor)))
+    else:
+        balls, successor = successor_balls(counts, choice, each)
     leak = 1 / counts.total
-    worst = worst_gain(balls, successor, reward, leak, clock)
+    worst = worst_gain(balls_at if forged else lambda _: balls, successor, reward, leak, clock)
 
     h = worst.relative
     # A state that was never left might have been as good as the best.

@@ -1,10 +1,12 @@
 """From counted transitions to a policy and a bound on its gain."""
 
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 
 from pessopt.algorithms.average.bound import GainBound, bound_gain
+from pessopt.algorithms.average.corruption import without_best_rewards
 from pessopt.arrays import Index
 from pessopt.clock import Clock
 from pessopt.logs.transitions import TransitionLog
@@ -18,8 +20,10 @@ from pessopt.solvers.options import Options
 class Learned(NamedTuple):
     result: Result[Values]
     values: Values
-    bound: GainBound
     policy: StationaryPolicy
+    gain_bound: float  # in the log's own units
+    bound: GainBound
+    visits: Index  # to each state's chosen action
 
 
 def learn_average(
@@ -30,14 +34,18 @@ def learn_average(
     result = solve_average(problem, options)
     values = result.point
     assert values is not None, result.message
-    bound = bound_gain(log.counts, values.choice, delta, Clock(0) if result.interrupted else clock)
-    return Learned(result, values, bound, policy_of(log, values.choice))
-
-
-def policy_of(log: TransitionLog, choice: Index) -> StationaryPolicy:
-    """The policy that takes pair `choice[s]` in each state, under the log's labels."""
     counts = log.counts
-    chosen = [log.actions[a] for a in counts.action[choice].tolist()]
-    commonest = log.actions[np.bincount(counts.action, counts.visits).argmax()]
-    rule = dict(zip(log.states, chosen, strict=True))
-    return StationaryPolicy(rule, log.actions, commonest, log.state_column)
+    commonest = int(np.bincount(counts.action, counts.visits).argmax())
+    chosen = np.where(log.identifying, commonest, counts.action[values.choice])
+
+    evidence = without_best_rewards(log) if log.forged else log
+    pairs = evidence.counts.pairs_of(np.arange(counts.n_states), chosen)
+    logged = np.where(pairs >= 0, pairs, evidence.counts.first_pair[:-1])
+    bound = bound_gain(evidence.counts, logged, delta, clock, log.forged)
+    gain = bound.gain if (pairs >= 0).all() else 0.0  # nothing is known of an action never taken
+    visits = evidence.counts.visits[logged] * (pairs >= 0)
+
+    rule = dict(zip(log.states, [log.actions[a] for a in chosen.tolist()], strict=True))
+    unlisted = compress(log.states, ~log.recurring & (chosen == commonest))
+    policy = StationaryPolicy(rule, log.actions, log.actions[commonest], log.state_column, unlisted)
+    return Learned(result, values, policy, evidence.in_user_units(gain), bound, visits)

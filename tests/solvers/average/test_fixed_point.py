@@ -9,10 +9,10 @@ from pessopt.instances.average.families import garnet, river_swim
 from pessopt.problems.average import AverageProblem, tally
 from pessopt.solvers.average import cone, linear, strategy
 from pessopt.solvers.average.backup import apply_operator
+from pessopt.solvers.average.double_double import extended, moved
 from pessopt.solvers.average.greedy import Bellman
 from pessopt.solvers.average.solve import solve_average
 from pessopt.solvers.average.sweeps import sweep_count
-from pessopt.solvers.average.wide import moved, widened
 from pessopt.solvers.mip.solve import solve_model
 from pessopt.solvers.options import Options
 from tests.solvers.average.cases import defined_operator, random_problem
@@ -72,7 +72,7 @@ def test_the_bracket_is_true_at_sixty_digits():
     for seed in range(24):
         problem = random_problem(seed, 10**7)
         bellman = Bellman(problem)
-        start = bellman.greedy(widened(solve_average(problem).point.relative))
+        start = bellman.greedy(extended(solve_average(problem).point.relative))
         h = moved(strategy.evaluate(bellman, start, Clock()), np.zeros(len(start.h)))
         values = bellman.bracket(bellman.greedy(h))
         with localcontext(prec=60):

@@ -11,7 +11,7 @@ from pessopt.solvers.average.backup import quantile_state
 from pessopt.solvers.average.greedy import Bellman, Strategy
 
 
-def heading(bellman: Bellman, values: Array) -> Strategy:
+def towards_best_state(bellman: Bellman, values: Array) -> Strategy:
     """Each state takes the usable pair whose successors are fewest hops from the best state."""
     counts = bellman.problem.counts
     hops = dijkstra(counts.links().T, indices=[int(values.argmax())], unweighted=True)[0]
@@ -19,5 +19,5 @@ def heading(bellman: Bellman, values: Array) -> Strategy:
     distance = np.where(bellman.problem.usable, counts.expected(hops), np.inf)
     choice = np.lexsort((distance, counts.state))[counts.first_pair[:-1]]
     h = hops.max() - hops
-    caps = np.array([quantile_state(bellman.pairs, pair, h) for pair in choice.tolist()])
-    return Strategy(choice, caps, h, np.zeros(len(h)))
+    clips = np.array([quantile_state(bellman.pairs, pair, h) for pair in choice.tolist()])
+    return Strategy(choice, clips, h, np.zeros(len(h)))

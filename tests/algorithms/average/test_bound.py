@@ -5,7 +5,7 @@ from scipy.optimize import minimize
 from scipy.special import rel_entr
 
 import pessopt
-from pessopt.algorithms.average.confidence import reward_floors, successor_balls
+from pessopt.algorithms.average.confidence import reward_bounds, successor_balls
 from pessopt.instances.average.chain import PolicyChain
 from pessopt.instances.average.families import garnet, river_swim
 from pessopt.instances.average.lower_bounds import transient_instance
@@ -53,12 +53,12 @@ def test_the_balls_hold_the_true_law(visits, law):
 
 @pytest.mark.parametrize("visits", [1, 30, 300])
 @pytest.mark.parametrize("shape", [(0.01, 0.01), (1, 0.02), (0.05, 2), (50, 50)])
-def test_the_floors_lie_below_the_true_reward(visits, shape):
+def test_the_reward_bounds_lie_below_the_true_reward(visits, shape):
     rewards = np.random.default_rng(0).beta(*shape, PAIRS * visits)
-    floors = reward_floors(*replicated(visits, rewards, np.zeros(len(rewards), int)), delta=0.2)
+    bounds = reward_bounds(*replicated(visits, rewards, np.zeros(len(rewards), int)), delta=0.2)
     mean = shape[0] / sum(shape)
-    assert np.mean(floors > mean) <= 0.2
-    assert floors.mean() > mean - np.sqrt(3 / visits)
+    assert np.mean(bounds > mean) <= 0.2
+    assert bounds.mean() > mean - np.sqrt(3 / visits)
 
 
 @pytest.mark.parametrize("noise", ["coin", "normal"])
