@@ -221,4 +221,4 @@ def _always_allowed(
             f"no action logged in state {states[state]!r} is always allowed there; "
             "make what is available part of the state"
         )
-    return TransitionRows(*(column[kept] for column in rows))
+    return TransitionRows._make(column[kept] for column in rows)

@@ -20,7 +20,7 @@ from pessopt.policies.log_linear import MixturePolicy
 
 def steps_of(policy: Policy, table: Table, step: int | str | None, episode: str | None) -> Index:
     """Each row's step from 0. A column counts steps as the policy's log did."""
-    if not isinstance(policy, FeaturePolicy):
+    if not isinstance(policy, FeaturePolicy) or policy.any_step:
         return np.zeros(len(table), np.int64)
     last = policy.horizon - 1
     if step is not None and not isinstance(step, str):

@@ -14,7 +14,7 @@ _DEFAULTS = Options()
 @stoppable()
 def solve_average(problem: AverageProblem, options: Options = _DEFAULTS) -> Result[Values]:
     """Every method has a point, and a bracket that one more application of F gave it."""
-    require_choice("`formulation`", options.formulation or "cone", ["cone"])
+    require_choice("`formulation`", str(options.formulation or "cone"), ["cone"])
     clock = Clock(options.time_limit)
     if options.native:
         claim = strategy.solve(problem, clock)

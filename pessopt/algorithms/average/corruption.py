@@ -62,7 +62,7 @@ def without_best_rewards(log: TransitionLog) -> TransitionLog:
     kept = rows.repeats - doubted
     honest = rows._replace(reward=np.where(kept > 0, rows.reward, low), repeats=kept)
     lowered = rows._replace(reward=np.full(len(kept), low), repeats=doubted)
-    both = TransitionRows(*map(np.concatenate, zip(honest, lowered, strict=True)))
+    both = TransitionRows._make(map(np.concatenate, zip(honest, lowered, strict=True)))
     return log.counting(both, low)
 
 

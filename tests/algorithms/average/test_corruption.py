@@ -29,8 +29,8 @@ def true_gain(mdp, result):
     [
         [(0, 0, 1e9, 0, 1)],
         [(5, 1, -1e9, 5, 1)],
-        [(1, 1, 0, 99, 1)],
-        [(1, 1, 0, 99, 1), (99, 0, 0, 99, 20)],
+        [(0, 1, 0, 99, 1)],
+        [(0, 1, 0, 99, 1), (99, 0, 0, 99, 20)],
         [(0, 0, 100, 0, 48)],
     ],
     ids=["a jackpot", "a ruin", "a dead end", "a trap", "many prizes"],
@@ -70,7 +70,9 @@ def test_the_bound_holds_when_the_worst_rows_were_rewritten(erased):
         table.loc[table.state == 0, "next_state"] = 0
     else:
         truth = 0.99 * 2 / 3  # one reward in a hundred was 0, and all of those now read 1
-        table = pd.DataFrame([(0, 0, 1, 0, 99), (0, 0, 1, 1, 1), (1, 0, 0, 0, 2), (1, 0, 0, 1, 98)], columns=COLUMNS)
+        table = pd.DataFrame(
+            [(0, 0, 1, 0, 99), (0, 0, 1, 1, 1), (1, 0, 0, 0, 2), (1, 0, 0, 1, 98)], columns=COLUMNS
+        )
         table["count"] *= 10**7
     assert pessopt.average(table).gain_bound > truth
     assert 0.1 < pessopt.average(table, corruption=0.006).gain_bound < truth
