@@ -17,11 +17,12 @@ from pessopt.arrays import Array, Index
 from pessopt.learning.basis import Basis
 from pessopt.learning.centred import Centred, cross, taken
 from pessopt.learning.recipe import Recipe
-from pessopt.learning.sparse_fit import forward_selection
 from pessopt.logs.rows import Rows
 from pessopt.policies.dictionary import INTERACTION, TermStates
 from pessopt.policies.log_linear import LogLinearPolicy
 from pessopt.policies.weights import softmax
+from pessopt.problems.matrix import DenseMatrix, Matrix, SparseMatrix
+from pessopt.solvers.regression.forward import forward_fit, forward_selection
 
 _ROWS_A_WEIGHT = 10  # with which a dense baseline adds only a tenth to the noise's variance
 _MOST_INDICATORS = 1500  # whose Gram matrix is factored in a few hundredths of a second
@@ -71,13 +72,14 @@ class Advantage:
         Errors in b add up along an episode, so there it should be as flexible as the rows allow.
         """
         features, rows, n = self.features, self.rows, len(self.rows)
+        terms: Matrix
         if isinstance(features, TermStates):
-            terms: Any = features.by_column
+            terms = SparseMatrix(features.by_column)
         else:
-            means = np.einsum("xa,xaj->xj", self.logger, features.features)  # type: ignore[attr-defined]
-            size = np.sqrt(self.visits @ means**2 / max(n, 1))
-            terms = sparse.csc_array(means / np.where(size > 0, size, 1))
-        chosen = _predictive(terms, self.visits, rows.state, outcomes)
+            terms = DenseMatrix(features.averaged(self.logger).dense())
+        every = np.ones(n, bool)
+        fits = [forward_fit(terms, y, every, _MOST_PREDICTORS, rows.state) for y in outcomes.T]
+        chosen = np.unique(np.concatenate([fit.support for fit in fits]))
         parts = [np.ones((len(self.states), 1))]
         if basis.study.log.horizon > 1:
             common = np.argsort(-self.visits, kind="stable")[:_MOST_INDICATORS]
@@ -87,7 +89,13 @@ class Advantage:
             elif basis.dictionary is not None:
                 local = np.flatnonzero(basis.dictionary.kinds != INTERACTION)
                 chosen = np.union1d(chosen, local) if len(local) <= n / _ROWS_A_WEIGHT else chosen
-        return sparse.hstack([*map(sparse.csc_array, parts), terms[:, chosen]], format="csr")
+        if isinstance(features, TermStates):
+            parts.append(features.by_column[:, chosen])
+        else:  # of the user's own size, which the ridge must not feel
+            parts.append(
+                terms.columns(chosen) / np.sqrt(terms.squared_norms(self.visits)[chosen] / n)
+            )
+        return sparse.hstack(list(map(sparse.csc_array, parts)), format="csr")
 
     @cached_property
     def gram(self) -> Array:
@@ -145,25 +153,3 @@ class Advantage:
     def spread(self, w: Array) -> float:
         """The root mean square of the logged actions' advantages."""
         return math.sqrt(np.sum(self.Z.visits * self.Z.times(w) ** 2) / max(len(self.rows), 1))
-
-
-def _predictive(terms: Any, visits: Array, state: Index, outcomes: Array) -> Index:
-    """The terms that forward selection takes, beside a constant, for any of the outcomes."""
-    n, by_row = max(len(state), 1), terms.tocsr()
-    sums = terms.T @ visits
-    squares = terms.power(2).T @ visits
-    norms = np.where(squares - sums**2 / n > 1e-9 * squares, squares - sums**2 / n, 0.0)
-
-    def gram_column(j: int) -> Array:
-        entries = slice(*terms.indptr[j : j + 2])
-        states = terms.indices[entries]
-        products = by_row[states].T @ (visits[states] * terms.data[entries])
-        return np.asarray(products - sums * sums[j] / n)
-
-    chosen: Index = np.arange(0)
-    for outcome in outcomes.T:
-        y = outcome - outcome.sum() / n
-        pull = terms.T @ np.bincount(state, y, len(visits))
-        fit = forward_selection(gram_column, norms, pull, y @ y, n - 1, _MOST_PREDICTORS)
-        chosen = np.union1d(chosen, fit.support)
-    return chosen

@@ -8,10 +8,10 @@ from scipy.optimize import minimize
 
 from pessopt.arrays import Array, Index, Mask
 from pessopt.learning.centred import Centred, mixed, taken
-from pessopt.learning.sparse_fit import forward_selection
 from pessopt.logs.rows import Rows
 from pessopt.logs.states import States
 from pessopt.policies.weights import softmax
+from pessopt.solvers.regression.forward import forward_selection
 
 _ROUNDS, _TERMS_A_ROUND = 3, 20
 _MOST_STATES = 20_000  # that the logit is fitted to

@@ -170,13 +170,26 @@ def _the_logger(basis: Basis, training: Mask, clock: Clock) -> tuple[LogLinearPo
     """Its imitation, which is judged like any other policy, as it may fall short."""
     study = basis.study
     policy = basis.imitate(study.rows.take(training))
+    even = not _has_preferences(basis, policy, training)
+
+    def imitation(episodes: Mask) -> LogLinearPolicy:
+        fitted = basis.imitate(study.rows.take(episodes))
+        return fitted.without_preferences() if even else fitted
+
     if clock.expired or not study.folds:
-        return policy, None
-    parts = [
-        (RuleOn(basis, basis.imitate(study.rows.take(training & ~held))), held)
-        for held in study.folds
-    ]
-    return policy, judge(study, parts)
+        return imitation(training), None
+    parts = [(RuleOn(basis, imitation(training & ~held)), held) for held in study.folds]
+    return imitation(training), judge(study, parts)
+
+
+def _has_preferences(basis: Basis, logger: LogLinearPolicy, training: Mask) -> bool:
+    """Poison can make a random logger seem to like bad actions, so its likes must survive too."""
+    study, rows = basis.study, basis.study.rows
+    logs = np.log(logger.logger(basis.features, basis.listed).clip(1e-12))
+    even = basis.features.restricted(np.full(logs.shape, 1 / logs.shape[1]))
+    liking = logs[rows.state, rows.action] - (even * logs).sum(axis=1)[rows.state]
+    by_episode = np.bincount(rows.episode, liking, len(training))
+    return Witnesses(by_episode, training, study.suspect, study.trim).lead(0) > 0
 
 
 def _summary(tried: _Tried, lead: float) -> Candidate:

@@ -95,8 +95,7 @@ class PublishedLearner:
         study, count = self.basis.study, len(self.step_sizes) + 1
         actor = self.basis.imitate(study.rows.take(data.kept & ~study.left_out))
         if not self.recipe.guarded:
-            everything = np.ones_like(actor.offered[:1])
-            actor = replace(actor, imitation=0 * actor.imitation, offered=everything, table=None)
+            actor = replace(actor.without_preferences(), offered=np.ones_like(actor.offered[:1]))
         policy, solutions = partial(_with_weights, actor), list[CriticSolution]()
 
         def critic(v: Array) -> Verdict:

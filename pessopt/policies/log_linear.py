@@ -79,6 +79,10 @@ class LogLinearPolicy(FeaturePolicy):
             is_open = self.table.planned(step, is_open, listed)
         return np.where(is_open, np.log(np.maximum(logger, 1e-300)), -np.inf)
 
+    def without_preferences(self) -> "LogLinearPolicy":
+        """With a logger that takes every open action equally often."""
+        return replace(self, imitation=np.zeros_like(self.imitation), table=None)
+
     def pruned(self, also: Array | None = None) -> "LogLinearPolicy":
         """Without the terms, columns and labels that have no weight here, nor in `also`."""
         if self.dictionary is None or not isinstance(self.encoder, TableEncoder):

@@ -7,7 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import cho_solve
 
-from pessopt.arrays import Array, Index
+from pessopt.arrays import Array, Index, Mask
+from pessopt.problems.matrix import Matrix
+from pessopt.problems.regression import Fit
 
 _COLLINEAR = 1e-6  # of a feature's squared norm: what must be left once the support is taken out
 _EXACT = 1e-12  # of the targets' squared norm: what rounding leaves of a perfect fit
@@ -25,6 +27,11 @@ class SparseFit:
         return np.asarray(cho_solve((self.factor, True), vector)) if len(vector) else vector
 
 
+def feature_price(n_features: int) -> float:
+    """What the best of this many idle features gains, in units of the noise's variance."""
+    return 2 * math.log(n_features + 1)
+
+
 def forward_selection(
     gram_column: Callable[[int], Array],
     norms: Array,
@@ -35,16 +42,16 @@ def forward_selection(
 ) -> SparseFit:
     """Add the feature that gains most, while it gains more than the best idle one would.
 
-    `norms` is the diagonal of XᵀX, `pull` is Xᵀy and `squares` is yᵀy. The best of d idle features
-    gains about 2·log d times the noise's variance, which is the risk inflation criterion. The
-    variance is estimated from what is left of yᵀy, and with no `squares` it is 1.
+    `norms` is the diagonal of XᵀX, `pull` is Xᵀy and `squares` is yᵀy. This is the risk inflation
+    criterion. The noise's variance is estimated from what is left of yᵀy, and with no `squares` it is 1.
     """
-    threshold = 2 * math.log(max(np.count_nonzero(norms), 2))
+    threshold = feature_price(int(np.count_nonzero(norms)))
     left, rest, residual = pull.copy(), norms.copy(), squares or 0.0
     support: list[int] = []
     rows = np.empty((16, len(pull)))
-    while len(support) < min(most or len(pull), freedom - 1):
-        gains = np.divide(left**2, rest, out=np.zeros(len(left)), where=rest > _COLLINEAR * norms)
+    while len(support) < min(len(pull) if most is None else most, freedom - 1):
+        usable = (rest > _COLLINEAR * norms) & (norms > 0)
+        gains = np.divide(left**2, rest, out=np.zeros(len(left)), where=usable)
         j, size = int(gains.argmax()), len(support)
         variance = 1.0 if squares is None else (residual - gains[j]) / (freedom - size - 1)
         if gains[j] <= max(threshold * variance, _EXACT * (squares or 0.0)):
@@ -61,3 +68,26 @@ def forward_selection(
     noise = math.sqrt(max(residual, 0) / max(freedom - len(chosen), 1))
     fit = SparseFit(chosen, pull[chosen], np.tril(rows[: len(chosen), chosen].T), noise)
     return SparseFit(chosen, fit.solve(pull[chosen]), fit.factor, noise)
+
+
+def forward_fit(
+    X: Matrix, y: Array, kept: Mask, most: int | None = None, index: Index | None = None
+) -> Fit:
+    """The same on the kept targets, beside an intercept. Target i belongs to row index[i] of X."""
+    (n_rows, d), n = X.shape, int(kept.sum())
+    if n == 0:
+        return Fit(np.zeros(d))
+    rows, level = np.flatnonzero(kept) if index is None else index[kept], float(y[kept].mean())
+    counts, centred = np.bincount(rows, minlength=n_rows) * 1.0, y[kept] - level
+    means, squares = X.correlate(counts) / n, X.squared_norms(counts)
+    norms = squares - n * means**2
+    norms[norms <= _EXACT * squares] = 0
+
+    def gram_column(j: int) -> Array:
+        return X.correlate(counts * (X.columns(np.array([j]))[:, 0] - means[j]))
+
+    pull = X.correlate(np.bincount(rows, centred, n_rows).astype(np.float64))
+    fit = forward_selection(gram_column, norms, pull, centred @ centred, n - 1, most)
+    w = np.zeros(d)
+    w[fit.support] = fit.weights
+    return Fit(w, level - float(means @ w))
