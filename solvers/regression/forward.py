@@ -42,8 +42,8 @@ def forward_selection(
 ) -> SparseFit:
     """Add the feature that gains most, while it gains more than the best idle one would.
 
-    `norms` is the diagonal of XᵀX, `pull` is Xᵀy and `squares` is yᵀy. This is the risk inflation
-    criterion. The noise's variance is estimated from what is left of yᵀy, and with no `squares` it is 1.
+    This is the risk inflation criterion. `norms` is the diagonal of XᵀX, `pull` is Xᵀy and
+    `squares` is yᵀy. The noise's variance is estimated from the residuals, or else is 1.
     """
     threshold = feature_price(int(np.count_nonzero(norms)))
     left, rest, residual = pull.copy(), norms.copy(), squares or 0.0
