@@ -36,6 +36,8 @@ def as_numbers(texts: Sequence[Label], decimal: str = ".") -> Sequence[Label]:
 
     So 1 and 2.5 are numbers, while 01, 250.10 and whatever stands beside them stay text.
     """
+    if texts and isinstance(meaning(str(texts[0]).replace(decimal, ".")), str):
+        return texts
     spelled = [str(text).replace(decimal, ".") for text in texts]
     if all(text.endswith(".0") for text in spelled):  # how pandas writes integers beside a blank
         spelled = [text.removesuffix(".0") for text in spelled]

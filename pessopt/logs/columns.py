@@ -5,7 +5,7 @@ pandas is imported only where it is called, so that array logs never wait for it
 
 from __future__ import annotations
 
-import warnings
+from datetime import datetime
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -28,11 +28,20 @@ _GROUPED = {
     ".": r"[-+]?\d{1,3}((,\d{3})+\.\d+|( \d{3})+(\.\d+)?)",
     ",": r"[-+]?\d{1,3}((\.\d{3})+,\d+|( \d{3})+(,\d+)?)",
 }
+_MANY_CELLS = 10_000  # too many to go through one by one; a sample of them finds a 52% majority
+_UNTIDY = r"(?s:| .*|.* |.*[^ -~].*)"  # what `as_label` might change
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _DATE = (
-    r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}"
+    r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d"
     rf"|\d\d?[ -]{_MONTH}[ -]\d{{4}}|{_MONTH} \d\d?,? \d{{4}})([ t]\d\d?:.*)?"
 )
+# Beside ISO 8601. pandas's own guess fails on 9:00 PM, and hides that 01/02 has two readings.
+_DAYS = (
+    *(order.replace("/", mark) for order in ("%d/%m/%Y", "%m/%d/%Y") for mark in "/.-"),
+    *("%d/%m/%y", "%m/%d/%y", "%Y/%m/%d", "%Y.%m.%d", "%d-%b-%Y", "%d %b %Y", "%d %B %Y"),
+    *("%b %d, %Y", "%B %d, %Y", "%b %d %Y", "%B %d %Y"),
+)
+_TIMES = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
 
 
 def floats(column: Series[Any]) -> Array:
@@ -46,7 +55,10 @@ def _texts(column: Series[Any]) -> tuple[Index, Series[str]]:
     """Codes into the distinct cells, without their case and padding."""
     import pandas as pd
 
-    codes, cells = column.astype("string[pyarrow]").fillna("").factorize()
+    try:
+        codes, cells = column.astype("string[pyarrow]").fillna("").factorize()
+    except UnicodeError as error:
+        raise _not_cells(column) from error
     texts = pd.Series(cells).str.normalize("NFKC").astype("string[pyarrow]")
     return codes, texts.str.strip().str.lower().str.replace("−", "-")
 
@@ -61,6 +73,8 @@ def kind_of(column: Series[Any], decimal: str) -> Kind:
         return "labels"
     if column.dtype.kind in "biufmM":
         return "dates" if column.dtype.kind == "M" else "numbers"
+    if len(column) > _MANY_CELLS and column.dtype != object and column.nunique() > _MANY_CELLS:
+        column = column.dropna().sample(_MANY_CELLS, random_state=0)
     codes, texts = _texts(column)
     counts = np.bincount(codes, minlength=len(texts)) * ~texts.isin(BLANKS).to_numpy(bool)
     if 2 * counts[_matches(texts, _DATE)].sum() > counts.sum():
@@ -87,7 +101,6 @@ def parse_numbers(column: Series[Any], decimal: str) -> tuple[Array, Mask]:
 def parse_dates(column: Series[Any]) -> tuple[list[Array], Mask]:
     """Days since 1970 in UTC, once for each format that fits best, and the cells that none fits."""
     import pandas as pd
-    from pandas.tseries.api import guess_datetime_format
 
     def days(dates: Series[Any], form: str | None = None) -> Array:
         moments = pd.to_datetime(dates, format=form, errors="coerce", utc=True)
@@ -97,16 +110,20 @@ def parse_dates(column: Series[Any]) -> tuple[list[Array], Mask]:
     if column.dtype.kind == "M":
         return [days(column)], np.zeros(len(column), bool)
     codes, texts = _texts(column)
-    first = texts[_matches(texts, _DATE)].iloc[0].title().replace("Am", "AM").replace("Pm", "PM")
-    orders = [False] if first[:4].isdigit() else [False, True]
-    with warnings.catch_warnings(action="ignore"):  # that 31/01 cannot have its month first
-        formats = {guess_datetime_format(first, day_first) for day_first in orders}
-    readings = [
-        days(texts.str.upper(), form) for form in sorted(filter(None, formats | {"ISO8601"}))
-    ]
+    first = texts[_matches(texts, _DATE)].iloc[0]
+    formats = [day + time for day in _DAYS for time in _TIMES if _has_format(first, day + time)]
+    readings = [days(texts.str.upper(), form) for form in formats or ["ISO8601"]]
     failures = [np.isnan(reading).sum() for reading in readings]
     best = [each[codes] for each, n in zip(readings, failures, strict=True) if n == min(failures)]
     return best, np.isnan(best[0]) & ~texts.isin(BLANKS).to_numpy(bool)[codes]
+
+
+def _has_format(text: str, form: str) -> bool:
+    try:
+        datetime.strptime(text, form)
+    except ValueError:
+        return False
+    return True
 
 
 def distinct_labels(column: Series[Any]) -> tuple[Index, list[Label]]:
@@ -117,7 +134,12 @@ def distinct_labels(column: Series[Any]) -> tuple[Index, list[Label]]:
         codes, cells = column.factorize()
     except TypeError as error:
         raise _not_cells(column) from error
-    if cells.dtype.kind in "iu":
+    tidy = (
+        len(cells) > _MANY_CELLS
+        and column.dtype == "string"
+        and not _matches(column.dropna(), _UNTIDY).any()
+    )
+    if tidy or cells.dtype.kind in "iu":
         return codes, np.asarray(cells).tolist()
     positions: dict[Label, int] = {}
     merged = [

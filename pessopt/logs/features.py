@@ -230,7 +230,11 @@ def without_ids(table: Table, owners: Index, categories: Collection[str], dates:
         if name not in named and table.kind(name) not in ("labels", "dates" if dates else ""):
             continue
         codes, labels = table.distinct(name)
-        if name not in categories and any(isinstance(label, float) for label in labels):
+        if (
+            name not in categories
+            and name not in table.unparsed
+            and (table.numbers(name) % 1 > 0).any()
+        ):
             continue
         # A long tail of rare states is no reason to lose the common ones.
         recurs = name_key(name) in STATE_NAMES and 2 * len(labels) <= len(table)

@@ -59,17 +59,18 @@ def _read_workbook(path: Path) -> pd.DataFrame:
 
     try:
         with pd.ExcelFile(path, "calamine") as book:
-            for sheet in book.sheet_names:
-                cells = pd.read_excel(book, sheet, header=None, dtype=object, na_filter=False)
-                cells = cells.mask(cells == "").dropna(how="all").dropna(how="all", axis=1)
-                if len(cells) > 1:
+            sheets = {}
+            for name in book.sheet_names:
+                cells = pd.read_excel(book, name, header=None, dtype=object, na_filter=False)
+                sheets[name] = cells.mask(cells == "").dropna(how="all").dropna(how="all", axis=1)
+                if min(sheets[name].shape) > 1:  # not just a cover with a few notes
                     break
-            else:
-                raise InputError(f"{path} is empty; give a table with a header and rows")
     except CalamineError as error:
         raise InputError(f"{path} is not a workbook ({error}); save it again") from error
+    name, cells = max(sheets.items(), key=lambda sheet: (min(sheet[1].shape), len(sheet[1])))
+    require(len(cells) > 1, f"{path} has no rows; give a table with a header and rows")
     if len(book.sheet_names) > 1:
-        logger.warning("read sheet %r of %s; move another to the front to read it", sheet, path)
+        logger.warning("read sheet %r of %s; move another to the front to read it", name, path)
     cells.index += 1
     head = cells.head(200).map(lambda cell: "" if pd.isna(cell) else str(cell)).to_numpy().tolist()
     header = header_row(head, cells.index.tolist())

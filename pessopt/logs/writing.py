@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from pessopt.errors import require
+from pessopt.errors import InputError, require
 from pessopt.files import FilePath, replacing, require_writable
 from pessopt.logs.tables import Table
 
@@ -53,7 +53,10 @@ def write_table(frame: pd.DataFrame, path: FilePath) -> None:
         if separator is None:
             # Parquet has no column for a mix of numbers and text.
             mixed = [name for name in texts if "mixed" in pd.api.types.infer_dtype(frame[name])]
-            frame.astype(dict.fromkeys(mixed, "string")).to_parquet(scratch, index=False)
+            try:
+                frame.astype(dict.fromkeys(mixed, "string")).to_parquet(scratch, index=False)
+            except (TypeError, ValueError, OverflowError, NotImplementedError) as error:
+                raise InputError(f"Parquet cannot hold a column ({error}); write .csv") from error
         else:
             for name in texts:
                 frame[name] = pd.Series(map(_inert, frame[name].tolist()), frame.index, object)

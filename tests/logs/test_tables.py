@@ -115,6 +115,8 @@ def test_a_workbook_reads_like_text_and_cites_its_rows(read, tmp_path):
     from openpyxl import Workbook
 
     book = Workbook()
+    book.active.append(["Exported in May"])
+    book.active.append(["by the lab"])
     sheet = book.create_sheet("figures")
     rows = [["Size", "colour", "y"], [1200.25, "red", "01"], [], [-3.5, "blue", 1], [4, "red", "?"]]
     for row in [[], ["Sizes by colour"], [], *rows]:
@@ -147,6 +149,7 @@ def test_a_single_column_may_hold_spaces(read):
         ("2024-01-02T01:00+01:00", "2024-01-31 00:00:00"),
         ("02/01/2024", "31/01/2024"),
         ("1/2/2024", "1/31/2024"),
+        ("1/2/24 12:00 AM", "1/31/24 12:00 AM"),
         ("02.01.2024", "31.01.2024"),
         ("2024/01/02", "2024/01/31"),
         ("2 Jan 2024", "31 Jan 2024"),
