@@ -201,7 +201,7 @@ def _critic(
     else:
         frozen = freeze(problem)
         built = anchored.formulate(frozen.anchored, formulation, keep_all=True)
-    name_critic(built.model, problem.labels)
+    name_critic(built.model, problem)
     return built, partial(_answer_critic, problem, frozen)
 
 

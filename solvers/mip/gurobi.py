@@ -1,7 +1,7 @@
 """Gurobi, through gurobipy, if that is installed."""
 
 import math
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from typing import Any
 
 import gurobipy
@@ -14,7 +14,8 @@ from pessopt.solvers.mip.program import Program
 from pessopt.solvers.mip.run import GAP, OBJECTIVE_SIZE, Answer, BackEnd, Run, ending
 
 _STATUS_NAMES = {getattr(GRB.Status, name): name for name in dir(GRB.Status) if name.isupper()}
-_WITHOUT_BOUND = GRB.INF_OR_UNBD, GRB.NUMERIC, GRB.SUBOPTIMAL, GRB.CUTOFF, GRB.LOADED
+_WITHOUT_BOUND = GRB.NUMERIC, GRB.SUBOPTIMAL, GRB.CUTOFF, GRB.LOADED
+_SECONDS_ASLEEP = 0.1
 
 
 def solve(program: Program, start: Array | None, run: Run) -> Answer:
@@ -65,7 +66,10 @@ def _optimise(model: Any, x: list[Any], run: Run) -> Answer:
     try:
         # In the main thread gurobipy takes over Ctrl-C, and announces it on standard output.
         with ThreadPoolExecutor(1) as worker:
-            worker.submit(model.optimize, watch).result()
+            solving = worker.submit(model.optimize, watch)
+            while wait([solving], _SECONDS_ASLEEP).not_done:
+                pass  # Python handles a signal only while this thread is awake
+            solving.result()
     except gurobipy.GurobiError as error:
         if error.errno != GRB.Error.OUT_OF_MEMORY:
             raise
@@ -73,6 +77,8 @@ def _optimise(model: Any, x: list[Any], run: Run) -> Answer:
     status, nodes = model.Status, int(getattr(model, "NodeCount", 0))
     if status in (GRB.INFEASIBLE, GRB.UNBOUNDED):
         return Answer("infeasible" if status == GRB.INFEASIBLE else "unbounded", nodes=nodes)
+    if status == GRB.INF_OR_UNBD:
+        return Answer("unknown", nodes=nodes, reason="infeasible or unbounded")
     point = np.array(model.getAttr("X", x)) if model.SolCount else None
     finished = status == GRB.OPTIMAL
     bound = -math.inf

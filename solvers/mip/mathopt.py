@@ -2,8 +2,11 @@
 
 import math
 import re
+import signal
 import tempfile
+import threading
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
@@ -43,19 +46,20 @@ def solve(program: Program, start: Array | None, run: Run) -> Answer:
     model, x = _load(flat, [""] * len(flat.lower), [""] * flat.A.shape[0])
     model.minimize(mathopt.fast_sum(flat.objective.terms(x)))
     hints = [mathopt.SolutionHint({x[j]: value for j, value in known.items()})] if known else []
+    params = _parameters(run)
     try:
         result = mathopt.solve(
             model,
             mathopt.SolverType.GSCIP,
-            params=_parameters(run),
+            params=params,
             model_params=mathopt.ModelSolveParameters(solution_hints=hints),
             msg_cb=None if run.log is None else lambda lines: run.record("\n".join([*lines, ""])),
-            callback_reg=mathopt.CallbackRegistration(events={mathopt.Event.MIP_NODE}),
-            cb=lambda _: mathopt.CallbackResult(terminate=run.clock.expired),
         )
     except (RuntimeError, AttributeError, ValueError) as error:  # MathOpt mangles GSCIP's errors
         return Answer("unknown", reason=str(error.__context__ or error))
     end, nodes = result.termination, result.solve_stats.node_count
+    if end.limit == mathopt.Limit.INTERRUPTED:
+        signal.raise_signal(signal.SIGINT)  # pass on the key press that GSCIP took
     if end.reason in (_Reason.INFEASIBLE, _Reason.UNBOUNDED):
         return Answer(
             "infeasible" if end.reason == _Reason.INFEASIBLE else "unbounded", nodes=nodes
@@ -73,23 +77,26 @@ def solve(program: Program, start: Array | None, run: Run) -> Answer:
 
 
 def _parameters(run: Run) -> mathopt.SolveParameters:
+    # MathOpt's callbacks and its interrupter make GSCIP print errors, so SCIP takes Ctrl-C itself.
+    catch = threading.current_thread() is threading.main_thread()
     limit = run.clock.remaining
     params = mathopt.SolveParameters(
         time_limit=timedelta(seconds=limit) if limit < _LONGEST else None
     )
     gscip = params.gscip
+    kinds = {bool: gscip.bool_params, int: gscip.int_params, float: gscip.real_params}
+    for name, value in (parameters(replace(run, options={})) | {"misc/catchctrlc": catch}).items():
+        kinds[type(value)][name] = value
     if not run.options:
-        kinds = {bool: gscip.bool_params, int: gscip.int_params, float: gscip.real_params}
-        for name, value in parameters(run).items():
-            kinds[type(value)][name] = value
         return params
     # GSCIP must be told each parameter's type, which only SCIP's settings file states.
     scip = configured(run)
     with tempfile.TemporaryDirectory() as folder:
-        scip.writeParams(f"{folder}/scip.set", onlychanged=True, verbose=False)
+        scip.writeParams(f"{folder}/scip.set", onlychanged=False, verbose=False)
         text = Path(folder, "scip.set").read_text(encoding="utf-8")
     for kind, name in re.findall(r"\[type: (\w+).*\n(\S+) =", text):
-        getattr(gscip, f"{kind.replace('longint', 'long')}_params")[name] = scip.getParam(name)
+        if name in run.options:
+            getattr(gscip, f"{kind.replace('longint', 'long')}_params")[name] = scip.getParam(name)
     return params
 
 

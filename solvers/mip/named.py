@@ -8,8 +8,8 @@ import math
 import shutil
 import subprocess
 import threading
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -50,6 +50,7 @@ _CAPABILITIES: dict[Feature, str] = {  # in Pyomo's words
 _OPTIMAL = "convergenceCriteriaSatisfied", "optimal"
 _INFEASIBLE = "provenInfeasible", "infeasible"
 _WITHOUT_POINT = *_INFEASIBLE, "unbounded", "intermediateNonInteger", "infeasibleOrUnbounded"
+_LOGGED_ROUNDING = 1e-7  # an unfinished search's bound is read from a log, which has eight digits
 _one_at_a_time = threading.Lock()  # Pyomo's interfaces share one stack of temporary files
 
 
@@ -59,6 +60,7 @@ class _Dialect:
 
     settings: Callable[[Run], dict[str, Any]] = lambda _: {}
     time_limit: str | None = None
+    endings: Mapping[str, str] = field(default_factory=dict)  # phrases of its log that Pyomo misses
 
 
 _DIALECTS = {  # by the start of the solver's name
@@ -67,6 +69,15 @@ _DIALECTS = {  # by the start of the solver's name
             "primalTolerance": run.feasibility,
             "integerTolerance": run.feasibility,
             "increment": FEASIBILITY,
+        },
+        endings={"within gap tolerance": "gap limit"},
+    ),
+    "glpk": _Dialect(
+        endings={
+            "NO PRIMAL FEASIBLE SOLUTION": "infeasible",
+            "NO DUAL FEASIBLE SOLUTION": "infeasibleOrUnbounded",
+            "UNBOUNDED PRIMAL SOLUTION": "infeasibleOrUnbounded",
+            "GAP TOLERANCE REACHED": "gap limit",
         }
     ),
     "cplex": _Dialect(
@@ -231,12 +242,16 @@ def _through_older_interface(m: pyo.ConcreteModel, name: str, warm: bool, run: R
         results = solver.solve(
             m, options=options | dict(run.options), load_solutions=False, **keywords
         )
-        run.record(Path(log).read_text(encoding="utf-8", errors="replace"))
-    condition = str(results.solver.termination_condition)
+        text = Path(log).read_text(encoding="utf-8", errors="replace")
+    run.record(text)
+    said = [ending for phrase, ending in dialect.endings.items() if phrase in text]
+    condition = said[0] if said else str(results.solver.termination_condition)
     found = len(results.solution) > 0 and condition not in _WITHOUT_POINT
     if found:
         results.solver.status = pyo.SolverStatus.ok  # else Pyomo warns of the limit that stopped it
         m.solutions.load_from(results)
     nodes = results.solver.statistics.branch_and_bound.number_of_created_subproblems
-    bound = results.problem.lower_bound
+    bound = None if said else results.problem.lower_bound
+    if bound is not None and condition not in _OPTIMAL:
+        bound -= _LOGGED_ROUNDING * max(1.0, abs(bound))
     return condition, found, bound, int(nodes) if isinstance(nodes, int | str) else None

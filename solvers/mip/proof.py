@@ -24,6 +24,9 @@ RESOLUTION = 10 * FEASIBILITY / OBJECTIVE_SIZE
 FINEST_UNIT = (
     1e-4  # of the declared one; on a finer scale the objective outruns the rows' precision
 )
+# A solver takes 1e-9 for zero. Times this, that is a thousandth of a residual, and so a millionth of
+# a cost. Past it, solvers were seen to cut off the optimum.
+LARGEST_TRUSTED = 1e6
 
 
 def require_mip(options: Options) -> None:
@@ -64,23 +67,8 @@ def prove(
             outcome = run_model(model, options, clock, warm, unit, feasibility)
         except MemoryError:
             outcome = Outcome("unknown", message="out of memory")
-        points = [] if claim.point is None else [claim.point]
-        if outcome.objective is not None:
-            points.insert(0, (read or built.read)(model))
-        points.sort(key=lambda p: (problem.violation(p) is not None, problem.objective(p)))
-        bound, root_bound = (
-            None if value is None else max(built.lowest, goal.sense * value - RESOLUTION * unit)
-            for value in (outcome.bound, outcome.root_bound)
-        )
-        claim = replace(
-            claim,
-            point=points[0] if points else None,
-            bound=claim.bound if bound is None else bound,
-            infeasible=outcome.status == "infeasible" and not points,
-            nodes=claim.nodes if outcome.nodes is None else (claim.nodes or 0) + outcome.nodes,
-            interrupted=outcome.interrupted,
-            root_bound=root_bound if claim.root_bound is None else claim.root_bound,
-        )
+        found = None if outcome.objective is None else (read or built.read)(model)
+        claim = _with_outcome(claim, built, problem, outcome, found, unit)
         result = certify(problem, claim, clock)
         if result.status in ("optimal", "infeasible"):
             return claim
@@ -91,11 +79,46 @@ def prove(
             return replace(claim, bound=None, message="the model's objective is unbounded")
         if outcome.message:
             return replace(claim, message=f"{options.solver} stopped: {outcome.message}")
-        warm = outcome.objective is not None and polish(model, unit)
-        if result.objective is not None:
-            unit = max(1e6 * problem.tolerance(result.objective), FINEST_UNIT * unit)
+        finer = unit if result.objective is None else 1e6 * problem.tolerance(result.objective)
+        if finer < FINEST_UNIT * unit or outcome.largest_coefficient > LARGEST_TRUSTED:
+            break
+        warm, unit = found is not None and polish(model, unit), finer
     message = f"{options.solver}'s tolerances leave the proof short; use `solver='search'`"
     return replace(claim, message=message)
+
+
+def _with_outcome(
+    claim: Claim[Point],
+    built: Built[Point],
+    problem: Problem[Point],
+    outcome: Outcome,
+    found: Point | None,
+    unit: float,
+) -> Claim[Point]:
+    """Add what a run found, and of what it proved, as much as can be believed."""
+    points = [point for point in (found, claim.point) if point is not None]
+    points.sort(key=lambda p: (problem.violation(p) is not None, problem.objective(p)))
+    sense = objective_of(built.model).sense
+    bound, root_bound = (
+        None if value is None else max(built.lowest, sense * value - RESOLUTION * unit)
+        for value in (outcome.bound, outcome.root_bound)
+    )
+    infeasible = outcome.status == "infeasible" and not points and built.incumbent is None
+    if outcome.largest_coefficient > LARGEST_TRUSTED:
+        bound, root_bound, infeasible = None, None, False
+    if bound is not None and built.incumbent is not None:
+        known = problem.objective(built.incumbent)
+        if bound > known + problem.tolerance(known):
+            bound = root_bound = None
+    return replace(
+        claim,
+        point=points[0] if points else None,
+        bound=claim.bound if bound is None else bound,
+        infeasible=infeasible,
+        nodes=claim.nodes if outcome.nodes is None else (claim.nodes or 0) + outcome.nodes,
+        interrupted=outcome.interrupted,
+        root_bound=root_bound if claim.root_bound is None else claim.root_bound,
+    )
 
 
 def run_model(

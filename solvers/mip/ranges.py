@@ -8,10 +8,11 @@ import numpy as np
 from pessopt.arrays import Array
 from pessopt.errors import InputError
 from pessopt.solvers.mip.program import Program
-from pessopt.solvers.mip.run import FEASIBILITY, BackEnd
+from pessopt.solvers.mip.run import FEASIBILITY, BackEnd, allowed_gap
 
 LARGEST = 1e15  # HiGHS rejects a coefficient from here on, and SCIP no longer sums it
 INFINITE = 1e20  # every back end takes a bound from here on for no bound
+FAR = 1e10  # some solvers do so from here on
 
 
 def require_in_range(solver: BackEnd, program: Program) -> None:
@@ -34,7 +35,15 @@ def require_in_range(solver: BackEnd, program: Program) -> None:
     upper = np.concatenate([program.upper, program.row_upper])
     constants = [q.constant for q in program.quadratics] + [abs(program.objective.constant)]
     if not np.concatenate([lower, -upper, constants]).max() < INFINITE:
-        raise _too_far(solver)
+        raise _too_far(solver, INFINITE)
+    sides = np.abs(np.concatenate([lower, upper]))
+    cost = np.abs(np.array([*program.objective.linear.values()])).max(initial=0.0)
+    lost = sides[sides <= solver.smallest].max(initial=0.0)
+    if lost * cost > allowed_gap(0.0) and not program.measured.any():
+        raise InputError(
+            f"the model has a bound of {lost:.3g} beside a cost that makes it matter, and "
+            f"{solver.name} takes it for zero; rescale its variables"
+        )
 
 
 def require_truly_unbounded(solver: BackEnd, program: Program) -> None:
@@ -42,8 +51,8 @@ def require_truly_unbounded(solver: BackEnd, program: Program) -> None:
     constants = [q.constant for q in program.quadratics]
     ends = program.lower, program.upper, program.row_lower, program.row_upper, constants
     sizes = np.abs(np.concatenate(ends))
-    if ((sizes >= INFINITE) & np.isfinite(sizes)).any():
-        raise _too_far(solver)
+    if ((sizes >= FAR) & np.isfinite(sizes)).any():
+        raise _too_far(solver, FAR)
 
 
 def _coefficients(
@@ -66,8 +75,8 @@ def _coefficients(
         yield (lambda _, q=q: q.source), a, size, least
 
 
-def _too_far(solver: BackEnd) -> InputError:
+def _too_far(solver: BackEnd, size: float) -> InputError:
     return InputError(
-        f"the model has a bound or constant of {INFINITE:.0e} or more, which {solver.name} takes "
+        f"the model has a bound or constant of {size:.0e} or more, which {solver.name} may take "
         "for infinite; rescale its variables"
     )

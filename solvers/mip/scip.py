@@ -5,6 +5,7 @@ log fills its pipe.
 """
 
 import math
+from dataclasses import replace
 from typing import Any, get_args
 
 import numpy as np
@@ -82,7 +83,13 @@ def solve(program: Program, start: Array | None, run: Run) -> Answer:
             scip.setSolVal(solution, x[j], value)
         scip.addSol(solution)
 
+    root_bound, branched = -math.inf, False  # SCIP's own figure starts anew with each restart
+
     def watch(scip: pyscipopt.Model, _: object) -> None:
+        nonlocal root_bound, branched
+        branched |= scip.getStage() == pyscipopt.SCIP_STAGE.SOLVING and scip.getDepth() > 0
+        if not branched:
+            root_bound = scip.getDualbound()
         run.show(scip.getPrimalbound(), scip.getDualbound())
         if run.clock.expired:
             scip.interruptSolve()
@@ -97,7 +104,8 @@ def solve(program: Program, start: Array | None, run: Run) -> Answer:
         status = str(error)
     finally:
         scip.setLogfile(None)
-    return _answer(scip, status, x[: len(program.lower)])
+    answer = _answer(scip, status, x[: len(program.lower)])
+    return replace(answer, root_bound=min(root_bound, answer.bound) if branched else answer.bound)
 
 
 def _answer(scip: pyscipopt.Model, status: str, x: list[Any]) -> Answer:
@@ -112,11 +120,8 @@ def _answer(scip: pyscipopt.Model, status: str, x: list[Any]) -> Answer:
     best = scip.getBestSol() if scip.getNSols() else None
     point = None if best is None else np.array([best[v] for v in x])
     bound = scip.getDualbound() if abs(scip.getDualbound()) < INFINITE else -math.inf
-    root_bound = min(bound, scip.getDualboundRoot()) if nodes > 1 else bound
     finished = status in ("optimal", "gaplimit")
-    return Answer(
-        ending(finished, point), point, bound, nodes, root_bound, "" if finished else status
-    )
+    return Answer(ending(finished, point), point, bound, nodes, reason="" if finished else status)
 
 
 def _load(scip: pyscipopt.Model, program: Program) -> list[Any]:

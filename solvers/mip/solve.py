@@ -44,6 +44,7 @@ class Outcome:
     interrupted: bool = False
     root_bound: float | None = None  # the bound after the root node
     message: str = ""  # the limit or failure that stopped the solver, in its own words
+    largest_coefficient: float = 1.0  # of a continuous variable in a linear row, after scaling
 
 
 def require_solver(solver: str | BackEnd) -> None:
@@ -102,8 +103,16 @@ def solve_model(
         float(value / program.factor) if abs(value) < INFINITE else None
         for value in (answer.bound, answer.root_bound)
     )
+    largest = np.abs(program.A.data[~program.integer[program.A.indices]]).max(initial=1.0)
     return Outcome(
-        answer.status, objective, bound, answer.nodes, interrupted(), root_bound, answer.reason
+        answer.status,
+        objective,
+        bound,
+        answer.nodes,
+        interrupted(),
+        root_bound,
+        answer.reason,
+        float(largest),
     )
 
 

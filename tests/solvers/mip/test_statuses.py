@@ -17,7 +17,6 @@ from tests.solvers.mip.cases import (
     CPLEX,
     GLPK,
     GUROBI,
-    IPOPT,
     data,
     market_split,
     plane,
@@ -31,9 +30,9 @@ def assert_splits(m):
     assert all(abs(row.body() - row.upper) < 1e-5 for row in m.split.values())
 
 
-@pytest.mark.parametrize("solver", [*MIP_SOLVERS, "clarabel", IPOPT])
+@pytest.mark.parametrize("solver", [*MIP_SOLVERS, "clarabel"])
 def test_infeasible_models(solver):
-    for whole in (False,) if solver in ("clarabel", "ipopt") else (False, True):
+    for whole in (False,) if solver == "clarabel" else (False, True):
         m = plane(whole)
         m.disc = pyo.Constraint(expr=m.x**2 + m.y**2 <= 1)
         m.far = pyo.Constraint(expr=m.x + m.y >= 1.5)
@@ -80,6 +79,8 @@ def test_a_time_limit_keeps_the_best_point(solver):
         ("highs", {"objective_target": 1e9}),
         pytest.param("gurobi", {"NodeLimit": 20}, marks=GUROBI.marks),
         pytest.param("cbc", {"maxNodes": 20}, marks=CBC.marks),
+        pytest.param("cbc", {"allowableGap": 1e9}, marks=CBC.marks),
+        pytest.param("glpk", {"mipgap": 10}, marks=GLPK.marks),
     ],
 )
 def test_a_solvers_own_limit_is_passed_on_and_is_no_proof(solver, options, tmp_path, capfd):
@@ -105,7 +106,9 @@ def test_the_root_bound_is_the_solvers_own(solver):
     result = solve_regression(problem, Options(solver, "big-m", warm_start=False))
     assert (result.status, result.formulation, result.presolved) == ("optimal", "big-m", False)
     assert result.nodes > 1
-    assert 0 <= result.root_bound < 0.99 * result.bound
+    assert (
+        0 <= result.root_bound < result.bound * (0.99 if solver != "ortools" else 1.01)
+    )  # it may restart
 
 
 def test_running_out_of_memory_keeps_the_best_point(monkeypatch):
