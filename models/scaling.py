@@ -30,6 +30,12 @@ def set_units(variables: pyo.Var, sizes: Array) -> None:
         set_unit(variable, sizes[j])
 
 
+def copy_units(copies: pyo.Var, originals: pyo.Var) -> None:
+    """Give copies[j] the unit of originals[j]."""
+    for j, variable in copies.items():
+        set_unit(variable, unit_of(originals[j]))
+
+
 def unit_of(component: Any, default: float = 1.0) -> float:
     factors = component.model().component("scaling_factor")
     if factors is None:

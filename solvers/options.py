@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 
 from pessopt.errors import require
 from pessopt.files import FilePath
-from pessopt.solvers.oracles import ORACLES as ORACLES
 from pessopt.solvers.oracles import Oracle, oracle_of
 
 if TYPE_CHECKING:

@@ -8,7 +8,7 @@ import pyomo.environ as pyo
 
 from pessopt.models.critic.bounds import covariance_root
 from pessopt.models.hulls import by_support, perspective, shares_of
-from pessopt.models.scaling import set_unit, unit_of
+from pessopt.models.scaling import copy_units, set_unit, unit_of
 from pessopt.models.sparsity import dot, squared_norm
 from pessopt.problems.critic import CriticProblem
 
@@ -36,6 +36,7 @@ def perspective_ellipsoid(b: pyo.Block, critic: CriticProblem, h: int) -> None:
     b.far_is = pyo.Constraint(b.T, rule=lambda b, j: b.far[j] == b.c_off[j])
     for part in b.near, b.near_is, b.far, b.far_is:
         set_unit(part, alpha / math.sqrt(critic.regulariser))
+    copy_units(b.c_off, c)
     b.when_on = perspective(dict(b.near), dict(w.on))
     b.when_off = perspective(dict(b.far), dict(b.off))
     squares = sum(b.when_on.square.values()) + sum(b.when_off.square.values())
@@ -56,6 +57,8 @@ def hull_ellipsoid(b: pyo.Block, critic: CriticProblem, h: int) -> None:
         alpha = critic.steps[h].alpha
         c.u = pyo.Var(range(len(image)), bounds=(-alpha, alpha))
         c.u_is = pyo.Constraint(range(len(image)), rule={k: u == image[k] for k, u in c.u.items()})
+        copy_units(c.x, b.w.x)
+        copy_units(c.centre, b.centre)
         set_unit(c.u, unit_of(b.u))
         set_unit(c.u_is, unit_of(b.u_is))
         if c.u and alpha:

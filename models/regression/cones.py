@@ -9,7 +9,7 @@ from scipy.linalg import solve_triangular
 from pessopt.models.hulls import by_support, perspective, shares_of
 from pessopt.models.limits import require_buildable
 from pessopt.models.regression.data import Data
-from pessopt.models.scaling import set_unit, unit_of
+from pessopt.models.scaling import copy_units, set_unit, unit_of
 from pessopt.models.sparsity import dot, squared_norm
 
 CURVATURE_TAKEN = 0.99  # the rest keeps the remaining quadratic positive definite
@@ -52,6 +52,8 @@ def support_hull(m: pyo.ConcreteModel, data: Data) -> None:
             (c.cone, noise**2),
         ):
             set_unit(part, unit)
+        for copies, originals in (c.x, m.w.x), (c.b, m.b), (c.shift, shift):
+            copy_units(copies, originals)
     m.hull.shift = pyo.Constraint(
         m.shift.J, rule=lambda _, i: shift[i] == sum(c.shift[i] for c in cases)
     )

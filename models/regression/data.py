@@ -13,7 +13,6 @@ import numpy as np
 from pessopt.arrays import Array, Index
 from pessopt.models.box import Box
 from pessopt.models.regression.bounds import Bounds
-from pessopt.models.scaling import round_unit
 from pessopt.models.sparsity import dot
 from pessopt.problems.regression import Fit, RegressionProblem
 
@@ -113,5 +112,5 @@ def pooled(data: Data) -> Data:
 
 
 def spread(X: Array) -> Array:
-    """Each column's median nonzero size, to the nearest power of ten."""
-    return round_unit(np.array([np.median(x[x > 0]) if x.any() else 1.0 for x in np.abs(X).T]))
+    """Each column's median nonzero size."""
+    return np.array([np.median(x[x > 0]) if x.any() else 1.0 for x in np.abs(X).T])

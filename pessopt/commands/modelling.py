@@ -74,6 +74,7 @@ def model(kind: str, /, *data: Any, **keywords: Any) -> ConcreteModel:
     """
     import pyomo.environ as pyo
 
+    from pessopt.models.formulations import DEFAULT, FORMULATIONS
     from pessopt.models.scaling import unit_of
     from pessopt.solvers.mip.program import objective_of
 
@@ -85,7 +86,10 @@ def model(kind: str, /, *data: Any, **keywords: Any) -> ConcreteModel:
     m, goal = built.model, objective_of(built.model)
     m.unit = pyo.Param(initialize=unit_of(goal), doc="the objective's typical size")
     parameters = {p.name: p.value for p in m.component_objects(pyo.Param) if p.mutable}
-    m.private_data()["origin"] = _Origin(built, answer, _describe(goal), parameters)
+    chosen = keywords.get("formulation") or DEFAULT
+    chosen = FORMULATIONS.get(chosen, chosen)
+    rewritten = bool(chosen.regression or chosen.critic)
+    m.private_data()["origin"] = _Origin(built, answer, _describe(goal), parameters, rewritten)
     return m
 
 
@@ -133,6 +137,7 @@ def solve(
         _describe(objective_of(model)) != origin.objective,
     )
     moved = {n for n, value in origin.parameters.items() if model.find_component(n).value != value}
+    _require_free(moved, set() if origin.rewritten else moved)
     prove = partial(solve_adapted, built, options=options, new_objective=changed)
     return origin.answer(built, moved, prove)
 
@@ -160,6 +165,7 @@ class _Origin:
     answer: _Answer  # from the model, the names of its changed parameters, and a way to solve it
     objective: str  # this and the parameters as built, to notice a change
     parameters: dict[str, Any]
+    rewritten: bool  # a formulation's rewrite may have used the parameters' values
 
 
 def _describe(objective: Any) -> str:

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, TypedDict
 
 from pessopt.choices import FormulationName, SolverName
@@ -11,7 +10,6 @@ from pessopt.files import FilePath
 
 if TYPE_CHECKING:
     from pessopt.models.formulations import Formulation
-    from pessopt.solvers.options import Options
 
 
 class SolverKeywords(TypedDict, total=False):
@@ -39,19 +37,3 @@ class SolverKeywords(TypedDict, total=False):
     warm_start: bool | None
     solver_options: Mapping[str, Any] | None
     solver_log: FilePath | None
-
-
-def keywords_of(target: Callable[..., Any], keywords: dict[str, Any]) -> dict[str, Any]:
-    """Remove from `keywords`, and return, those that `target` takes."""
-    taken = inspect.signature(target).parameters
-    return {name: keywords.pop(name) for name in list(keywords) if name in taken}
-
-
-def options_of(keywords: dict[str, Any]) -> Options:
-    """Remove the solver's keywords from `keywords`. The oracle stays: the problem reads it too."""
-    from pessopt.solvers.options import Options
-
-    given = {
-        name: keywords.pop(name) for name in SolverKeywords.__annotations__ if name in keywords
-    }
-    return Options(**given, oracle=keywords.get("oracle", "srle2")).as_given()

@@ -71,17 +71,18 @@ def nonconvex_parts(program: Program) -> list[Quadratic]:
 
 
 def _cone(quadratic: Quadratic, program: Program) -> tuple[list[Affine], Affine, Affine]:
-    plus, minus = _squares(quadratic.products)
     rest = {j: -a for j, a in quadratic.linear.items() if a} | {ONE: -quadratic.constant}
-    if not minus:
-        return _convex(plus, rest)
     mixed = {pair: a for pair, a in quadratic.products.items() if pair[0] != pair[1] or a < 0}
     if len(mixed) == 1 and len(rest) == 1 and rest[ONE] <= 0:  # Σ u² + constant ≤ a·xᵢ·xⱼ
         [((i, j), a)] = mixed.items()
         others = {pair: b for pair, b in quadratic.products.items() if pair != (i, j)}
-        if a < 0 and min(program.lower[[i, j]]) >= 0:
+        alone = not any(k in (i, j) for k, _ in others)  # else the form may be convex as it is
+        if a < 0 and alone and min(program.lower[[i, j]]) >= 0:
             constant = [{ONE: math.sqrt(-rest[ONE])}] if rest[ONE] else []
             return _squares(others)[0] + constant, {i: math.sqrt(-a)}, {j: math.sqrt(-a)}
+    plus, minus = _squares(quadratic.products)
+    if not minus:
+        return _convex(plus, rest)
     # In (x, 1), a cone has one negative square, whose root the bounds keep on one side of zero.
     plus, minus = _squares(quadratic.products | {(ONE, j): -a for j, a in rest.items() if a})
     if len(minus) == 1:

@@ -4,13 +4,14 @@ import numpy as np
 import pandas as pd
 import pyomo.environ as pyo
 import pytest
+from ortools.math_opt.python import mathopt
 from scipy.optimize import lsq_linear
 
 import pessopt
 from pessopt.errors import InputError
 from pessopt.models.formulations import names_for
 from tests.solvers.critic.cases import random_log
-from tests.solvers.mip.cases import BACK_ENDS, data, regression
+from tests.solvers.mip.cases import BACK_ENDS, IPOPT, data, regression
 from tests.solvers.regression.enumeration import enumerate_regression
 
 NAMES = ["age", "a b", "x[1]", "st"]
@@ -123,3 +124,105 @@ def test_misuse_is_refused():
         pessopt.solve(pyo.ConcreteModel())
     with pytest.raises(InputError, match="regress, critic"):
         pessopt.model("learn", TABLE)
+
+
+@pytest.mark.parametrize("solver", [IPOPT])
+def test_a_solver_without_integers_is_refused_for_that_reason(solver):
+    with pytest.raises(InputError, match="ipopt takes no integer variables"):
+        pessopt.regress(TABLE, y, solver=solver, **FLAGS)
+
+
+def test_a_printed_model_shows_the_papers_symbols(capsys):
+    pessopt.model("regress", TABLE, y, ridge=0.1, l1=2, **FLAGS).pprint()
+    printed = " ".join(capsys.readouterr().out.split())
+    for line in "w.count : s :", "shift.count : K :", "w.size[3] : B :", "lam*(w.x[0]**2":
+        assert line in printed
+    assert " object at " not in printed
+    m = pessopt.model("critic", random_log(1, n=12, d=4), **CRITIC)
+    assert str(m.step[0].ellipsoid.expr).endswith("<=  step[0].alpha**2")
+    solved, b = pessopt.solve(m).stages[0], m.step[0]
+    Sigma = np.array([[b.Sigma[i, j] for j in range(4)] for i in range(4)])
+    move = solved.weights - solved.centre
+    assert move @ Sigma @ move == pytest.approx(b.alpha.value**2)
+
+
+def test_a_new_objective_in_either_sense():
+    """The largest weight of `a b` among the fits that cost at most twice the least."""
+    m = pessopt.model("regress", TABLE, y, **FLAGS)
+    least = pessopt.solve(m).objective
+    m.near = pyo.Constraint(expr=m.cost.expr <= 2 * least)
+    m.cost.deactivate()
+    m.goal = pyo.Objective(expr=m.weight["a b"], sense=pyo.maximize)
+    result = pessopt.solve(m)
+    assert (result.status, result.objective) == ("optimal", pytest.approx(result.weights[1]))
+    assert result.objective <= result.bound <= result.objective + 1e-5
+    assert constrained_optimum(lambda S: 1 in S, lower=result.objective) == pytest.approx(2 * least)
+    tight = pessopt.model("regress", TABLE, y, ridge=0.1, formulation="tight", **FLAGS)
+    tight.cost.expr += tight.weight["age"]
+    with pytest.raises(InputError, match="only for the original objective"):
+        pessopt.solve(tight)
+
+
+def test_parameters_are_honoured_or_refused():
+    m = pessopt.model("regress", TABLE, y, **FLAGS).clone()
+    m.s, m.K, m.lam = 3, 2, 0.1
+    expected = pessopt.regress(TABLE, y, sparsity=3, trim=2, ridge=0.1, intercept=False)
+    assert pessopt.solve(m).objective == pytest.approx(expected.objective)
+    m.B = 0.5
+    with pytest.raises(InputError, match="first B; build a new model"):
+        pessopt.solve(m)
+    log = random_log(1, n=12, d=4)
+    m = pessopt.model("critic", log, **CRITIC)
+    m.step[0].alpha = m.step[1].alpha = 0.2
+    expected = pessopt.critic(log, coupling="anchored", **CRITIC | {"alpha": 0.2})
+    assert pessopt.solve(m).value == pytest.approx(expected.value, abs=1e-6)
+    m.step[0].alpha = 0.9
+    with pytest.raises(InputError, match=r"step\[0\].alpha"):
+        pessopt.solve(m)
+
+
+def test_duals_price_the_constraints_on_the_chosen_support():
+    def solved(least):
+        m = pessopt.model("regress", TABLE, y, **FLAGS)
+        m.dual = pyo.Suffix(direction=pyo.Suffix.IMPORT)
+        m.sign = pyo.Constraint(expr=m.weight["age"] >= least)
+        return pessopt.solve(m).objective, m.dual[m.sign]
+
+    (low, price), (high, _) = solved(3.0), solved(3.0001)
+    assert price == pytest.approx((high - low) / 1e-4, rel=1e-3)
+    assert price > 0.1
+
+
+@pytest.mark.parametrize("coupling", ["anchored", "exact"])
+def test_no_weight_is_screened_and_mathopt_finds_the_same_optimum(coupling):
+    flags = CRITIC | {"alpha": 0.02, "sparsity": 1, "coupling": coupling}
+    log = random_log(1, n=10, d=3)
+    m, expected = pessopt.model("critic", log, **flags), pessopt.critic(log, **flags).value
+    assert len(m.weight) == 6
+    assert all(w.lb < w.ub for w in m.weight.values())
+    result = mathopt.solve(pessopt.to_mathopt(m), mathopt.SolverType.GSCIP)
+    assert result.objective_value() == pytest.approx(expected, abs=1e-3)
+    values = {v.name: value for v, value in result.variable_values().items()}
+    assert values[m.weight[0, "x0"].name] == pytest.approx(
+        pessopt.solve(m).stages[0].weights[0], abs=1e-3
+    )
+
+
+@pytest.mark.parametrize("formulation", [None, "enumerated"])
+def test_the_exact_critic_can_be_constrained_and_maximised(formulation):
+    log, flags = (
+        random_log(3, n=10, d=3),
+        CRITIC | {"sparsity": 1, "alpha": 0.3, "coupling": "exact"},
+    )
+    m = pessopt.model("critic", log, formulation=formulation, **flags)
+    free = pessopt.solve(m)
+    assert (free.status, free.coupling, free.presolved) == ("optimal", "exact", not formulation)
+    assert free.value == pytest.approx(pessopt.critic(log, **flags).value, abs=1e-6)
+    m.start_value.set_sense(pyo.maximize)
+    most = pessopt.solve(m)
+    assert (most.status, most.value > free.value + 0.1) == ("optimal", True)
+    m.start_value.set_sense(pyo.minimize)
+    m.middle = pyo.Constraint(expr=m.start_value.expr >= most.value - 0.01)
+    assert pessopt.solve(m).value == pytest.approx(most.value - 0.01, abs=1e-6)
+    m.middle.set_value(m.start_value.expr >= most.value + 0.01)
+    assert pessopt.solve(m).status == "infeasible"

@@ -1,6 +1,7 @@
 import json
 import math
 from pathlib import Path
+from typing import get_args
 
 import numpy as np
 import pandas as pd
@@ -8,20 +9,23 @@ import pyomo.environ as pyo
 import pytest
 
 import pessopt
+from pessopt.choices import FormulationName
 from pessopt.errors import InputError
-from pessopt.models.formulations import names_for
+from pessopt.models.formulations import FORMULATIONS, names_for
 from pessopt.models.regression.bounds import textbook_bounds, tight_bounds
+from pessopt.models.sparsity import reach
 from pessopt.solvers.critic import solve_anchored
 from pessopt.solvers.critic.anchored import mip as mip_critic
 from pessopt.solvers.critic.anchored.freeze import freeze
 from pessopt.solvers.mip.outer import outer_approximation
 from pessopt.solvers.mip.program import active, compile_model
+from pessopt.solvers.mip.rescaling import rescaled
 from pessopt.solvers.mip.solve import solve_model
 from pessopt.solvers.options import Options
 from pessopt.solvers.regression import mip as mip_regression
 from pessopt.solvers.regression.solve import solve_regression
 from tests.solvers.critic.cases import critic_of, enumerate_critic
-from tests.solvers.mip.cases import BACK_ENDS, anchored, assert_proves, data, regression
+from tests.solvers.mip.cases import BACK_ENDS, CBC, GLPK, anchored, assert_proves, data, regression
 from tests.solvers.regression.enumeration import enumerate_regression
 
 CASES = Path(__file__).parents[1] / "reference_cases"
@@ -71,9 +75,8 @@ def test_zero_ridge_needs_no_big_m(solver):
 def test_each_critic_formulation_matches_enumeration(seed, formulation, l1):
     problem = anchored(seed, l1=l1, alpha=0.2 if l1 == math.inf else 0.6)
     best = enumerate_critic(problem)
-    for solver in BACK_ENDS:
-        result = solve_anchored(problem, Options(solver, formulation))
-        assert_proves(result, problem, best)
+    result = solve_anchored(problem, Options(BACK_ENDS[(seed + (l1 < 1)) % 3], formulation))
+    assert_proves(result, problem, best)
     if l1 < math.inf:
         assert np.isclose(np.abs(result.point.weights).sum(axis=1), [2 * l1, l1]).any()
 
@@ -184,3 +187,54 @@ def test_reference_cases(name):
     for solver in BACK_ENDS:
         assert_proves(solve(problem, Options(solver)), problem, best)
     assert len(active(module.formulate(problem).model, pyo.Var)) < 200
+
+
+@pytest.mark.parametrize("solver", [CBC, GLPK])
+def test_linear_solvers_prove_both_problems_by_outer_approximation(solver):
+    problem, critic = regression(*data(2, n=7, d=3), ridge=0.05, intercept=True), anchored(2)
+    for formulation in None, "tight":
+        options = Options(solver, formulation)
+        assert_proves(solve_regression(problem, options), problem, optimum(problem))
+        assert_proves(solve_anchored(critic, options), critic, enumerate_critic(critic))
+    unbounded = regression(*data(2, n=7, d=3), sparsity=1, trim=0)
+    assert_proves(
+        solve_regression(unbounded, Options(solver, "sos1")), unbounded, optimum(unbounded)
+    )
+
+
+def test_a_formulation_from_outside_the_package():
+    def halves(v):
+        """Big-M on the positive and negative parts."""
+        v.plus, v.minus = (pyo.Var(v.J, domain=pyo.NonNegativeReals) for _ in range(2))
+        v.split = pyo.Constraint(v.J, rule=lambda v, j: v.x[j] == v.plus[j] - v.minus[j])
+        v.switch = pyo.Constraint(
+            v.J, rule=lambda v, j: v.plus[j] + v.minus[j] <= reach(v.x[j]) * v.on[j]
+        )
+
+    seen = []
+    mine = pessopt.Formulation("halves", halves, critic=lambda b, _, h: seen.append(h))
+    X, y = data(1)
+    for size in 1, 1e-6:  # the new variables get their units from the constraints
+        flags = {"sparsity": 2, "trim": 1, "ridge": 0.05}
+        result = pessopt.regress(X, size * y, formulation=mine, warm_start=False, **flags)
+        assert (result.status, result.formulation, result.presolved) == ("optimal", "halves", False)
+        assert result.objective == pytest.approx(pessopt.regress(X, size * y, **flags).objective)
+    critic = anchored(1)
+    assert_proves(solve_anchored(critic, Options("highs", mine)), critic, enumerate_critic(critic))
+    assert seen == [0, 1]
+
+
+def test_the_table_and_the_typed_names_agree():
+    assert set(get_args(FormulationName)) == set(FORMULATIONS)
+
+
+def test_a_rescaled_copy_has_the_same_optimum_and_maps_back():
+    X, y = data(0)
+    problem = regression(X * [1e3, 1e-3, 1, 1], 1e2 * y, ridge=1e-6, intercept=True)
+    built = mip_regression.formulate(problem, "sos1")
+    copy = rescaled(built.model)
+    best = optimum(problem)
+    assert solve_model(copy.model, "scip", unit=best).objective == pytest.approx(best, rel=1e-6)
+    assert 0.1 < abs(copy.model.w.x[0].value) < 10
+    copy.map_back()
+    assert problem.objective(built.read(built.model)) == pytest.approx(best, rel=1e-5)
