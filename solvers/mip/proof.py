@@ -24,8 +24,8 @@ RESOLUTION = 10 * FEASIBILITY / OBJECTIVE_SIZE
 FINEST_UNIT = (
     1e-4  # of the declared one; on a finer scale the objective outruns the rows' precision
 )
-# A solver takes 1e-9 for zero. Times this, that is a thousandth of a residual, and so a millionth of
-# a cost. Past it, solvers were seen to cut off the optimum.
+# A solver takes 1e-9 for zero. Times this, that is a thousandth of a residual, and so a millionth
+# of a cost. Past it, solvers were seen to cut off the optimum.
 LARGEST_TRUSTED = 1e6
 
 
@@ -61,6 +61,12 @@ def prove(
         formulation=built.formulation,
         presolved=built.presolved,
     )
+    if (
+        built.presolved
+        and built.lowest > -math.inf
+        and certify(problem, claim, clock).status == "optimal"
+    ):
+        return replace(claim, nodes=0)  # an exact fit leaves nothing to prove
     unit = unit_of(goal)
     for feasibility in FEASIBILITY, STRICT_FEASIBILITY:
         try:

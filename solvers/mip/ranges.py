@@ -22,12 +22,12 @@ def require_in_range(solver: BackEnd, program: Program) -> None:
     """
     reach = np.maximum(np.abs(program.lower), np.abs(program.upper))
     reach[program.measured] = np.minimum(reach[program.measured], 1.0)
-    for source, a, size, smallest in _coefficients(solver, program, reach):
+    for sources, a, size, smallest in _coefficients(solver, program, reach):
         lost = (a > 0) & (a <= smallest)
         lost[lost] = a[lost] * size[lost] > FEASIBILITY
         if (wrong := np.flatnonzero(lost | ~(a < LARGEST))).size:
             raise InputError(
-                f"{source(wrong[0]).name} has a coefficient of {a[wrong[0]]:.3g} after scaling, "
+                f"{sources[wrong[0]].name} has a coefficient of {a[wrong[0]]:.3g} after scaling, "
                 f"outside the range of {solver.name}, {smallest:.0e} to {LARGEST:.0e}; "
                 "rescale its variables"
             )
@@ -57,22 +57,19 @@ def require_truly_unbounded(solver: BackEnd, program: Program) -> None:
 
 def _coefficients(
     solver: BackEnd, program: Program, reach: Array
-) -> Iterator[tuple[Any, Array, Array, float]]:
+) -> Iterator[tuple[list[Any], Array, Array, float]]:
     """Batches of: each one's component, its size, its variables' reach, and the least allowed."""
-    A = program.A.tocoo()
-    yield (
-        (lambda k: program.row_sources[A.row[k]][0]),
-        np.abs(A.data),
-        reach[A.col],
-        solver.smallest,
-    )
+    A, sources = program.A.tocoo(), [source for source, _ in program.row_sources]
+    yield [sources[i] for i in A.row.tolist()], np.abs(A.data), reach[A.col], solver.smallest
     for q in *program.quadratics, program.objective:
-        a = np.abs([*q.products.values(), *q.linear.values()], dtype=float)
-        sizes = [reach[i] and reach[j] and reach[i] * reach[j] for i, j in q.products]
-        size = np.append(sizes, reach[list(q.linear)])
-        # A cost below the tolerance on reduced costs does not move its variable.
-        least = FEASIBILITY if q is program.objective else solver.smallest
-        yield (lambda _, q=q: q.source), a, size, least
+        linear = product = solver.smallest
+        if q is program.objective:
+            linear = FEASIBILITY  # a cost below the tolerance on reduced costs moves no variable
+            product **= 1 + all(i == j for i, j in q.products)  # squares are passed by their roots
+        sizes = np.array([reach[i] and reach[j] and reach[i] * reach[j] for i, j in q.products])
+        yield [q.source] * len(sizes), np.abs(np.array([*q.products.values()])), sizes, product
+        a = np.abs(np.array([*q.linear.values()]))
+        yield [q.source] * len(a), a, reach[list(q.linear)], linear
 
 
 def _too_far(solver: BackEnd, size: float) -> InputError:

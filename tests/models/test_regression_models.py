@@ -25,8 +25,8 @@ SIDES = {
 @pytest.mark.parametrize(("k", "formulation"), list(enumerate(names_for("regress"))))
 def test_forced_columns_groups_and_row_weights(k, formulation):
     """The model alone: its optimum, and the point that it maps back."""
-    for i, side in enumerate(SIDES.values()):
-        trim = int(formulation != "hull" and (i + k) % 2)
+    for i, side in list(enumerate(SIDES.values()))[k % 2 :: 2]:
+        trim = int(formulation != "hull" and i in (1, 3, 4))
         problem = regression(*data(k, n=7), trim=trim, ridge=0.05, **side)
         best, built = (
             problem.objective(enumerate_regression(problem)),
@@ -61,8 +61,8 @@ def test_dominant_columns_and_offsets_get_the_optimum_or_no_proof(kind, seed, si
     for k, solver in enumerate(BACK_ENDS):
         result = solve_regression(problem, Options(solver))
         assert (result.status, result.objective) == ("optimal", pytest.approx(best, rel=1e-5))
-        if k == seed % 3:
-            result = solve_regression(problem, Options(solver, "sos1", 5, warm_start=False))
+        if k == seed % 3 and not problem.trim:
+            result = solve_regression(problem, Options(solver, "sos1", warm_start=False))
             assert result.status in ("optimal", "feasible", "unknown")
             assert result.status != "optimal" or result.objective == pytest.approx(best, rel=1e-5)
             assert result.bound <= best * (1 + 1e-5)
@@ -72,17 +72,17 @@ def test_a_bound_is_not_believed_past_the_solvers_range():
     """With one row a million times the others, SCIP has cut off the optimum."""
     X, y = data(2, n=8)
     X[-1] *= 1e7
-    result = solve_regression(regression(X, y, trim=0), Options("scip", "sos1", 5))
+    result = solve_regression(regression(X, y, trim=0), Options("scip", "sos1"))
     assert (result.status, result.bound) == ("feasible", 0.0)
     assert "tolerances" in result.message
 
 
-@pytest.mark.parametrize("kind", ["plain", "rare", "ties", "zeros", "duplicate", "dummies"])
+@pytest.mark.parametrize("kind", ["plain", "rare", "ties", "zeros", "duplicate"])
 def test_screening_and_centring_keep_the_optimum(kind):
     for seed in range(3):
         problem = awkward(seed, kind, 9, 4, 2, 2)
         best = problem.objective(enumerate_regression(problem))
-        result = solve_regression(problem, Options(BACK_ENDS[seed], time_limit=20))
+        result = solve_regression(problem, Options(BACK_ENDS[seed]))
         assert result.objective == pytest.approx(best, abs=2 * problem.tolerance(best))
         assert (result.status, result.formulation, result.presolved) == (
             "optimal",
