@@ -41,7 +41,7 @@ def prior_strength(outcomes: Array, group: Index, parent: Index) -> float:
 
 def likeness(residuals: Array, group: Index) -> tuple[float, float]:
     """The correlation of two rows' residuals within a group, and its size in standard errors."""
-    group = np.unique(group, return_inverse=True)[1]
+    group, residuals = np.unique(group, return_inverse=True)[1], residuals / np.abs(residuals).max()
     sizes, sums, squares, fourths = (np.bincount(group, residuals**k) for k in (0, 1, 2, 4))
     products, noise = float((sums**2 - squares).sum()), float((squares**2 - fourths).sum())
     if noise <= 1e-12 * fourths.sum():

@@ -110,6 +110,10 @@ def _hidden_share(rows: Rows, inputs: Array, pair: Index, outcomes: Array, at: I
     return float(np.clip((left * left[other] + offset)[paired].sum() / (left @ left), 0, 1))
 
 
+def _within(outcomes: Array, group: Index) -> float:
+    return float(((outcomes - group_means(group, outcomes)[group]) ** 2).sum())
+
+
 def find_cells(
     rows: Rows, where: Situations, model: RewardModel, training: Mask, moves: Mask, recur: bool
 ) -> Cells:
@@ -129,7 +133,17 @@ def find_cells(
         of_row * rewards.shape[1] + rows.action,
         np.append(cell, len(keys))[where.following],
     )
+    to_go = _rewards_to_go(rows, rows.reward * training)
+    worth = group_means(of_row[training], to_go[training], len(keys) + 1)[ahead]
     residuals = rows.reward - rewards[where.of_row, rows.action]
+    # A reward that comes with a poorer future, as a prize that ends the episode does, would be
+    # counted twice if it were predicted apart from that future.
+    at = training & moves
+    with_model, without = (
+        _within(each[at] + worth[at], of_row[at]) for each in (residuals, rows.reward)
+    )
+    if with_model > without:
+        rewards, residuals = np.zeros_like(rewards), rows.reward
 
     def priors(outcomes: Array, at: Mask) -> tuple[float, float]:
         return (
@@ -137,8 +151,6 @@ def find_cells(
             prior_strength(outcomes[at], of_row[at], step[of_row[at]]),
         )
 
-    to_go = _rewards_to_go(rows, rows.reward * training)
-    worth = group_means(of_row[training], to_go[training], len(keys) + 1)[ahead]
     both = priors(residuals, training), priors(worth, training & moves)
     if inputs is not None:
         at = sample(training & moves, _GROWN_ON)

@@ -44,6 +44,10 @@ def weighted_returns(trial: Trial, forged: Mask, floor: float) -> Array:
     for choices, held in trial.parts:
         ratios = np.zeros(log.rewards.shape)
         ratios[log.alive] = np.log(choices.at_rows(study).clip(min=1e-300)) - np.log(propensities)
-        weights = np.exp(ratios.cumsum(axis=1)[log.alive].clip(max=math.log(_LARGEST)))
-        total += held * np.bincount(rows.episode, weights * earned, len(forged))
+        weights = np.exp(ratios.cumsum(axis=1).clip(-700, math.log(_LARGEST)))
+        if study.propensities is None and (judges := held & ~forged).any():
+            weights /= (weights[judges].sum(axis=0) / held.sum()).clip(
+                min=1
+            )  # true ones average ≤ 1
+        total += held * np.bincount(rows.episode, weights[log.alive] * earned, len(forged))
     return total / trial.verdicts.clip(min=1)

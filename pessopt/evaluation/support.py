@@ -5,11 +5,12 @@ import math
 import numpy as np
 
 from pessopt.arrays import Array, Mask
-from pessopt.evaluation.marginal import Choices, Terms
+from pessopt.evaluation.marginal import Terms
 from pessopt.evaluation.propensities import CONSTANT
 from pessopt.evaluation.states import columns, sample
 from pessopt.evaluation.study import Study
 from pessopt.evaluation.trial import Trial, logger_choices
+from pessopt.evaluation.value_model import Choices
 
 _NEIGHBOURS_OF = 2000  # logged first states, on which their usual distance apart is measured
 
@@ -56,6 +57,7 @@ def supported_terms(trial: Trial, forged: Mask, floor: float) -> Terms:
     study = trial.study
     trusted = ~study.left_out & ~forged
     strange = strange_starts(study, trusted)
+    # A row with the weight N already stands for every episode.
     return trial.terms(
-        ~forged, floor, trusted, lambda choices, k: _vouched(study, choices, k, trusted, strange)
+        ~forged, floor, len(forged), lambda each, k: _vouched(study, each, k, trusted, strange)
     )

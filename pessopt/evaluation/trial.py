@@ -9,11 +9,13 @@ import numpy as np
 
 from pessopt.arrays import Array, Mask
 from pessopt.evaluation.anova import gather
-from pessopt.evaluation.marginal import Choices, Terms, doubly_robust
+from pessopt.evaluation.marginal import Terms, doubly_robust
 from pessopt.evaluation.screening import by_step
 from pessopt.evaluation.states import pick
 from pessopt.evaluation.study import Study
+from pessopt.evaluation.value_model import Choices
 from pessopt.logs.steps import Rule
+from pessopt.problems.screening import without_largest
 
 _MOST_ENTRIES = 20_000_000  # of a table of probabilities by step, state and action
 
@@ -56,6 +58,19 @@ class Trial:
 
     study: Study
     parts: Sequence[tuple[Choices, Mask]]
+    ignored: Mask | None = None  # episodes that neither judge nor shape the value model
+
+    def without(self, episodes: Mask) -> "Trial":
+        return Trial(self.study, self.parts, episodes)
+
+    def witnesses(self, count: int) -> Mask:
+        """The episodes on which the value rests most. A model fitted to them vouches for them."""
+        return ~without_largest(self._neutral[0].leverage * ~self.study.suspect, count)
+
+    @cached_property
+    def _counted(self) -> Mask:
+        possible = ~self.study.impossible
+        return possible if self.ignored is None else possible & ~self.ignored
 
     @cached_property
     def verdicts(self) -> Array:
@@ -64,51 +79,59 @@ class Trial:
 
     @cached_property
     def judged(self) -> Mask:
-        study = self.study
-        return (self.verdicts > 0) & ~study.impossible & study.log.alive[:, 0]
+        return (self.verdicts > 0) & self._counted & self.study.log.alive[:, 0]
 
     def terms(
         self,
         counted: Mask,
         floor: float,
-        trusted: Mask,
+        heaviest: float,
         adjusted: Callable[[Choices, int], Choices] = lambda choices, _: choices,
     ) -> Terms:
         """The doubly robust terms of the policies, each `adjusted` for a fold's cells."""
         study, total = self.study, np.zeros((len(Terms._fields), len(counted)))
         for choices, held in self.parts:
             for fold in np.unique(study.fold[held & counted]).tolist():
-                terms = doubly_robust(study, adjusted(choices, fold), fold, counted, floor, trusted)
+                terms = doubly_robust(
+                    study, adjusted(choices, fold), fold, counted, floor, heaviest
+                )
                 total += held * np.array(terms)
         return Terms(*total / self.verdicts.clip(min=1))
 
     @cached_property
-    def estimate(self) -> Array:
-        """The policy's value, taking the model's word where the log says little."""
+    def _neutral(self) -> tuple[Terms, float]:
         study = self.study
         # Any floor gives much the same values, but one that poison has set would cost their digits.
         floor = min(float(study.rows.reward[~study.left_out[study.rows.episode]].min()), 0.0)
         floor = max(floor, study.floor)
-        values = self.terms(~study.impossible, floor, ~study.left_out).values
-        return np.asarray(self.judged * (values + floor * study.steps_from(0)))
+        # A cap that grows faster than √N leaves no bias in the end, and slower than N no noise.
+        terms = self.terms(self._counted, floor, study.log.n_episodes ** (2 / 3))
+        return terms, floor * float(study.steps_from(0))
+
+    @cached_property
+    def estimate(self) -> Array:
+        """The policy's value, taking the model's word where the log says little."""
+        terms, least = self._neutral
+        return self.judged * (terms.values + least)
 
     @cached_property
     def _loggers(self) -> Array:
         """The same estimate for the logger's own policy."""
         study, pooled = self.study, all(choices.pooled for choices, _ in self.parts)
-        known = _logger_values.setdefault(study, {})
+        known = _logger_values.setdefault(study, {}) if self.ignored is None else {}
         if pooled not in known:
             everyone = np.ones(len(study.fold), bool)
-            known[pooled] = Trial(study, [(logger_choices(study, pooled), everyone)]).estimate
+            own = Trial(study, [(logger_choices(study, pooled), everyone)], self.ignored)
+            known[pooled] = own.estimate
         return known[pooled]
 
     @cached_property
     def flattery(self) -> float:
         """By how much the estimate overrates the logger, whose value is known from its returns."""
         study = self.study
-        if study.logged_value is None:
+        if study.logged_value is None or not (kept := self._counted & ~study.suspect).any():
             return 0.0
-        return float(self._loggers[~study.suspect].mean()) - study.logged_value
+        return float((self._loggers - study.returns)[kept].mean())
 
     @cached_property
     def advantage(self) -> Array:
