@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 def evaluate(
     log: FilePath | DataFrame | Log,
     *,
-    policy: FilePath | Policy | Rule,
+    policy: FilePath | Policy | Rule | Array,
     corruption: float,
     sparsity: int | None = None,
     reward_range: Sequence[float] | None = None,
@@ -55,7 +55,7 @@ def evaluate(
 
     Args:
         policy: A saved policy, uniform, or always:ACTION. In Python, also a function of
-            (step, states) that returns probabilities.
+            (step, states) that returns probabilities, or an array of them: (A,), (H, A) or (N, H, A).
         corruption: Upper bound on the share of poisoned episodes, below 0.5.
         sparsity: Most nonzero weights in the value model's regression of the rewards (default: 30).
         reward_range: LO,HI of one step's honest reward (default: every logged loss is possible).
@@ -68,7 +68,7 @@ def evaluate(
     from pessopt.commands.learned import describe_value
     from pessopt.evaluation.lower_bound import lower_bound
     from pessopt.evaluation.study import study_log
-    from pessopt.evaluation.trial import judge
+    from pessopt.evaluation.trial import Trial, averaged_choices, judge
     from pessopt.logs.reading import read_log
     from pessopt.policies.matching import rules_for
 
@@ -99,7 +99,13 @@ def evaluate(
         episodes, corruption, reward_range, discount=discount, sparsity=sparsity, seed=seed
     )
     everyone = np.ones(episodes.n_episodes, bool)
-    trial = judge(study, [(rule, everyone) for rule in rules]) if study.folds else None
+    trial = None
+    if study.folds and isinstance(policy, np.ndarray | list | tuple) and np.ndim(policy) == 3:
+        require(start is None, "`policy` covers only the logged states; drop `start`")
+        by_row = np.asarray(policy, np.float64)[episodes.alive]
+        trial = Trial(study, [(averaged_choices(study, by_row, pooled=False), everyone)])
+    elif study.folds:
+        trial = judge(study, [(rule, everyone) for rule in rules])
     output = describe_value(study, lower_bound(study, trial, delta), delta, clock.elapsed)
     for warning in output.warnings:
         logger.warning("%s", warning)

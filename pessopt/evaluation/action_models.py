@@ -18,7 +18,9 @@ LEAST = 1e-6  # probability of an available action, so that no single surprise o
 _ITERATIONS = 30
 _SETTLED = 0.05  # nats: an iteration that promises less ends a fit
 _SCALING_ROWS = 500
-_BOOSTED_COLUMNS = 24
+_BOOSTED_COLUMNS = 16
+_PRODUCTS = 3
+_PRODUCT_WORK = 300_000_000  # multiplications
 
 
 def normalised(shares: Array, allowed: Mask | None) -> Array:
@@ -102,16 +104,32 @@ def lasso_logit(rows: Rows, training: Index) -> Path:
     return lambda complexity: model.fit(0.0, idle / math.sqrt(complexity))
 
 
+def _telling_products(centred: Array, taken: Array) -> tuple[Index, Index]:
+    """The products of two columns that best predict the commonest action. Trees often miss them."""
+    used = telling_columns(centred, taken, math.isqrt(_PRODUCT_WORK // len(centred)))
+    standard = (centred[:, used] / centred[:, used].std(axis=0)).astype(np.float32)
+    commonest = taken[:, taken.sum(axis=0).argmax()]
+    surprise = (commonest - commonest.mean()).astype(np.float32)
+    strength = np.abs(np.triu((standard.T * surprise) @ standard))
+    strength[np.diag_indices(len(used))] /= (standard**2).std(axis=0).clip(min=1)
+    best = np.argsort(-strength.max(axis=1, initial=0))[:_PRODUCTS]
+    return used[best], used[[strength[j].argmax() for j in best]]
+
+
 def boosting(rows: Rows, training: Index) -> Path:
     """For a logger that follows rules, or changes with the step."""
     from sklearn.ensemble import HistGradientBoostingClassifier
 
     values, action, n_actions = columns(rows.states), rows.action[training], rows.states.shape[1]
     seen = values[rows.state[training]]
-    used = telling_columns(seen, np.eye(n_actions)[action], _BOOSTED_COLUMNS)
+    taken, centre = np.eye(n_actions)[action], seen.mean(axis=0)
+    used = telling_columns(seen, taken, _BOOSTED_COLUMNS)
+    pairs = _telling_products(seen - centre, taken)
 
     def inputs(at: Index) -> Array:
-        return np.column_stack([values[np.ix_(rows.state[at], used)], rows.step[at]])
+        state = rows.state[at]
+        first, second = (values[np.ix_(state, side)] - centre[side] for side in pairs)
+        return np.column_stack([values[np.ix_(state, used)], first * second, rows.step[at]])
 
     def fit(complexity: float) -> Predictor:
         model = HistGradientBoostingClassifier(

@@ -70,7 +70,9 @@ def _rewards_to_go(rows: Rows, rewards: Array) -> Array:
     return np.asarray(total[last] - total + rewards)
 
 
-def _leaves(rows: Rows, where: Situations, rewards: Array, training: Mask) -> tuple[Index, Array]:
+def _leaves(
+    rows: Rows, where: Situations, rewards: Array, training: Mask, trim: int
+) -> tuple[Index, Array]:
     """The leaves of a regression tree, in which states are alike if their futures are; its inputs.
 
     A cell has about the cube root of the number of rows, so cells grow both finer and fuller.
@@ -88,7 +90,9 @@ def _leaves(rows: Rows, where: Situations, rewards: Array, training: Mask) -> tu
     targets = (targets - targets.mean(axis=0)) / targets.std(axis=0).clip(min=1e-300)
     n = int(training.sum())
     steps = n / (training & (rows.step == 0)).sum() if where.step.any() else 1
-    size = max((n / steps) ** (1 / 3), 2 * rewards.shape[1]) * steps * len(at) / n
+    # Errors do not build up over a single step, so larger cells serve it, that poison cannot fill.
+    size = (n / steps) ** (1 / 3) if rows.step.any() else max(n ** (2 / 3), rewards.shape[1] * trim)
+    size = max(size, 2 * rewards.shape[1]) * steps * len(at) / n
     inputs = inputs.clip(-1e30, 1e30)  # trees work in single precision
     tree = DecisionTreeRegressor(min_samples_leaf=max(round(size), 2), random_state=0)
     return tree.fit(inputs[where.of_row[at]], targets).apply(inputs), inputs
@@ -115,7 +119,13 @@ def _within(outcomes: Array, group: Index) -> float:
 
 
 def find_cells(
-    rows: Rows, where: Situations, model: RewardModel, training: Mask, moves: Mask, recur: bool
+    rows: Rows,
+    where: Situations,
+    model: RewardModel,
+    training: Mask,
+    moves: Mask,
+    recur: bool,
+    trim: int,
 ) -> Cells:
     """States that recur are their own cells. `moves` marks the rows whose next state is known."""
     rewards = model.predict(rows.states, where.state, where.step)
@@ -123,7 +133,7 @@ def find_cells(
     if recur:
         label = np.arange(len(where.state))
     elif training.any() and (rows.step.any() or where.start is not None):
-        label, inputs = _leaves(rows, where, rewards, training)
+        label, inputs = _leaves(rows, where, rewards, training, trim)
     else:
         label = np.zeros(len(where.state), np.int64)  # nothing flows, so one cell will do
     size = int(label.max()) + 1

@@ -19,13 +19,8 @@ def raised_propensities(study: Study, forged: Mask) -> Array:
     """
     if study.propensities is not None:
         return study.propensities
-    rows, odds = study.rows, math.exp(study.logger_model.doubt)
-    fitted, real = (
-        np.bincount(rows.action, ~out[rows.episode]) / (~out[rows.episode]).sum()
-        for out in (study.left_out, forged)
-    )
-    taken = study.taken * np.maximum(real / fitted.clip(min=1e-12), 1.0)[rows.action]
-    taken = np.maximum(taken, real[rows.action] * (fitted == 0)[rows.action]).clip(max=1.0)
+    odds = math.exp(study.logger_model.doubt)
+    taken = np.maximum(study.taken, study.propensities_among(~forged[study.rows.episode]))
     taken = taken * odds / (1 + taken * (odds - 1))
     return np.asarray(taken + forged.mean() * (1 - taken))
 

@@ -5,7 +5,6 @@ withheld, the K terms that poison could have raised most are sent to the floor, 
 allows for chance. docs/guide/pessimistic-value.md gives the argument.
 """
 
-import os
 from dataclasses import dataclass
 from typing import Literal
 
@@ -40,15 +39,7 @@ def _best_method(trial: Trial, forged: Mask, floor: float, delta: float) -> Meth
     """The methods that apply share δ, so the higher of their bounds holds."""
     study = trial.study
     kinds: list[type[Method]] = [PlainWeights] if study.start is None else []
-    if (
-        study.start is not None
-        or study.log.horizon > 1
-        or (
-            os.environ.get("M1")
-            and not study.finite_sample
-            and (study.recur or study.logger_model.doubt == 0)
-        )
-    ):
+    if study.start is not None or study.log.horizon > 1:
         kinds.append(MarginalWeights)
     methods = [kind(trial, forged, floor, delta / len(kinds)) for kind in kinds]
     return max(methods, key=lambda method: method.value(study.trim))

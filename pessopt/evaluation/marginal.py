@@ -107,5 +107,5 @@ def doubly_robust(
         _falls(episode, errors, stakes, n),
         _falls(episode, errors, stakes - then * passage.assured, n),
         np.bincount(episode, (cells.hidden + doubt**2) * squares, n),
-        np.bincount(episode, stakes * (1 - 1 / now.clip(min=1)), n),
+        np.bincount(episode, (stakes + errors) * (1 - 1 / now.clip(min=1)), n),
     )

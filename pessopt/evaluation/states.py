@@ -6,9 +6,12 @@ from functools import cache
 import numpy as np
 
 from pessopt.arrays import Array, Index, Mask
+from pessopt.logs.encoders import TableEncoder
+from pessopt.logs.features import Indicators
 from pessopt.logs.log import Log
 from pessopt.logs.rows import Rows
 from pessopt.logs.states import ArrayStates, States, TableStates
+from pessopt.logs.tables import read_table
 
 MOST_ROWS = 20_000  # that a model of the rewards, the logger or the cells is fitted to
 
@@ -68,6 +71,19 @@ def _joined(first: States, second: States) -> States:
     return TableStates(np.vstack(list(map(columns, parts))), first.shape[1], None, frame, allowed)
 
 
+def new_labels(log: Log) -> Mask:
+    """Which of the given start states have a label that the log does not."""
+    start, encoder = log.start, log.encoder
+    assert start is not None
+    new = np.zeros(start.shape[0], bool)
+    if isinstance(start, TableStates) and start.frame and isinstance(encoder, TableEncoder):
+        table = read_table(start.frame())
+        for transform in encoder.transforms:
+            if isinstance(transform, Indicators):
+                new |= start.by_row(transform.unseen(table))
+    return new
+
+
 def rows_of(log: Log) -> tuple[Rows, Index | None]:
     """The log's rows with equal states merged, and the positions of its given start states."""
     rows, start = Rows.of(log), None
@@ -76,7 +92,10 @@ def rows_of(log: Log) -> tuple[Rows, Index | None]:
         rows = replace(rows, states=_joined(rows.states, log.start))
     elif isinstance(rows.states, TableStates):
         return rows, None
-    _, first, number = np.unique(fingerprints(rows.states), return_index=True, return_inverse=True)
+    prints = fingerprints(rows.states)
+    if start is not None:
+        prints[start] += new_labels(log)  # which may be encoded as an old one is
+    _, first, number = np.unique(prints, return_index=True, return_inverse=True)
     if len(first) == len(number):
         return rows, start
     following = np.append(number, -1)[rows.following]

@@ -68,6 +68,18 @@ class Study:
             return self.propensities
         return self.logger[np.arange(len(self.rows)), self.rows.action]
 
+    def propensities_among(self, among: Mask) -> Array:
+        """`taken`, with a fitted model's shares of the actions refitted to these rows."""
+        if self.propensities is not None:
+            return self.propensities
+        fitted, present = (
+            np.bincount(self.rows.action, each, self.log.n_actions) / max(each.sum(), 1)
+            for each in (~self.left_out[self.rows.episode], among)
+        )
+        action = self.rows.action
+        rescaled = self.taken * (present / fitted.clip(min=1e-12))[action]
+        return np.where(fitted[action] > 0, rescaled, present[action]).clip(max=1.0)
+
     @cached_property
     def floor(self) -> float:
         """The least that one step can add to a return."""
@@ -152,7 +164,13 @@ class Study:
             fits = 1 if pooled else self.screening.fits
             model = fit_rewards(self.rows, training, fits, self.sparsity)
             self._cells[pooled, fold] = find_cells(
-                self.rows, self.situations(pooled), model, training, self.moves, self.recur
+                self.rows,
+                self.situations(pooled),
+                model,
+                training,
+                self.moves,
+                self.recur,
+                self.trim,
             )
         return self._cells[pooled, fold]
 

@@ -7,9 +7,9 @@ import numpy as np
 from pessopt.arrays import Array, Mask
 from pessopt.evaluation.marginal import Terms
 from pessopt.evaluation.propensities import CONSTANT
-from pessopt.evaluation.states import columns, sample
+from pessopt.evaluation.states import columns, new_labels, sample
 from pessopt.evaluation.study import Study
-from pessopt.evaluation.trial import Trial, logger_choices
+from pessopt.evaluation.trial import Trial, averaged_choices
 from pessopt.evaluation.value_model import Choices
 
 _NEIGHBOURS_OF = 2000  # logged first states, on which their usual distance apart is measured
@@ -30,7 +30,7 @@ def strange_starts(study: Study, trusted: Mask) -> Mask:
         finder = NearestNeighbors().fit(values[logged])
         apart = finder.kneighbors(values[logged[:_NEIGHBOURS_OF]], 2)[0][:, 1]
         distance = finder.kneighbors(values[study.start], 1)[0][:, 0]
-        strange[study.start] = distance > np.quantile(apart, 0.99) + 1e-6
+        strange[study.start] = (distance > apart.max() + 1e-6) | new_labels(study.log)
     return strange
 
 
@@ -48,7 +48,7 @@ def _vouched(study: Study, choices: Choices, fold: int, trusted: Mask, strange: 
     if study.recur:
         return Choices(choices.pooled, pi * share)
     # A cell may hide where the logger avoids an action, so its model must vouch for each state too.
-    mu = logger_choices(study, choices.pooled).probabilities
+    mu = averaged_choices(study, study.logger, choices.pooled).probabilities
     return Choices(choices.pooled, np.minimum(pi * share, math.sqrt(len(rows)) * mu))
 
 

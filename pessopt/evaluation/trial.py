@@ -43,9 +43,10 @@ def choices_of(study: Study, rule: Rule) -> Choices:
     return Choices(False, probabilities[None])
 
 
-def logger_choices(study: Study, pooled: bool) -> Choices:
+def averaged_choices(study: Study, by_row: Array, pooled: bool) -> Choices:
+    """From (n, A) probabilities at the logged rows."""
     where = study.situations(pooled)
-    sums = gather(where.of_row, len(where.state)) @ study.logger + 1e-9 * study.logger.mean(axis=0)
+    sums = gather(where.of_row, len(where.state)) @ by_row + 1e-9 * by_row.mean(axis=0)
     return Choices(pooled, (sums / sums.sum(axis=1, keepdims=True))[None])
 
 
@@ -121,8 +122,8 @@ class Trial:
         known = _logger_values.setdefault(study, {}) if self.ignored is None else {}
         if pooled not in known:
             everyone = np.ones(len(study.fold), bool)
-            own = Trial(study, [(logger_choices(study, pooled), everyone)], self.ignored)
-            known[pooled] = own.estimate
+            own = averaged_choices(study, study.logger, pooled)
+            known[pooled] = Trial(study, [(own, everyone)], self.ignored).estimate
         return known[pooled]
 
     @cached_property

@@ -17,6 +17,7 @@ from pessopt.logs.steps import Rule, uniform
 from pessopt.policies.base import FeaturePolicy, Policy
 from pessopt.policies.log_linear import MixturePolicy
 from pessopt.policies.storage import load_policy
+from pessopt.policies.tabulated import tabulated_rule
 
 
 @dataclass(frozen=True)
@@ -65,8 +66,8 @@ def _in_log_order(
 def rules_for(policy: Any, log: Log) -> list[Rule]:
     """One rule for each component of a policy.
 
-    `policy` is "uniform", "always:ACTION", a saved policy or its file, or a function of
-    (step, states) that returns probabilities in the order of the log's actions.
+    `policy` is "uniform", "always:ACTION", a saved policy or its file, an array of probabilities, or
+    a function of (step, states) that returns them. Both go in the order of the log's actions.
     """
     actions = log.encoder.actions
     if isinstance(policy, str) and policy == "uniform":
@@ -78,6 +79,8 @@ def rules_for(policy: Any, log: Log) -> list[Rule]:
         return [
             Stationary(lambda _, states: states.restricted(np.tile(only, (states.shape[0], 1))))
         ]
+    if isinstance(policy, np.ndarray | list | tuple):
+        return [tabulated_rule(policy, log)]
     if callable(policy):
         return [_in_log_order(policy, actions, log)]
     if not isinstance(policy, Policy):
