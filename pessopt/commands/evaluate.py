@@ -55,7 +55,7 @@ def evaluate(
 
     Args:
         policy: A saved policy, uniform, or always:ACTION. In Python, also a function of
-            (step, states) that returns probabilities, or an array of them: (A,), (H, A) or (N, H, A).
+            (step, states) that returns probabilities, or an (A,), (H, A) or (N, H, A) array.
         corruption: Upper bound on the share of poisoned episodes, below 0.5.
         sparsity: Most nonzero weights in the value model's regression of the rewards (default: 30).
         reward_range: LO,HI of one step's honest reward (default: every logged loss is possible).

@@ -33,6 +33,7 @@ _SURE = 0.02  # nearer than this to 0 or 1, log-odds are unstable and no longer 
 @dataclass(frozen=True, eq=False)
 class Logger:
     probabilities: Array  # (n, A) at each row, always fitted
+    taken: Array  # (n,): those of the logged actions
     model: str  # in words
     doubt: float  # root mean square gap between the log-odds of fits to two halves of the log
 
@@ -146,4 +147,6 @@ def fit_logger(rows: Rows, trusted: Mask, fold: Index, clock: Clock) -> Logger:
         both = np.unique(rows.step * rows.states.shape[0] + rows.state, return_inverse=True)[1]
         contest.try_counts(both, "state and step")
     everywhere = contest.held_out(contest.fits, np.arange(len(rows)))
-    return Logger(everywhere, contest.name, contest.doubt())
+    return Logger(
+        everywhere, everywhere[np.arange(len(rows)), rows.action], contest.name, contest.doubt()
+    )

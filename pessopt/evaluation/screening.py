@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.special import chdtri
@@ -14,7 +15,8 @@ from pessopt.logs.rows import Rows
 from pessopt.logs.states import States
 from pessopt.problems.regression import Fit
 from pessopt.problems.screening import ScreeningProblem, StepRegression, without_largest
-from pessopt.solvers.regression.screening import concentrate, feature_price, fit_steps
+from pessopt.solvers.regression.forward import feature_price
+from pessopt.solvers.regression.screening import concentrate, fit_steps
 
 SPARSITY = 30  # at most: what a larger model would explain only counts as noise
 _FALSE_ALARMS = 0.1  # honest episodes that a log with Gaussian noise should expect to see accused
@@ -42,10 +44,22 @@ class RewardModel:
 @dataclass(frozen=True, eq=False)
 class Screening:
     scores: Array  # (N,): above 1, an episode stands apart; ∞ if it is impossible
+    trim: int  # K, the impossible episodes included
     expected: Array  # each row's reward, by the fit without the trimmed episodes
-    suspect: Mask  # at most K episodes
-    left_out: Mask  # the suspects, or all K worst where the suspects show an attack
     fits: int  # of the reward model: 1, or H if rewards depend on the step
+
+    @cached_property
+    def suspect(self) -> Mask:
+        return ~without_largest(self.scores, self.trim) & (self.scores > 1)
+
+    @cached_property
+    def left_out(self) -> Mask:
+        """The suspects, or all K worst where the suspects show an attack."""
+        impossible = int(np.isinf(self.scores).sum())
+        attacked = self.suspect.sum() - impossible >= max(
+            _ATTACK_SHARE * (self.trim - impossible), 3
+        )
+        return ~without_largest(self.scores, self.trim) if attacked else self.suspect
 
 
 def by_step(step: Index, horizon: int) -> list[Index]:
@@ -142,7 +156,4 @@ def screen(rows: Rows, possible: Mask, trim: int, horizon: int, clock: Clock) ->
     least = max(_RESOLUTION * spread, 1e-9 * float(np.median(np.abs(rows.reward))), 1e-50)
     scores = np.full(len(possible), np.inf)
     scores[possible] = _standing(misfits, lengths[possible], trim, least**2)
-    suspect = scores > 1
-    attacked = (suspect & possible).sum() >= max(_ATTACK_SHARE * trim, 3)
-    worst = ~without_largest(scores, trim + len(possible) - n)
-    return Screening(scores, expected, suspect, worst if attacked else suspect, len(model.fits))
+    return Screening(scores, trim + len(possible) - n, expected, len(model.fits))

@@ -10,6 +10,7 @@ from pessopt.arrays import Array, Index, Mask
 from pessopt.clock import Clock
 from pessopt.errors import require
 from pessopt.evaluation.cells import Cells, Situations, depends_on_step, find_cells
+from pessopt.evaluation.odd_actions import oddness
 from pessopt.evaluation.propensities import Logger, fit_logger
 from pessopt.evaluation.reward_range import as_rewards, floor_of, logged_range, possible_episodes
 from pessopt.evaluation.screening import SPARSITY, Screening, fit_rewards, screen
@@ -40,6 +41,7 @@ class Study:
     range_given: bool
     impossible: Mask  # outside the given range, so certainly poison
     screening: Screening
+    left_out: Mask  # no model is fitted to these
     fold: Index
     logger_model: Logger
     propensities: Array | None  # of each row's action, if the log gives them
@@ -52,11 +54,6 @@ class Study:
         return self.screening.suspect
 
     @property
-    def left_out(self) -> Mask:
-        """No model is fitted to these episodes."""
-        return self.screening.left_out
-
-    @property
     def logger(self) -> Array:
         """(n, A): the logger's fitted probabilities at each row."""
         return self.logger_model.probabilities
@@ -64,9 +61,7 @@ class Study:
     @cached_property
     def taken(self) -> Array:
         """The probability of each row's action: logged if possible, and otherwise fitted."""
-        if self.propensities is not None:
-            return self.propensities
-        return self.logger[np.arange(len(self.rows)), self.rows.action]
+        return self.logger_model.taken if self.propensities is None else self.propensities
 
     def propensities_among(self, among: Mask) -> Array:
         """`taken`, with a fitted model's shares of the actions refitted to these rows."""
@@ -133,10 +128,17 @@ class Study:
 
     @cached_property
     def moves(self) -> Mask:
-        """The rows that show what comes next. The last step shows only the ends, so none counts."""
+        """The rows that show fairly what comes next.
+
+        The last step shows only the ends, so it counts only where nothing else is known.
+        """
         rows = self.rows
         last = rows.step == self.log.horizon - 1
-        return ~rows.cut_off & ~(last & (not self.discount or rows.cut_off[last].any()))
+        if not rows.cut_off[last].any():
+            return ~rows.cut_off & (bool(self.discount) | ~last)
+        pair = rows.state * self.log.n_actions + rows.action
+        alone = self.recur & ~np.isin(pair, pair[~last | rows.cut_off])
+        return ~rows.cut_off & (alone | ~last)
 
     @cached_property
     def pooled(self) -> bool:
@@ -198,23 +200,29 @@ def study_log(
     require(possible[rows.episode].any(), "no episode has an action and a reward; log more")
     logged = log.checked_propensities(corruption)
     fold = np.random.default_rng(seed).permutation(n) % FOLDS
+    hidden, by_row = trim - int((~possible).sum()), fold[rows.episode]
+    propensities = None if logged is None else logged[log.alive]
     with progress("Screening episodes", 2) as task:
-        hidden = trim - int((~possible).sum())
         screening = screen(rows, possible, hidden, log.horizon, clock)
-        trusted = ~screening.left_out
+        left_out, trusted = screening.left_out, ~screening.left_out
         if (
             _provable(log, logged, given is not None)
             and (possible & (fold > 0))[rows.episode].any()
         ):
             # Nothing that a policy is fitted to may depend on the episodes that will judge it.
             fitting = possible & (fold > 0)
-            most = min(hidden, (int(fitting.sum()) - 1) // 2)
-            trusted = ~screen(rows, fitting, most, log.horizon, clock).left_out
-            screening = replace(
-                screening, left_out=np.where(fold > 0, ~trusted, screening.left_out)
-            )
+            trusted = ~screen(
+                rows, fitting, min(hidden, int(fitting.sum()) // 2), 1, clock
+            ).left_out
+            left_out = np.where(fold > 0, ~trusted, left_out)
         task.update(1, "modelling the logger")
-        logger = fit_logger(rows, trusted[rows.episode], fold[rows.episode], clock)
+        logger = fit_logger(rows, trusted[rows.episode], by_row, clock)
+        if hidden and log.horizon > 1:
+            taken = logger.taken if propensities is None else propensities
+            scores = np.maximum(screening.scores, oddness(rows, taken, possible, hidden))
+            if ((both := replace(screening, scores=scores)).suspect != screening.suspect).any():
+                screening, left_out = both, both.left_out
+                logger = fit_logger(rows, ~left_out[rows.episode], by_row, clock)
     return Study(
         log,
         rows,
@@ -226,8 +234,9 @@ def study_log(
         given is not None,
         ~possible,
         screening,
+        left_out,
         fold,
         logger,
-        None if logged is None else logged[log.alive],
+        propensities,
         sparsity or SPARSITY,
     )

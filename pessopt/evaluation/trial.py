@@ -143,7 +143,7 @@ class Trial:
     def agreement(self) -> float:
         """How often the policy and the logger can be made to act alike, in the logged states."""
         study = self.study
-        fitted = study.logger[np.arange(len(study.rows)), study.rows.action].clip(min=1e-12)
+        fitted = study.logger_model.taken.clip(min=1e-12)
         ratios = [choices.at_rows(study) / fitted for choices, _ in self.parts]
         return float(np.minimum(ratios, 1).mean())
 

@@ -66,8 +66,8 @@ def _in_log_order(
 def rules_for(policy: Any, log: Log) -> list[Rule]:
     """One rule for each component of a policy.
 
-    `policy` is "uniform", "always:ACTION", a saved policy or its file, an array of probabilities, or
-    a function of (step, states) that returns them. Both go in the order of the log's actions.
+    `policy` is "uniform", "always:ACTION", a saved policy or its file, or probabilities in the
+    order of the log's actions: an array, or a function of (step, states).
     """
     actions = log.encoder.actions
     if isinstance(policy, str) and policy == "uniform":
