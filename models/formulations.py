@@ -57,6 +57,8 @@ class Formulation:
         problems: The problems that it applies to, among regress, anchored and exact.
         presolve: Whether the native search first screens the model and supplies a start.
         all_patterns: Whether the exact critic lists every pattern, without the native search.
+        screen_rows: Whether a regression settles the rows whose fate its bounds decide, as a
+            presolved one always does.
     """
 
     name: str
@@ -67,6 +69,7 @@ class Formulation:
     problems: tuple[Kind, ...] = ("regress", "anchored", "exact")
     presolve: bool = False
     all_patterns: bool = False
+    screen_rows: bool = False
 
     def __str__(self) -> str:
         return self.name
@@ -74,7 +77,7 @@ class Formulation:
 
 def _split(name: str, pairs: bool) -> Formulation:
     hooks = partial(split_cost, pairs=pairs), partial(split_ellipsoid, pairs=pairs)
-    return Formulation(name, links.big_m_where_safe, TIGHT, *hooks)
+    return Formulation(name, links.big_m_where_safe, TIGHT, *hooks, screen_rows=True)
 
 
 DEFAULT = Formulation("presolved", links.big_m_where_safe, presolve=True)

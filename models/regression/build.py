@@ -26,7 +26,8 @@ def build_srle2(
 ) -> Built[Fit]:
     """The binaries hold the choices of `fit`. `typical_cost` only sets the units."""
     whole = centred(data_of(problem, bounds, fit))
-    data = pooled(screened(whole, bounds.residuals) if presolved else whole)
+    screen = presolved or (formulation.screen_rows and bounds.weights.screens)
+    data = pooled(screened(whole, bounds.residuals) if screen else whole)
     m = srle2(data)
     m.intercept = pyo.Expression(expr=data.intercept(m.b, m.w.x.values()))
     if problem.groups or problem.include:

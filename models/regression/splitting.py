@@ -5,8 +5,8 @@ square has its perspective. With a ridge to pay for it, that is the relaxation o
 "Outlier detection in regression: conic quadratic formulations".
 
 It gives nothing along a direction that no ridge holds, such as the intercept, since shifts can
-follow the fit there. Only K of them are nonzero, though, so two more facts limit how far they can.
-Both are about f, the change in the fitted values from a good fit, and are tight at that fit.
+follow the fit there. Only K of them are nonzero, though, and further facts say how far that
+lets them follow. In those, f is the change in the fitted values from a good fit.
 """
 
 import math
@@ -29,13 +29,19 @@ from pessopt.models.splitting import (
     require_small_split,
 )
 
+# A row that would alone cost this many times the good fit is scaled down to that. The cut then
+# undercharges for keeping it, which is valid, and its coefficients stay within a solver's range.
+_GROSS = 1e4
+
 
 @dataclass(frozen=True, eq=False)
 class _Errors:
-    """Each row's error is `before` − `design`·x, where x is the change from the good fit."""
+    """Each row's error, in units of `noise`, is `before` − `design`·x: x is 0 at the good fit."""
 
     before: Array
     design: Array
+    noise: float
+    gross: Mask
     kept: Mask  # by the good fit
     trimmable: Mask
 
@@ -59,7 +65,15 @@ def split_cost(m: pyo.ConcreteModel, data: Data, *, pairs: bool) -> None:
     size = np.sqrt(kept @ design**2 / n + ridge)
     size[size == 0] = 1.0
     scale = (size / noise).tolist()
-    errors = _Errors(before / noise, design / size, kept, np.isin(data.rows, list(m.shift.J)))
+    shrink = 1 / np.maximum(1, np.abs(before) / (noise * math.sqrt(_GROSS * n)))
+    errors = _Errors(
+        shrink * before / noise,
+        shrink[:, None] * design / size,
+        noise,
+        shrink < 1,
+        kept,
+        np.isin(data.rows, list(m.shift.J)),
+    )
 
     m.lifted = b = pyo.Block()
     b.cost = pyo.Var(domain=pyo.NonNegativeReals)
@@ -76,23 +90,32 @@ def split_cost(m: pyo.ConcreteModel, data: Data, *, pairs: bool) -> None:
     weights = np.column_stack([np.diag(1 / size)[: len(start)], start / noise])
     fixed_rows = np.column_stack([-errors.design, errors.before])[~errors.trimmable]
     form = problem.ridge * weights.T @ weights + fixed_rows.T @ fixed_rows / n
-    facts = _row_facts(m, data, errors, noise) if m.shift.J else []
-    ceiling = b.cost - (sum(b.if_kept.values()) / n if m.shift.J else 0)
+    facts = _row_facts(m, data, errors) if m.shift.J else []
+    ceiling = b.cost - (sum(b.if_kept.values()) / n if facts else 0)
     m.to_split = LimitedQuadratic([*b.x.values()], form, ceiling, switches, pairs, facts)
     declare_order_one(b)
 
 
-def _row_facts(m: pyo.ConcreteModel, data: Data, errors: _Errors, noise: float) -> list[Fact]:
+def _row_facts(m: pyo.ConcreteModel, data: Data, errors: _Errors) -> list[Fact]:
     b, rows, trimmed, n = m.lifted, m.shift.J, m.shift.on, len(data.problem.y)
     b.kept = pyo.Var(rows, bounds=(0, 1))
     b.kept_is = pyo.Constraint(rows, rule=lambda b, i: b.kept[i] + trimmed[i] == 1)
     b.if_kept = pyo.Var(rows, domain=pyo.NonNegativeReals, doc="residual²/kept")
     b.if_trimmed = pyo.Var(rows, domain=pyo.NonNegativeReals, doc="shift²/trimmed")
+    b.residual, b.shift = pyo.Var(rows), pyo.Var(rows)
+    b.error_is, b.shift_is = pyo.Constraint(rows), pyo.Constraint(rows)
+    for i, k in zip(rows, np.flatnonzero(errors.trimmable), strict=True):
+        if errors.gross[k]:  # the model's own shift is far from order one
+            error = float(errors.before[k]) - dot(errors.design[k], b.x.values())
+        else:
+            error = (m.residual[i] + m.shift.x[i]) / errors.noise
+            b.shift_is[i] = b.shift[i] == m.shift.x[i] / errors.noise
+        b.error_is[i] = b.residual[i] + b.shift[i] == error
     b.kept_cone = pyo.Constraint(
-        rows, rule=lambda b, i: m.residual[i] ** 2 / noise**2 <= b.if_kept[i] * b.kept[i]
+        rows, rule=lambda b, i: b.residual[i] ** 2 <= b.if_kept[i] * b.kept[i]
     )
     b.trimmed_cone = pyo.Constraint(
-        rows, rule=lambda b, i: m.shift.x[i] ** 2 / noise**2 <= b.if_trimmed[i] * trimmed[i]
+        rows, rule=lambda b, i: b.shift[i] ** 2 <= b.if_trimmed[i] * trimmed[i]
     )
     each = np.column_stack([-errors.design, errors.before])[errors.trimmable]
     facts = [
@@ -103,33 +126,47 @@ def _row_facts(m: pyo.ConcreteModel, data: Data, errors: _Errors, noise: float) 
     # Σ f² over the trimmed rows, where f = before − shift.
     followed = (
         sum(b.if_trimmed.values())
-        - dot(2 * before / noise, m.shift.x.values())
+        - dot(2 * before, b.shift.values())
         + dot(before**2, trimmed.values())
     )
     facts += _by_leverage(errors, data.trim, followed, n)
-    if data.problem.intercept and data.weights.screens:
-        was_kept = errors.kept[errors.trimmable]
-        differs = (t if k else 1 - t for t, k in zip(trimmed.values(), was_kept, strict=True))
-        facts.append(_by_best_intercept(errors, data, followed, dot(before**2, differs)))
+    if (
+        data.problem.intercept and data.weights.screens
+    ):  # no added constraint can move the intercept
+        facts += _by_best_intercept(m, data, errors, followed)
     return facts
 
 
 def _by_leverage(errors: _Errors, trim: int, followed: Any, n: int) -> list[Fact]:
     """K rows hold at most the share θ of ‖f‖², where θ sums the K largest leverages."""
     basis = np.linalg.svd(errors.design, full_matrices=False)[0]
-    theta = np.sort((basis**2).sum(axis=1))[-trim:].sum()
+    theta = np.sort((basis[errors.trimmable] ** 2).sum(axis=1))[-trim:].sum()
     gram = np.pad(errors.design.T @ errors.design, (0, 1))
     return [Fact(theta * gram / n, followed / n)] if theta < 1 else []
 
 
-def _by_best_intercept(errors: _Errors, data: Data, followed: Any, exchanged: Any) -> Fact:
+def _by_best_intercept(
+    m: pyo.ConcreteModel, data: Data, errors: _Errors, followed: Any
+) -> list[Fact]:
     """At the best intercept the kept errors sum to 0, as they do at the good fit.
 
-    So Σf is its part on the K trimmed rows, plus `before` summed over the at most 2K rows whose
-    fate has changed. `exchanged` is the sum of those squares, and Cauchy–Schwarz does the rest.
+    So Σe is the sum of K shifts. And Σf is its part on the K trimmed rows, plus `before` summed
+    over the at most 2K rows whose fate has changed. Cauchy–Schwarz bounds the square of each.
     """
-    total = data.ones @ data.ones or 1.0
-    mean = np.append(data.ones @ errors.design, 0.0)
-    most = np.sort(data.ones**2)[-data.trim :].sum()
-    scale = 1 / (total * len(data.problem.y))
-    return Fact(-scale * np.outer(mean, mean), -scale * 2 * most * (followed + 2 * exchanged))
+    n, rows = len(data.problem.y), errors.trimmable
+    scale = 1 / (n * (data.ones @ data.ones or 1.0))
+    most = np.sort(data.ones[rows] ** 2)[-data.trim :].sum()
+
+    def squared_sum_at_most(total: Array, squares: Any) -> Fact:
+        return Fact(-scale * np.outer(total, total), -scale * most * squares)
+
+    fates = zip(m.shift.on.values(), errors.kept[rows], strict=True)
+    changed = (trimmed if kept else 1 - trimmed for trimmed, kept in fates)
+    # What scaling took from a gross row's error is, if the row is kept, at most √N.
+    sizes = (np.abs(errors.before) + math.sqrt(n) * errors.gross)[rows]
+    sum_of_f = np.append(data.ones @ errors.design, 0.0)
+    facts = [squared_sum_at_most(sum_of_f, 2 * followed + 4 * dot(sizes**2, changed))]
+    if not errors.gross.any():
+        sum_of_e = np.append(-sum_of_f[:-1], data.ones @ errors.before)
+        facts.append(squared_sum_at_most(sum_of_e, sum(m.lifted.if_trimmed.values())))
+    return facts

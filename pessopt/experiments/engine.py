@@ -3,14 +3,14 @@
 import hashlib
 import json
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Callable, Generator, Mapping, Sequence
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from joblib import Parallel, delayed, parallel_config
+from joblib import Parallel, delayed
 
 from pessopt.clock import interrupted, stoppable
 from pessopt.errors import InputError, require
@@ -19,6 +19,7 @@ from pessopt.progress import progress
 
 Settings = Mapping[str, Any]  # of JSON values
 Record = dict[str, Any]
+_Results = Generator[tuple[int, Record | None], None, None]
 
 _FIRST_RELEASE = "0.1.0"  # its runs do not name their release
 
@@ -69,25 +70,22 @@ def run_all(
     records = [_saved(path) for path in paths]
     missing = [position for position, record in enumerate(records) if record is None]
     done = 0
+    work = [(position, runs[position]) for position in missing]
     with (
-        _cluster(scheduler),
+        closing(_on_dask(work, scheduler) if scheduler else _on_joblib(work, jobs)) as results,
         progress("Running", len(missing)) as task,
         suppress(KeyboardInterrupt),  # a second Ctrl-C, or a worker's: what is done still counts
-        warnings.catch_warnings(),
     ):
-        warnings.filterwarnings("ignore", module="joblib")  # of the runs that Ctrl-C abandons
-        parallel = Parallel(jobs, return_as="generator_unordered", batch_size=1)
-        with closing(parallel(delayed(_make)(i, runs[i]) for i in missing)) as results:
-            for position, record in results:
-                if record is None:
-                    break
-                records[position] = record = record | {"release": release}
-                if "error" not in record:
-                    write_text(paths[position], json.dumps(record))
-                done += 1
-                task.update(done, f"{done} of {len(missing)} runs")
-                if interrupted():
-                    break
+        for position, record in results:
+            if record is None:
+                break
+            records[position] = record = record | {"release": release}
+            if "error" not in record:
+                write_text(paths[position], json.dumps(record))
+            done += 1
+            task.update(done, f"{done} of {len(missing)} runs")
+            if interrupted():
+                break
     found = [record for record in records if record is not None]
     return Finished(found, len(runs) - len(missing), interrupted=done < len(missing))
 
@@ -117,18 +115,23 @@ def _saved(path: Path) -> Record | None:
     return record if isinstance(record, dict) else None
 
 
-@contextmanager
-def _cluster(scheduler: str | None) -> Iterator[None]:
-    if scheduler is None:
-        yield
-        return
+def _on_joblib(work: Sequence[tuple[int, Run]], jobs: int | None) -> _Results:
+    parallel = Parallel(jobs, return_as="generator_unordered", batch_size=1)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module="joblib")  # of the runs that Ctrl-C abandons
+        yield from parallel(delayed(_make)(*each) for each in work)
+
+
+def _on_dask(work: Sequence[tuple[int, Run]], scheduler: str) -> _Results:
+    """Not through joblib, which would keep the runs here if the cluster had only one thread."""
     try:
-        from distributed import Client
+        from distributed import Client, as_completed
 
         client = Client(scheduler)
     except ImportError as error:
         raise InputError("Dask is missing; run pip install 'dask[distributed]'") from error
     except (OSError, ValueError) as error:
         raise InputError(f"`scheduler={scheduler!r}`: {error}; give a Dask address") from error
-    with client, parallel_config(backend="dask"):
-        yield
+    with client:
+        futures = [client.submit(_make, *each, pure=False, priority=-each[0]) for each in work]
+        yield from (future.result() for future in as_completed(futures))

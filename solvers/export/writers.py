@@ -146,9 +146,17 @@ def _mps(model: pyo.ConcreteModel, entries: ComponentMap, path: Path, _: list[Pa
     variables = _write(WriterFactory("mps", int_marker=True), model, entries, path, options)
     # Without the word FREE, CBC reads a line of short names by its columns.
     text = re.sub(r"^NAME .*", r"\g<0> FREE", path.read_text(), count=1, flags=re.M)
+    text = re.sub(r"^QUADOBJ\n((?: .*\n)*)", _whole_matrix, text, flags=re.M)
     before, header, after = text.partition("\nSOS\n")  # readers want this header only once
     path.write_text(before + header + after.replace("\nSOS\n", "\n"))
     return variables
+
+
+def _whole_matrix(triangle: re.Match[str]) -> str:
+    """CBC reads QUADOBJ and then ignores it. It refuses QMATRIX, which has both triangles."""
+    entries = [line.split() for line in triangle[1].splitlines()]
+    entries += [[j, i, value] for i, j, value in entries if i != j]
+    return "QMATRIX\n" + "".join(f"     {' '.join(entry)}\n" for entry in entries)
 
 
 def _write(

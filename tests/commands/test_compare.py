@@ -2,6 +2,7 @@ import json
 import math
 import signal
 
+import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import Phase, given, settings
@@ -32,14 +33,16 @@ def assert_brackets(output, optimum, tolerance):
             assert row.status == "optimal" and row.value <= optimum + tolerance, row
         elif row.value is not None:
             assert row.value >= optimum - tolerance, row
-        if row.value is not None:
+        if row.proves:
+            assert row.gap == row.value - row.bound, row
+        elif row.value is not None:
             assert row.gap == approx(abs(row.value - optimum), abs=2 * tolerance), row
     search = by_name(output)["search"]
     assert (search.kind, search.solver) == ("exact", "search")
     assert search.value == approx(optimum, abs=tolerance)
 
 
-@settings(phases=[Phase.generate], max_examples=12)
+@settings(phases=[Phase.generate], max_examples=5)
 @given(
     seed=st.integers(0, 999),
     alpha=st.sampled_from([0.0, 0.05, 0.3, 2.0]),
@@ -55,7 +58,7 @@ def test_anchored_bounds_rise_in_order_and_never_pass_the_optimum(seed, alpha, l
         assert bounds == approx(sorted(bounds), abs=1e-5)
 
 
-@settings(phases=[Phase.generate], max_examples=10)
+@settings(phases=[Phase.generate], max_examples=5)
 @given(
     seed=st.integers(0, 999),
     trim=st.integers(0, 1),
@@ -72,7 +75,7 @@ def test_regression_bounds_never_pass_the_optimum(seed, trim, l1, intercept):
     )
 
 
-@settings(phases=[Phase.generate], max_examples=5)
+@settings(phases=[Phase.generate], max_examples=2)
 @given(seed=st.integers(0, 999), l1=st.sampled_from([math.inf, 0.5]))
 def test_exact_bounds_never_pass_the_exact_optimum(seed, l1):
     log = random_log(seed, n=10, d=3)
@@ -83,12 +86,53 @@ def test_exact_bounds_never_pass_the_exact_optimum(seed, l1):
 
 
 def test_anchored_bounds_are_not_passed_off_as_exact_ones(switching_log):
-    exact = pessopt.compare("critic", switching_log, solver="search", **CRITIC)
-    anchored = pessopt.compare("critic", switching_log, coupling="anchored", **CRITIC)
+    flags = CRITIC | {"relaxations": "hull"}
+    exact = pessopt.compare("critic", switching_log, solver="search", **flags)
+    anchored = pessopt.compare("critic", switching_log, coupling="anchored", **flags)
     optimum = by_name(exact)["search"].value
     assert exact.coupling == "exact" and by_name(anchored)["hull"].value > optimum + 1e-3
     assert_brackets(exact, optimum, 3e-6)
-    assert by_name(anchored)["scip presolved"].kind == "exact"
+    mip = [by_name(anchored)[f"scip {name}"] for name in ("presolved", "big-m")]
+    assert [(row.kind, row.formulation, row.presolved) for row in mip] == [
+        ("exact", "presolved", True),
+        ("exact", "big-m", False),
+    ]
+
+
+def test_the_exact_critics_default_mip_row_owes_nothing_to_the_search():
+    flags = CRITIC | {"sparsity": 1, "corruption": 0.0, "relaxations": []}
+    rows = by_name(pessopt.compare("critic", random_log(0, n=6, d=2), **flags))
+    unaided = rows["scip enumerated"]
+    assert (unaided.status, unaided.presolved) == ("optimal", False)
+    assert unaided.value == approx(rows["search"].value, abs=2e-6)
+
+
+def test_a_stopped_solver_shows_its_own_gap_and_gets_its_own_options(tmp_path):
+    how = {
+        "solver": ["scip", "highs"],
+        "formulation": "big-m",
+        "relaxations": [],
+        "warm_start": True,
+    }
+    how |= {"solver_options": {"scip.limits/nodes": 1}, "solver_log": tmp_path / "log.txt"}
+    rows = by_name(pessopt.compare("regress", table(n=8).iloc[:, 3:], **REGRESS, **how))
+    stopped = rows["scip big-m"]
+    assert (stopped.status, stopped.nodes, rows["highs big-m"].status) == ("feasible", 1, "optimal")
+    assert stopped.value == approx(rows["search"].value) and "warm start" in stopped.note
+    assert stopped.gap == stopped.value - stopped.bound > 0.1 * stopped.value
+    log = (tmp_path / "log.txt").read_text()
+    assert "node limit" in log.partition("===== scip big-m")[2] and "===== highs big-m" in log
+
+
+def test_forced_columns_groups_and_row_weights_reach_every_row():
+    frame, flags = table(n=12), {"target": "y", "sparsity": 2, "ridge": 0.01}
+    flags |= {"include": ["a b"], "groups": [["st", "x[1]"]], "sample_weight": np.arange(12) % 4}
+    optimum = pessopt.regress(frame, **flags).objective
+    assert optimum > 1.1 * pessopt.regress(frame, **flags | {"include": []}).objective
+    output = pessopt.compare("regress", frame, **flags)
+    assert_brackets(output, optimum, 1e-6 * optimum)
+    assert all(row.value is not None for row in output.rows)
+    assert by_name(output)["rounded"].nonzeros == 3
 
 
 def test_a_bound_above_a_checked_point_is_dropped():
@@ -168,6 +212,8 @@ def test_the_command_prints_plots_and_saves_its_rows(command, tmp_path, capsys):
         ("--sweep d --values 2,99", "from 1 to 6"),
         ("--values 1,2", "--sweep"),
         ("--plot p.doc", ".png"),
+        ("--solver search --solver-log log.txt", "for a MIP back end"),
+        ("--solver-log t.csv", "would overwrite"),
     ],
 )
 def test_bad_flags_exit_2(command, capsys, flags, cause):

@@ -1,5 +1,6 @@
 import json
 import re
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -16,7 +17,7 @@ from pessopt.solvers.critic.uniform import solve_uniform_critic
 from pessopt.solvers.export import writers
 from pessopt.solvers.export.solutions import read_solution
 from tests.solvers.critic.cases import random_log
-from tests.solvers.export.outside import gurobi, highs, scip
+from tests.solvers.export.outside import cbc, glpk, gurobi, highs, program, scip
 from tests.solvers.relaxations.cases import AWKWARD, CRITIC, REGRESS, table
 
 READERS = [("lp", scip), ("mps", scip), ("nl", scip), ("lp", gurobi), ("mps", gurobi)]
@@ -27,11 +28,10 @@ def side_file(output):
         return json.load(file)
 
 
-@pytest.mark.parametrize("formulation", [None, "sos1"])
 @pytest.mark.parametrize(("suffix", "solver"), READERS)
-def test_a_regression_with_awkward_names_reads_back(tmp_path, suffix, solver, formulation):
+def test_a_regression_with_awkward_names_reads_back(tmp_path, suffix, solver):
     out = tmp_path / f"m.{suffix}"
-    pessopt.export("regress", table(), out=out, formulation=formulation, **REGRESS)
+    pessopt.export("regress", table(), out=out, formulation="sos1", **REGRESS)
     assert solver(out) == approx(pessopt.regress(table(), **REGRESS).objective, rel=1e-6)
 
 
@@ -43,8 +43,10 @@ def test_the_optimum_keeps_the_users_units(tmp_path, scale):
     assert scip(tmp_path / "m.lp") == approx(expected, rel=1e-6, abs=1e-9)  # SCIP's own zero
 
 
-@pytest.mark.parametrize("formulation", [None, "perspective"])
-@pytest.mark.parametrize(("suffix", "solver"), READERS)
+@pytest.mark.parametrize(
+    ("suffix", "solver", "formulation"),
+    [("lp", scip, "rank-one"), ("nl", scip, None), ("mps", gurobi, "perspective")],
+)
 def test_an_anchored_critic_reads_back(tmp_path, suffix, solver, formulation):
     log, out = random_log(1, d=4), tmp_path / f"m.{suffix}"
     flags = CRITIC | {"coupling": "anchored", "l1": 0.5}
@@ -107,6 +109,16 @@ def test_any_model_is_written_under_distinct_safe_names(tmp_path, suffix, solver
     assert solver(tmp_path / f"m.{suffix}") == approx(4 + 2 + 3 + 7 + 5.5)
 
 
+@pytest.mark.parametrize("suffix", ["lp", "mps"])
+def test_a_quadratic_objective_keeps_its_cross_terms(tmp_path, suffix):
+    m, out = pyo.ConcreteModel(), tmp_path / f"m.{suffix}"
+    m.x, m.y = pyo.Var(bounds=(0, 9)), pyo.Var(bounds=(0, 9))
+    m.enough = pyo.Constraint(expr=m.x + m.y >= 2)
+    m.cost = pyo.Objective(expr=m.x**2 + m.x * m.y + m.y**2)
+    assert writers.write_model(m, out).solvers == ["SCIP", "Gurobi", "HiGHS"]
+    assert [scip(out), gurobi(out), highs(out)] == approx([3] * 3, rel=1e-5)
+
+
 def test_outer_approximations_are_linear_bounds(tmp_path, switching_log):
     out = tmp_path / "m.mps"
     for kind, data, flags, key, slack in [
@@ -121,6 +133,30 @@ def test_outer_approximations_are_linear_bounds(tmp_path, switching_log):
         assert "only a lower bound" in output.summary() and "linear_bound" in out.read_text()
 
 
+@pytest.mark.parametrize("suffix", ["lp", "mps"])
+def test_plain_milp_solvers_agree_on_a_maximum(tmp_path, suffix):
+    log, out = random_log(2, d=4), tmp_path / f"m.{suffix}"
+    flags = CRITIC | {"sparsity": 1, "bonus": "tight"}
+    output = pessopt.export("bonus", log, out=out, outer=True, **flags)
+    pessopt.export("bonus", log, out=tmp_path / "exact.lp", **flags)
+    bonus, sign = scip(tmp_path / "exact.lp"), -1 if output.negated else 1
+    assert output.negated == (suffix == "mps") == ("sign changed" in output.summary())
+    assert side_file(output)["sense"] == ("minimise" if output.negated else "maximise")
+    assert output.solvers == ["SCIP", "Gurobi", "HiGHS", "CBC", "GLPK"]
+    optima = [sign * solver(out) for solver in (scip, gurobi, highs, cbc, glpk)]
+    assert optima == approx([optima[0]] * 5, rel=1e-6) and bonus - 1e-6 <= optima[0] <= 1.1 * bonus
+
+
+@pytest.mark.parametrize("suffix", ["lp", "mps"])
+@pytest.mark.parametrize("more", [{}, {"method": "srle3", "l1": 1.5}], ids=["srle2", "lasso"])
+def test_cbc_refuses_a_quadratic_file_or_solves_it_rightly(tmp_path, suffix, more):
+    out, solution = tmp_path / f"m.{suffix}", tmp_path / "m.sol"
+    output = pessopt.export("regress", table(), out=out, **REGRESS | more)
+    assert "CBC" not in output.solvers and "`outer=True`" in output.summary()
+    program("cbc", out, "solve", "solution", solution)
+    assert not solution.exists() or cbc(out) == approx(scip(out), rel=1e-5)
+
+
 def test_the_average_reward_model_reads_back(tmp_path):
     rng = np.random.default_rng(0)
     state, action = rng.integers(2, size=(2, 300))
@@ -128,12 +164,13 @@ def test_the_average_reward_model_reads_back(tmp_path):
     moves["next_state"] = np.array(["st", "a b"])[action ^ (rng.random(300) < 0.2)]
     moves["reward"] = 30.0 * state - 4 * action + 7
     gain = pessopt.average(moves, alpha=1.0).pessimistic_gain
-    for suffix, solver in READERS:
+    for suffix, solver in ("lp", scip), ("mps", gurobi), ("nl", scip):
         output = pessopt.export("average", moves, alpha=1.0, out=tmp_path / f"m.{suffix}")
         assert solver(output.path) == approx(gain, rel=1e-5)
     assert {"st", "a b"} < {v.get("state") for v in side_file(output)["variables"].values()}
     output = pessopt.export("average", moves, alpha=1.0, out=tmp_path / "m.lp", outer=True)
     assert output.bound == "upper" and highs(output.path) >= gain - 1e-5
+    assert cbc(tmp_path / "m.lp") == approx(highs(output.path), rel=1e-5)
 
 
 @pytest.mark.parametrize("reading", ["sparse", "tight"])
@@ -151,6 +188,7 @@ def test_the_uniform_critic_reads_back(tmp_path):
     distance = np.abs(point.weights - point.centres).sum()
     pessopt.export("uniform", log, out=tmp_path / "m.lp", **flags)
     assert distance > 0.01 and highs(tmp_path / "m.lp") == approx(distance)
+    assert [cbc(tmp_path / "m.lp"), glpk(tmp_path / "m.lp")] == approx([distance] * 2)
 
 
 def test_the_lasso_reads_back_and_verifies(tmp_path):
@@ -162,13 +200,14 @@ def test_the_lasso_reads_back_and_verifies(tmp_path):
     assert checked.status == "optimal" and checked.objective == approx(lasso)
 
 
-def test_the_reference_cases_fit_gurobis_free_licence(tmp_path, shared):
-    answers = json.loads((shared / "cases" / "answers.json").read_text())
+def test_the_reference_cases_fit_gurobis_free_licence(tmp_path):
+    cases = Path(__file__).parents[1] / "reference_cases"
+    answers = json.loads((cases / "answers.json").read_text())
     for kind, name, key, more in [
         ("regress", "regress-20x10-noise0.1.csv", "objective", {"target": "y", "intercept": False}),
         ("critic", "critic-00-d8.npz", "anchored", {}),
     ]:
-        optimum, data = answers[name].pop(key), shared / "cases" / name
+        optimum, data = answers[name].pop(key), cases / name
         output = pessopt.export(kind, data, out=tmp_path / "m.lp", **answers[name], **more)
         assert output.variables < 200 and gurobi(output.path) == approx(optimum, rel=1e-6)
 

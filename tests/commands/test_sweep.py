@@ -87,20 +87,10 @@ def test_outputs_that_are_one_file_are_refused_before_any_run(tmp_path):
     assert not list((tmp_path / "runs").iterdir())
 
 
-def test_a_dask_cluster_gives_the_same_table(tmp_path):
-    distributed = pytest.importorskip("distributed")
-    grid = {"learner": ["default", "dense-lsvi"], "seeds": 2}
-    with distributed.LocalCluster(
-        n_workers=1,
-        threads_per_worker=2,
-        processes=False,
-        protocol="tcp://",
-        host="127.0.0.1",
-        dashboard_address="127.0.0.1:0",
-        local_directory=tmp_path / "dask",
-    ) as cluster:
-        remote = sweep(tmp_path / "remote", scheduler=cluster.scheduler_address, **grid)
-        assert cluster.workers[0].state.executed_count >= 4
+def test_a_dask_cluster_gives_the_same_table(tmp_path, dask_cluster):
+    grid = {"learner": ["cloning", "dense-lsvi"], "seeds": 2}
+    remote = sweep(tmp_path / "remote", scheduler=dask_cluster.scheduler_address, **grid)
+    assert dask_cluster.workers[0].state.executed_count >= 4
     pd.testing.assert_frame_equal(scores(remote), scores(sweep(tmp_path / "local", **grid)))
 
 
