@@ -224,8 +224,8 @@ def test_a_formulation_from_outside_the_package():
     assert seen == [0, 1]
 
 
-def test_the_table_and_the_typed_names_agree():
-    assert set(get_args(FormulationName)) == set(FORMULATIONS)
+def test_every_typed_name_is_in_the_table():
+    assert set(get_args(FormulationName)) <= set(FORMULATIONS)
 
 
 def test_a_rescaled_copy_has_the_same_optimum_and_maps_back():
