@@ -29,7 +29,7 @@ def _tight(problem: BonusProblem) -> pyo.ConcreteModel:
     """max α·φ·v  s.t.  ‖v‖_Σ ≤ 1, ‖v‖₀ ≤ 2s: the most that a sparse error can move Q."""
     bonus = problem.bonus
     reach = np.sqrt(np.diag(bonus.precision))  # the ellipsoid's own extent along each axis
-    root = np.linalg.cholesky(bonus.covariance).T
+    root = np.linalg.cholesky(bonus.covariance).T.astype(float)
 
     m = pyo.ConcreteModel("tight_bonus")
     m.v = sparse_vector(Box(-reach, reach))

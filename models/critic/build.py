@@ -97,7 +97,7 @@ def _finish(
         units = round_unit(np.minimum(extent / np.sqrt(diagonal), limit))
         set_units(b.w.x, units)
         set_units(b.centre, units)
-        set_unit(b.u, step.alpha or 1.0)
+        set_unit(b.u, step.alpha or LEAST_ROW_UNIT * extent)
         set_unit(b.u_is, max(step.alpha, LEAST_ROW_UNIT * extent))
     value = np.abs(critic.start * units)[bounds[0].weights.live].max(initial=0.0)
     set_unit(m.start_value, value or 1.0)

@@ -87,7 +87,7 @@ def model(kind: str, /, *data: Any, **keywords: Any) -> ConcreteModel:
     m.unit = pyo.Param(initialize=unit_of(goal), doc="the objective's typical size")
     parameters = {p.name: p.value for p in m.component_objects(pyo.Param) if p.mutable}
     chosen = keywords.get("formulation") or DEFAULT
-    chosen = FORMULATIONS.get(chosen, chosen)
+    chosen = FORMULATIONS[chosen] if isinstance(chosen, str) else chosen
     rewritten = bool(chosen.regression or chosen.critic)
     m.private_data()["origin"] = _Origin(built, answer, _describe(goal), parameters, rewritten)
     return m

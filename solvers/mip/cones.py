@@ -9,7 +9,7 @@ from scipy.sparse.csgraph import connected_components
 
 from pessopt.arrays import Array, Index
 from pessopt.errors import InputError
-from pessopt.solvers.mip.expressions import Quadratic
+from pessopt.solvers.mip.expressions import Quadratic, matrix_of
 from pessopt.solvers.mip.program import Program
 
 Affine = dict[int, float]  # column to coefficient
@@ -47,9 +47,9 @@ def cones_of(program: Program) -> Cones:
     found = [_cone(quadratic, program) for quadratic in program.quadratics]
     width = len(program.lower) + 1
     return Cones(
-        _matrix([u for terms, _, _ in found for u in terms], width),
-        _matrix([p for _, p, _ in found], width),
-        _matrix([q for _, _, q in found], width),
+        matrix_of([u for terms, _, _ in found for u in terms], width),
+        matrix_of([p for _, p, _ in found], width),
+        matrix_of([q for _, _, q in found], width),
         np.repeat(np.arange(len(found)), [len(terms) for terms, _, _ in found]),
     )
 
@@ -133,15 +133,6 @@ def _squares(products: dict[tuple[int, int], float]) -> tuple[list[Affine], list
 def _least(affine: Affine, program: Program) -> float:
     ends = program.upper, program.lower
     return sum(a if j == ONE else a * ends[a > 0][j] for j, a in affine.items())
-
-
-def _matrix(rows: list[Affine], width: int) -> sparse.csr_array:
-    entries = (
-        np.array([a for row in rows for a in row.values()], dtype=float),
-        np.array([j % width for row in rows for j in row], dtype=np.int32),
-        np.cumsum([0, *map(len, rows)], dtype=np.int32),
-    )
-    return sparse.csr_array(entries, shape=(len(rows), width))
 
 
 def _refusal(quadratic: Quadratic) -> Nonconvex:

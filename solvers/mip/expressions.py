@@ -5,9 +5,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pyomo.environ as pyo
 from pyomo.core.expr import UnaryFunctionExpression, identify_variables
 from pyomo.repn import generate_standard_repn
+from scipy import sparse
 
 from pessopt.arrays import Array
 from pessopt.errors import InputError
@@ -87,6 +89,16 @@ class Nonlinear:
         if function is None:
             raise InputError(f"{self.source.name} uses {name}, which this solver lacks; rewrite it")
         return function
+
+
+def matrix_of(rows: list[dict[int, float]], width: int) -> sparse.csr_array:
+    """A negative column counts from the end."""
+    entries = (
+        np.array([a for row in rows for a in row.values()], dtype=float),
+        np.array([j % width for row in rows for j in row], dtype=np.int32),
+        np.cumsum([0, *map(len, rows)], dtype=np.int32),
+    )
+    return sparse.csr_array(entries, shape=(len(rows), width))
 
 
 class Reader:

@@ -10,7 +10,7 @@ from scipy import sparse
 from pessopt.arrays import Array
 from pessopt.solvers.mip.cones import nonconvex_parts
 from pessopt.solvers.mip.conic import Conic
-from pessopt.solvers.mip.expressions import Quadratic
+from pessopt.solvers.mip.expressions import Quadratic, matrix_of
 from pessopt.solvers.mip.program import Program
 
 # Newton's steps on the parts that are not convex. A solver's point is within about the root of its
@@ -60,9 +60,7 @@ def _linearised(program: Program, parts: list[Quadratic], x: Array, step: float)
     except (ValueError, ArithmeticError):  # at the edge of a function's domain
         return None
     rows = [_tangent(q, x) for q in parts if q is not program.objective] + equations
-    A = sparse.lil_array((len(rows), len(x)))
-    for i, row in enumerate(rows):
-        A[i, list(row.linear)] = list(row.linear.values())
+    A = matrix_of([row.linear for row in rows], len(x))
     sides = -np.array([row.constant for row in rows])
     is_equation = np.arange(len(rows)) >= len(rows) - len(equations)
     return replace(

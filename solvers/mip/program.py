@@ -14,7 +14,7 @@ from scipy import sparse
 from pessopt.arrays import Array, Index, Mask
 from pessopt.errors import require
 from pessopt.models.scaling import unit_of
-from pessopt.solvers.mip.expressions import Nonlinear, Quadratic, Reader
+from pessopt.solvers.mip.expressions import Nonlinear, Quadratic, Reader, matrix_of
 from pessopt.solvers.mip.units import Terms, column_units, row_units
 
 TOLERANCES_SUMMED = 20  # however many squares there are, their errors add up to this many
@@ -234,13 +234,8 @@ def compile_model(model: pyo.Block, scale: float = 1.0, *, in_units: bool = True
 
     linear = [k for k, (body, _, _) in enumerate(rows) if not body.products]
     bodies = [rows[k][0] for k in linear]
-    counts = np.array([len(body.linear) for body in bodies], dtype=np.int32)
-    entries = (
-        np.array([a for body in bodies for a in body.linear.values()])
-        * factors[linear].repeat(counts),
-        np.array([j for body in bodies for j in body.linear], dtype=np.int32),
-        np.cumsum([0, *counts], dtype=np.int32),
-    )
+    A = matrix_of([body.linear for body in bodies], len(variables))
+    A.data *= factors[linear].repeat(np.diff(A.indptr))
     constants = np.array([body.constant for body in bodies])
     program = Program(
         variables,
@@ -250,7 +245,7 @@ def compile_model(model: pyo.Block, scale: float = 1.0, *, in_units: bool = True
         lower,
         upper,
         integer,
-        sparse.csr_array(entries, shape=(len(linear), len(variables))),
+        A,
         (_sides([rows[k][1] for k in linear], -math.inf) - constants) * factors[linear],
         (_sides([rows[k][2] for k in linear], math.inf) - constants) * factors[linear],
         [(rows[k][0].source, float(factors[k])) for k in linear],
