@@ -2,81 +2,28 @@
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
-from pessopt.arrays import Array, Index
+from pessopt.arrays import Array, Mask
 from pessopt.clock import Clock
 from pessopt.problems.regression import Fit, RegressionProblem
-from pessopt.solvers.jit import vector_kernel
-from pessopt.solvers.regression.descent import PROGRESS, best_gains, descend
+from pessopt.solvers.regression.descent import Point, WorkingSet, smallest
 from pessopt.solvers.regression.refit import best_fit
 from pessopt.solvers.regression.search.quadratic import DEPENDENT
-from pessopt.solvers.regression.search.rows import keep_smallest, middles, typical_size
+from pessopt.solvers.regression.search.rows import middles
+from pessopt.solvers.regression.swaps import PROGRESS, best_gains
 from pessopt.solvers.regression.thresholding import largest
 
-_STEPS = 50
 _PRICINGS = 12
 _SPARE_GROUPS = 24  # candidates in the working set, beyond one for each place in the support
-_BLOCK_ENTRIES = 1 << 19
+_BLOCK_ENTRIES = 1 << 16
+_SAMPLED_ROWS = 62
 _RESTARTS = 200
 _RESTART_WORK = 3_000_000
 _FINALISTS = 4
 _SPLITS = 12
 _SPLIT_WORK = 8_000_000
-
-
-class _Point(NamedTuple):
-    cost: float  # N times the objective
-    fit: Fit
-    kept: Array  # 1 for each row to fit, and 0 for the others
-
-
-class _WorkingSet:
-    """Some groups in the layout of `descend`, moved to the origin if the intercept allows."""
-
-    def __init__(self, problem: RegressionProblem, groups: Index) -> None:
-        self.problem, self.groups, self.columns = problem, groups, problem.columns_of(groups)
-        self._starts = problem.starts_of(groups) if len(self.columns) > len(groups) else None
-        self._forced = np.zeros(len(groups), bool)
-        self._forced[np.searchsorted(groups, problem.forced_groups)] = True
-        self.data = np.empty((len(self.columns) + 2, len(problem.y)))
-        self.data[:-2] = problem.X.columns(self.columns).T
-        self.data[-2], self.data[-1] = 0, problem.y
-        self.origin = np.zeros(len(self.data))
-        if problem.intercept:
-            self.origin = middles(self.data)
-            self.data -= self.origin[:, None]
-            self.data[-2] = 1
-        if problem.row_weights is not None:
-            self.data *= problem.row_scale
-
-    def descend(
-        self, kept: Array, start: Fit | None, steps: int = _STEPS, target: Array | None = None
-    ) -> _Point:
-        problem, data = self.problem, self.data
-        if target is not None:
-            data = np.vstack([data[:-1], (target - self.origin[-1]) * problem.row_scale])
-        w, kept = np.zeros(len(data) - 1), kept.copy()
-        if start is not None:
-            w[:-1] = start.weights[self.columns]
-        cost = descend(
-            data,
-            kept,
-            w,
-            self._starts,
-            self._forced,
-            problem.sparsity,
-            int(problem.trim),
-            float(problem.ridge * len(kept)),
-            float(problem.l1) if problem.l1 < np.inf else None,
-            steps,
-        )
-        weights = np.zeros(problem.X.shape[1])
-        weights[self.columns] = w[:-1]
-        intercept = float(w[-1] + self.origin[-1] - w @ self.origin[:-1])
-        return _Point(cost, Fit(weights, intercept), kept)
 
 
 class Heuristic:
@@ -85,8 +32,11 @@ class Heuristic:
     def __init__(self, problem: RegressionProblem, clock: Clock) -> None:
         self._problem, self._clock = problem, clock
         self._size = 2 * problem.sparsity + _SPARE_GROUPS
-        centre = float(np.median(problem.y)) if problem.intercept else 0.0
-        self._empty = self._best = self._scored(Fit(np.zeros(problem.X.shape[1]), centre))
+        live = problem.y[problem.row_scale > 0]
+        centre = np.partition(live, len(live) // 2)[len(live) // 2] if problem.intercept else 0
+        empty = Fit(np.zeros(problem.X.shape[1]), float(centre))
+        kept, cost = smallest((problem.y - centre) * problem.row_scale, problem.trim)
+        self._empty = self._best = Point(cost, empty, kept)
 
     @property
     def fit(self) -> Fit:
@@ -100,9 +50,9 @@ class Heuristic:
             sizes[problem.forced_groups] = np.inf
             groups = np.flatnonzero(sizes)
             groups = np.sort(groups[largest(sizes[groups], problem.sparsity)])
-            point = _WorkingSet(problem, groups).descend(self._scored(start).kept, start)
+            point = WorkingSet(problem, groups).descend(self._scored(start).kept, start)
         elif problem.include:
-            point = _WorkingSet(problem, problem.forced_groups).descend(point.kept, None, 1)
+            point = WorkingSet(problem, problem.forced_groups).descend(point.kept, None, 1)
         self._improve(point)
         self._complete()
 
@@ -113,7 +63,7 @@ class Heuristic:
         for kept, target in self._starts():
             if self._clock.expired:
                 return
-            columns = self._working_set(_Point(np.inf, self._empty.fit, kept), target)
+            columns = self._working_set(Point(np.inf, self._empty.fit, kept), target)
             first = self._scored(columns.descend(kept, None, 1, target).fit)
             self._improve(columns.descend(first.kept, first.fit))
         self._split()
@@ -121,34 +71,26 @@ class Heuristic:
         self._complete()
 
     @cached_property
-    def _whole(self) -> _WorkingSet | None:
+    def _whole(self) -> WorkingSet | None:
         count = self._problem.group_count
-        return _WorkingSet(self._problem, np.arange(count)) if count <= 2 * self._size else None
+        return WorkingSet(self._problem, np.arange(count)) if count <= 2 * self._size else None
 
-    def _scored(self, fit: Fit) -> _Point:
-        problem, kept = self._problem, np.empty(len(self._problem.y))
-        cost = keep_smallest(problem.weighted_residuals(fit), len(kept) - int(problem.trim), kept)
-        return _Point(
-            cost + len(kept) * problem.ridge * float(fit.weights @ fit.weights), fit, kept
-        )
+    def _scored(self, fit: Fit) -> Point:
+        problem = self._problem
+        kept, cost = smallest(problem.weighted_residuals(fit), problem.trim)
+        return Point(cost + len(kept) * problem.ridge * float(fit.weights @ fit.weights), fit, kept)
 
-    def _starts(self) -> Iterator[tuple[Array, Array]]:
+    def _starts(self) -> Iterator[tuple[Mask, Array]]:
         """Rows to fit first, and the target to fit on them."""
-        problem, central = self._problem, self._empty.kept
-        n, d = problem.X.shape
-        clipped = self._clipped()
-        yield np.ones(n), clipped  # large targets may be all that a rare feature explains
-        score, ordinary = np.zeros(n), np.empty(n)
-        width = max(1, _BLOCK_ENTRIES // n)
-        for first in range(0, d, width):
-            block = np.ascontiguousarray(
-                problem.X.columns(np.arange(first, min(first + width, d))).T
-            )
-            _add_outlyingness(block, middles(block) * problem.intercept, score)
-        keep_smallest(score * (problem.row_scale > 0), n - int(problem.trim), ordinary)
+        problem, central, clipped = self._problem, self._empty.kept, self._clipped()
+        yield (
+            np.ones_like(central),
+            clipped,
+        )  # large targets may be all that a rare feature explains
+        ordinary = smallest(_outlyingness(problem) * (problem.row_scale > 0), problem.trim)[0]
         yield ordinary, clipped
-        if ordinary @ central > problem.sparsity:
-            yield ordinary * central, problem.y
+        if np.count_nonzero(ordinary & central) > problem.sparsity:
+            yield ordinary & central, problem.y
 
     def _split(self) -> None:
         """Start from single features, with either sign.
@@ -161,18 +103,15 @@ class Heuristic:
         energy = ((self._clipped() - self._empty.fit.intercept) * problem.row_scale) ** 2
         if count == 0 or not energy.any() or self._clock.expired:
             return
-        likely = largest(
-            problem.X.squared_norms(energy) / (problem.column_norms + 1e-300), self._size
-        )
+        shares = problem.X.squared_norms(energy) / (problem.column_norms + 1e-300)
+        likely = largest(shares, self._size)
         groups = np.union1d(problem.group_of[likely], problem.used_groups(self.fit))
-        columns = self._whole or _WorkingSet(problem, groups)
-        trials, kept = [], np.empty(n)
+        columns, trials = self._whole or WorkingSet(problem, groups), []
         for j in likely[:count]:
-            x = columns.data[np.argmax(columns.columns == j)]
-            direction = x / (np.linalg.norm(x) or 1.0)
+            x = columns.data[1 + np.argmax(columns.columns == j)]
+            fitted = np.sqrt(energy.sum()) / 2 * (x / (np.linalg.norm(x) or 1.0))
             for sign in (-1, 1):
-                fitted = sign * np.sqrt(energy.sum()) / 2 * direction
-                keep_smallest(columns.data[-1] - fitted, n - int(problem.trim), kept)
+                kept = smallest(columns.data[-1] - sign * fitted, problem.trim)[0]
                 trials.append(columns.descend(kept, None, 4))
         for trial in sorted(trials, key=lambda point: point.cost)[:_FINALISTS]:
             if not np.array_equal(trial.fit.support, self.fit.support):
@@ -181,26 +120,27 @@ class Heuristic:
 
     def _clipped(self) -> Array:
         y, centre = self._problem.y, self._empty.fit.intercept
-        reach = np.abs(y - centre)[self._empty.kept * self._problem.row_scale > 0].max(initial=0)
+        reach = np.abs(y - centre)[self._empty.kept & (self._problem.row_scale > 0)].max(initial=0)
         return np.clip(y, centre - reach, centre + reach)
 
     def _restart(self, rng: np.random.Generator) -> None:
         """Exact fits through random rows on the best support; the most promising go further."""
         problem, best, n = self._problem, self.fit, len(self._problem.y)
-        columns = _WorkingSet(problem, problem.used_groups(best))
-        rows = np.flatnonzero(problem.row_scale)
+        columns, rows = (
+            WorkingSet(problem, problem.used_groups(best)),
+            problem.row_scale.nonzero()[0],
+        )
         size = min(len(rows), len(columns.columns) + 1)
-        trials = []
-        for _ in range(min(_RESTARTS, n, _RESTART_WORK // (n * (size + 8)))):
-            kept = np.zeros(n)
-            kept[rows[rng.choice(len(rows), size, replace=False)]] = 1
-            trials.append(columns.descend(kept, best, 3))
-        for trial in sorted(trials, key=lambda point: point.cost)[:_FINALISTS]:
-            trial = (self._whole or columns).descend(trial.kept, trial.fit)
+        count = min(_RESTARTS, n, _RESTART_WORK // (n * (size + 8)))
+        if count == 0 or self._clock.expired:
+            return
+        drawn = rng.random((count, len(rows))).argpartition(size - 1, axis=1)[:, :size]
+        for kept in columns.from_elemental_sets(rows[drawn], _FINALISTS):
+            trial = (self._whole or columns).descend(kept, best)
             if trial.cost < self._best.cost * (1 - PROGRESS):
                 self._improve(trial)
 
-    def _improve(self, point: _Point) -> None:
+    def _improve(self, point: Point) -> None:
         for _ in range(_PRICINGS):
             self._offer(point)
             before = point
@@ -213,62 +153,85 @@ class Heuristic:
     def _complete(self) -> None:
         """Fill places that were left empty because a Gram matrix cannot tell columns apart."""
         problem, used = self._problem, self._problem.used_groups(self.fit)
-        unused = len(problem.columns_of(used)) - len(self.fit.support)
-        if problem.sparsity == len(used) and unused == 0:
+        if problem.sparsity == len(used) and self.fit.weights[problem.columns_of(used)].all():
             return
         spare = np.setdiff1d(np.arange(problem.sparsity), used)[: problem.sparsity - len(used)]
         while not self._clock.expired:
-            point = self._scored(best_fit(problem, np.append(used, spare), self._best.kept > 0)[0])
+            point = self._scored(best_fit(problem, np.append(used, spare), self._best.kept)[0])
             objective = self._best.cost / len(problem.y)
             if not point.cost / len(problem.y) < objective - problem.tolerance(objective):
                 return
             self._best = point
 
-    def _offer(self, point: _Point) -> None:
+    def _offer(self, point: Point) -> None:
         if point.cost < self._best.cost * (1 - PROGRESS):
             self._best = point
 
-    def _working_set(self, point: _Point, target: Array) -> _WorkingSet:
+    def _working_set(self, point: Point, target: Array) -> WorkingSet:
         """The groups in use, and those that would gain most by joining them on the kept rows."""
         if self._whole:
             return self._whole
-        problem, support = self._problem, point.fit.support
-        k, w, ridge = len(support), point.fit.weights[support], problem.ridge * len(target)
-        scale = point.kept * problem.row_scale
-        mass = scale**2
-        norms = problem.X.squared_norms(mass) if problem.trim else problem.column_norms
-        vectors = np.ones((k + 1 + problem.intercept, len(target)))
-        vectors[:k], vectors[k] = problem.X.columns(support).T, target
-        total = mass.sum() or 1.0
-        if problem.intercept:
-            vectors[:-1] -= (vectors[:-1] @ mass / total)[:, None]
-        vectors *= scale
-        cross = np.ascontiguousarray(problem.X.correlate((vectors * scale).T).T)
-        if problem.intercept:
-            norms = np.maximum(norms - cross[-1] ** 2 / total, 1e-14 * norms)
-        gram = vectors[:k] @ vectors[: k + 1].T + ridge * np.eye(k, k + 1)
-        binds = k > 0 and np.abs(w).sum() >= problem.l1 * (1 - PROGRESS)
-        mu = float(np.abs(gram[:, k] - gram[:, :k] @ w).mean()) if binds else 0.0
-        inverse = np.linalg.inv(gram[:, :k] + np.diag(DEPENDENT * gram.diagonal() + 1e-300))
-        used, own = problem.used_groups(point.fit), np.zeros(k)
-        if len(used) == problem.sparsity and not problem.groups:
-            own = 1 / inverse.diagonal()
-            own[np.equal.outer(support, problem.forced_groups).any(axis=1)] = -1
-        gains = best_gains(cross, inverse @ cross[:k], norms + ridge, w, own, mu)
-        gains = problem.by_group(np.fmax(gains, -1e300))
-        gains[used] = np.inf
+        problem = self._problem
+        gains = problem.by_group(_gains(problem, point, target))
+        gains[problem.used_groups(point.fit)] = np.inf
         edge = np.partition(gains, -self._size)[-self._size]
         chosen = np.concatenate([np.flatnonzero(gains > edge), np.flatnonzero(gains == edge)])
-        return _WorkingSet(problem, np.sort(chosen[: self._size]))
+        return WorkingSet(problem, np.sort(chosen[: self._size]))
 
 
-@vector_kernel
-def _add_outlyingness(block: Array, middle: Array, score: Array) -> None:
-    """Add each entry's fourth power, in units of its column's typical nonzero deviation."""
-    n = len(score)
-    sample = np.empty(n)
-    for j in range(len(block)):
-        centre = middle[j]
-        size = typical_size(block[j], centre, sample)
-        for i in range(n if size > 0 else 0):
-            score[i] += min(abs(block[j, i] - centre) / size, 1e20) ** 4
+def _gains(problem: RegressionProblem, point: Point, target: Array) -> Array:
+    """What each column would gain by its best move, from one product with the whole matrix."""
+    support, scale = point.fit.support, point.kept * problem.row_scale
+    k, w, ridge = len(support), point.fit.weights[support], problem.ridge * len(target)
+    mass = scale**2
+    norms, total = (
+        problem.X.squared_norms(mass) if problem.trim else problem.column_norms,
+        mass.sum(),
+    )
+    vectors = np.ones((k + 1 + problem.intercept, len(target)))
+    vectors[:k] = problem.X.columns(support).T
+    vectors[k] = target - w @ vectors[:k]
+    if problem.intercept:
+        vectors[:-1] -= (vectors[:-1] @ mass / (total or 1.0))[:, None]
+    vectors *= scale
+    cross = np.ascontiguousarray(problem.X.correlate((vectors * scale).T).T)
+    gram, pull = vectors[:k] @ vectors[:k].T + ridge * np.eye(k), cross[k]
+    inverse = np.linalg.inv(gram + np.diag(DEPENDENT * gram.diagonal() + 1e-300))
+    along = inverse @ cross[:k]
+    left = norms - np.einsum("ij,ij->j", along, cross[:k])
+    if problem.intercept:
+        left -= cross[-1] ** 2 / (total or 1.0)
+    left = np.maximum(left, 1e-14 * norms) + (ridge + 1e-300)
+    binds = k > 0 and np.abs(w).sum() >= problem.l1 * (1 - PROGRESS)
+    mu = float(np.abs(pull[support] - ridge * w).mean()) if binds else 0.0
+    own = np.zeros(1)  # a free place is like a member that costs nothing to replace
+    if len(problem.used_groups(point.fit)) < problem.sparsity or problem.groups:
+        along, w = cross[:1], own
+    else:
+        leaving = ~np.equal.outer(support, problem.forced_groups).any(axis=1)
+        along, w, own = along[leaving], w[leaving], 1 / inverse.diagonal()[leaving]
+    gains = np.full(len(pull), -1e300)
+    best_gains(pull, left, along, w, own, mu, gains)
+    return gains
+
+
+def _outlyingness(problem: RegressionProblem) -> Array:
+    """Each row's sum of fourth powers, in units of each column's typical nonzero deviation."""
+    n, d = problem.X.shape
+    score, width = np.zeros(n), max(1, _BLOCK_ENTRIES // n)
+    for first in range(0, d, width):
+        block = problem.X.columns(np.arange(first, min(first + width, d))).T
+        block = np.abs(block - middles(block)[:, None] if problem.intercept else block)
+        sizes, counts = _median_nonzero(block[:, :: max(1, n // _SAMPLED_ROWS)])
+        if (rare := counts < _SAMPLED_ROWS // 4).any():
+            sizes[rare] = _median_nonzero(block[rare])[0]
+        block /= np.where(sizes > 0, sizes, np.inf)[:, None]
+        np.square(np.minimum(block, 1e20, out=block), out=block)
+        score += np.einsum("ji,ji->i", block, block)
+    return score
+
+
+def _median_nonzero(sizes: Array) -> tuple[Array, Array]:
+    """For each row: the lower median of its nonzero entries, or 0, and their number."""
+    counts = np.count_nonzero(sizes, axis=1)
+    return np.sort(sizes, axis=1)[np.arange(len(sizes)), -1 - counts // 2], counts

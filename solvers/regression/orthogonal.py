@@ -11,27 +11,31 @@ _ROUNDING = 8 * float(np.finfo(np.float64).eps)  # of a column, as a share of it
 
 
 def weighted_vectors(
-    problem: RegressionProblem, columns: Index, rows: Mask, spare: int = 0
-) -> tuple[Array, Array, Array]:
+    problem: RegressionProblem, columns: Index, rows: Mask | None = None, spare: int = 0
+) -> tuple[Array, Array]:
     """The intercept's column (zeros if there is none), `columns` and the target, one in each row.
 
     Each holds the weighted entries of `rows`, then `spare` zeros. With an intercept, a typical
-    entry is taken off first, which is exact where the offset is large. Also returns those, and
-    how much of each vector may be rounding in the data.
+    entry is taken off first, which is exact where the offset is large. Also returns those.
     """
-    scale, features = problem.row_scale[rows], problem.X.columns(columns).T
-    vectors = np.zeros((len(columns) + 2, len(scale) + spare))
+    taken = slice(None) if rows is None or rows.all() else rows
+    scale = problem.row_scale[taken]
+    vectors, origin = np.zeros((len(columns) + 2, len(scale) + spare)), np.zeros(len(columns) + 2)
     data = vectors[:, : len(scale)]
-    data[1:-1], data[-1] = features if rows.all() else features[:, rows], problem.y[rows]
-    origin = np.zeros(len(vectors))
+    data[1:-1], data[-1] = problem.X.columns(columns).T[:, taken], problem.y[taken]
     if problem.intercept:
-        origin = middles(data)
+        origin = middles(data if problem.row_weights is None else data[:, scale > 0])
         data -= origin[:, None]
         data[0] = 1
     if problem.row_weights is not None:
         data *= scale
-    lengths = np.sqrt(np.einsum("ji,ji->j", data, data)) + np.abs(origin) * np.sqrt(scale @ scale)
-    return vectors, origin, _ROUNDING * lengths
+    return vectors, origin
+
+
+def noise_of(vectors: Array, origin: Array) -> Array:
+    """How much of each of the `weighted_vectors` may be rounding in the data."""
+    lengths = np.sqrt(np.einsum("ji,ji->j", vectors, vectors))
+    return _ROUNDING * (lengths + np.abs(origin) * lengths[0])
 
 
 @vector_kernel

@@ -4,7 +4,7 @@ import numpy as np
 
 from pessopt.arrays import Array, Index, Mask
 from pessopt.problems.regression import Fit, RegressionProblem
-from pessopt.solvers.regression.orthogonal import orthonormalise, weighted_vectors
+from pessopt.solvers.regression.orthogonal import noise_of, orthonormalise, weighted_vectors
 from pessopt.solvers.regression.search.quadratic import follow_lasso_path
 
 
@@ -15,8 +15,8 @@ class Factored:
         self._problem, self._columns = problem, columns
         self._rows = problem.row_scale > 0 if kept is None else kept & (problem.row_scale > 0)
         self._root_ridge, p = np.sqrt(len(problem.y) * problem.ridge), len(columns)
-        vectors, self.origin, noise = weighted_vectors(problem, columns, self._rows, 2 * p + 1)
-        n = vectors.shape[1] - p - 1
+        vectors, self.origin = weighted_vectors(problem, columns, self._rows, 2 * p + 1)
+        n, noise = vectors.shape[1] - p - 1, noise_of(vectors, self.origin)
         np.fill_diagonal(vectors[1:-1, n - p :], self._root_ridge)
         self.target = vectors[-1, :n]
         self.data = vectors[:, :n].copy() if problem.l1 < np.inf else None  # the target last

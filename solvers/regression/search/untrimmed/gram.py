@@ -7,8 +7,8 @@ import numpy as np
 
 from pessopt.arrays import Array, Index, Mask
 from pessopt.problems.regression import Fit, RegressionProblem
-from pessopt.solvers.regression.orthogonal import orthonormalise, weighted_vectors
-from pessopt.solvers.regression.search.untrimmed.walk import SINGULAR, Tables, discs_of
+from pessopt.solvers.regression.orthogonal import noise_of, orthonormalise, weighted_vectors
+from pessopt.solvers.regression.search.untrimmed.walk import SINGULAR, Tables, fill_discs
 
 # Elimination is backward stable, so its result is exact for a matrix within rounding of the one
 # given. Lowering the diagonal by more than that rounding makes every cost a lower bound.
@@ -53,7 +53,7 @@ def gram_of(problem: RegressionProblem, family: Family, fit: Fit, keep_ties: boo
     np.fill_diagonal(products, 1 - ROUNDING)
     products[-1, -1] = last
     m, rows = len(tilt), vectors.shape[1] - len(problem.columns_of(family.fixed)) * 2
-    discs, circuits = discs_of(_coupling(products, starts), places), np.zeros((0, m), bool)
+    discs, circuits = _discs(products, starts, places), np.zeros((0, m + 1), np.int64)
     if problem.ridge == 0 and not tilt.any():
         if places > 1 and problem.l1 == np.inf and not keep_ties:
             repeats = _repeats(products, vectors, noise, starts, discs[1] < SINGULAR)
@@ -80,7 +80,8 @@ def _projected(
     fixed, rows = problem.columns_of(family.fixed), problem.row_scale > 0
     columns = np.append(fixed, problem.columns_of(family.candidates))
     f, ridge = len(fixed) + 1, len(rows) * problem.ridge
-    vectors, _, noise = weighted_vectors(problem, columns, rows, spare=2 * f)
+    vectors, origin = weighted_vectors(problem, columns, rows, spare=2 * f)
+    noise = noise_of(vectors, origin)
     n, constant = vectors.shape[1] - f - 1, 0.0  # after the ridge's rows: coefficients, then g
     basis, rest = vectors[:f], vectors[f:]
     np.fill_diagonal(basis[1:, n - f + 1 :], np.sqrt(ridge))
@@ -134,12 +135,15 @@ def _whiten(
     return lengths, lost
 
 
-def _coupling(products: Array, starts: Index) -> Array:
-    """The Frobenius norm of each pair of groups' block."""
-    if len(starts) == len(products):
-        return np.abs(products[:-1, :-1])
-    squares = np.add.reduceat(products[:-1, :-1] ** 2, starts[:-1], axis=0)
-    return np.sqrt(np.add.reduceat(squares, starts[:-1], axis=1))
+def _discs(products: Array, starts: Index, places: int) -> Array:
+    """Two groups are coupled by the Frobenius norm of their block."""
+    coupling, count = np.abs(products[:-1, :-1]), len(starts) - 1
+    if count < len(coupling):
+        squares = np.add.reduceat(coupling**2, starts[:-1], axis=0)
+        coupling = np.sqrt(np.add.reduceat(squares, starts[:-1], axis=1), order="C")
+    discs = np.full((places, count), 1 - 10 * ROUNDING)
+    fill_discs(coupling, np.ones(count), np.arange(count), np.empty(places), discs)
+    return discs
 
 
 def _is_dependent(vectors: Array, noise: Array, columns: Index) -> bool:
@@ -162,17 +166,18 @@ def _repeats(
     return repeats
 
 
-def _circuits(products: Array, vectors: Array, noise: Array) -> Mask:
+def _circuits(products: Array, vectors: Array, noise: Array) -> Index:
     """Sets of columns of which each is in the span of the others, such as a text column's.
 
     The Gram matrix proposes them, but cannot tell dependent from nearly dependent.
     """
     pivots = np.linalg.cholesky(products + 100 * ROUNDING * np.eye(len(products))).diagonal()
     spanned, free = np.flatnonzero(pivots**2 < SINGULAR), np.flatnonzero(pivots**2 >= SINGULAR)
-    circuits = np.zeros((len(spanned), len(products)), bool)
+    circuits = np.zeros((len(spanned), len(products) + 1), np.int64)
     if len(spanned):
         weights = np.linalg.lstsq(products[np.ix_(free, free)], products[np.ix_(free, spanned)])[0]
         for circuit, j, used in zip(circuits, spanned, np.abs(weights.T) > SINGULAR, strict=True):
             columns = np.append(free[used], j)
             circuit[columns] = _is_dependent(vectors, noise, columns)
+            circuit[-1] = len(columns)
     return circuits

@@ -10,11 +10,14 @@ from pessopt.problems.regression import RegressionProblem
 from pessopt.solvers.regression.search.untrimmed.gram import Family, Gram
 from pessopt.solvers.regression.search.untrimmed.leaves import Leaves
 from pessopt.solvers.regression.search.untrimmed.walk import (
-    BLURRED,
+    CHOSEN,
     DEPTH,
     ENTERING,
-    FOUND,
+    FIRST,
+    LAST,
     NODES,
+    PHASE,
+    REPORTED,
     TALLY,
     WORK,
     Walk,
@@ -55,10 +58,10 @@ class Listing:
         """The share of the supports that are behind it."""
         left, walk = 1.0, self._outermost
         if walk is not None:
-            places, depth = len(walk.chosen), int(walk.tally[DEPTH])
-            ahead = sum(math.comb(walk.last[k], places - k) for k in range(depth + 1))
-            bounded = depth + 1 - int(walk.tally[ENTERING])
-            ahead -= sum(math.comb(walk.first[k], places - k) for k in range(bounded))
+            places, depth = len(walk.candidates) - 1, int(walk.tally[DEPTH])
+            ahead = sum(math.comb(walk.path[LAST, k], places - k) for k in range(depth + 1))
+            bounded = depth + 1 - int(walk.tally[PHASE] == ENTERING)
+            ahead -= sum(math.comb(walk.path[FIRST, k], places - k) for k in range(bounded))
             left = ahead / math.comb(walk.candidates.shape[1], places)
         return (self._parts_done + 1 - left) / self._parts
 
@@ -93,22 +96,17 @@ class Listing:
         tally = walk.tally
         if outermost:
             self._outermost = walk
-        while True:
-            tally[WORK] = tally[NODES] = 0
-            advance(gram.tables, walk, self.cutoff / gram.unit, _SLICE)
-            self.work, self.nodes = self.work + tally[WORK], self.nodes + int(tally[NODES])
+        while tally[DEPTH] >= 0:
+            tally[WORK] = tally[NODES] = tally[REPORTED] = 0
+            advance(*gram.tables, *walk, self.cutoff / gram.unit, _SLICE)
+            self.work, self.nodes = self.work + int(tally[WORK]), self.nodes + int(tally[NODES])
             depth = tally[DEPTH]
-            if depth < 0:
-                return
-            chosen = np.append(fixed, groups[walk.chosen[:depth]])
-            if tally[BLURRED]:  # projecting the chosen columns out of the data restores the digits
-                rest = np.sort(walk.candidates[depth, : walk.last[depth]])
+            if tally[REPORTED]:  # projecting the chosen columns out of the data restores the digits
+                chosen = np.append(fixed, groups[walk.path[CHOSEN, :depth]])
+                rest = np.sort(walk.candidates[depth, : walk.path[LAST, depth]])
                 yield from self._list(Family(chosen, groups[rest]))
-            for cost, last in sorted(walk.leaves[: tally[FOUND]].tolist()):
-                if not cost * gram.unit >= self.cutoff:
-                    self.work += self._leaves.settle(np.append(chosen, groups[int(last)]))
-                    yield True
-            yield True
+            if depth >= 0:
+                yield True
 
 
 class Ladder:
@@ -144,18 +142,11 @@ def _first_step(gram: Gram) -> Walk:
     levels = 1 + min(m, max(gram.tables.widest, places * np.diff(gram.tables.starts).max()))
     walk = Walk(
         np.zeros(TALLY, np.int64),
-        np.empty(places, np.int64),
+        np.full((3, places + 1), count),
         np.empty((places + 1, count), np.int64),
-        np.zeros(places + 1, np.int64),
-        np.full(places + 1, count),
-        np.empty((count, 2)),
-        np.empty(m, np.int64),
-        np.empty(count + 1, np.int64),
-        np.empty(levels, np.int64),
-        np.empty((levels, m)),
-        np.empty((levels, m)),
-        np.empty((levels, m)),
+        np.empty((3, m + 1), np.int64),
+        np.empty((3, levels, m)),
         np.empty((3, m)),
     )
-    walk.tally[ENTERING], walk.candidates[0] = 1, np.arange(count)[::-1]
+    walk.candidates[0] = np.arange(count)[::-1]
     return walk
