@@ -1,31 +1,53 @@
-"""Proving SRLE2: against Gurobi and SCIP on the textbook big-M model, against el0ps, and reach.
+"""Proving SRLE2, by regime, against the solvers that each regime's users would reach for.
 
-Our time includes the heuristic and the final check. A peer's model is built for nothing.
+Our time includes the heuristic and the final check. Everyone has one thread. PEER_PYTHONS may list
+other interpreters, as PATH lists folders, in which to look for el0ps, l0bnb and okridge.
 """
 
 import json
 import os
+import subprocess
+import sys
 import tempfile
 from collections.abc import Iterator
-from importlib.util import find_spec
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
+from threadpoolctl import threadpool_limits
 
-from benchmarks.harness import Comparison, measure, measure_command, versus
-from benchmarks.regression_cases import Case
-from benchmarks.regression_r import has_r, hbk
-from pessopt.problems.matrix import DenseMatrix
-from pessopt.problems.regression import Fit, RegressionProblem
-from pessopt.solvers.mip.named import installed
+from benchmarks.harness import Comparison, Run, measure, versus
+from benchmarks.regression_cases import Case, HalfLive, Spaced
+from benchmarks.regression_r import fit_in_r, has_r
+from pessopt.problems.regression import RegressionProblem
+from pessopt.solvers.mip.back_ends import installed
 from pessopt.solvers.mip.solve import solve_model
 from pessopt.solvers.options import Options
-from pessopt.solvers.regression.mip import build
+from pessopt.solvers.regression.mip import formulate
 from pessopt.solvers.regression.solve import solve_regression
 
-# All are small enough for Gurobi's free licence.
-AGAINST_SOLVERS = (
+WIDE = {
+    "wide": (
+        Spaced(500, 1000, 5, 0.5),
+        Spaced(500, 1000, 10, 0.5),
+        Spaced(500, 1000, 10, 0.9),
+        Spaced(1000, 10_000, 10, 0.1),
+        Spaced(200, 2000, 5, 0.3),
+        Spaced(1000, 3000, 15, 0.7),
+    ),
+    "wide, weak ridge or signal": (
+        Spaced(500, 1000, 5, 0.5, ridge=0.005),
+        Spaced(500, 1000, 10, 0.5, ridge=0.02),
+        Spaced(500, 1000, 10, 0.5, ridge=0.005),
+        Spaced(500, 1000, 10, 0.5, signal_to_noise=1),
+    ),
+}
+TALL = tuple(
+    HalfLive(features, features // share, noise)
+    for features in (30, 40, 60)
+    for share, noise in ((4, 1.0), (2, 5.0))
+)
+SMALL = (  # enough for Gurobi's free licence
     Case(20, 10, 2, 2),
     Case(30, 20, 3, 3),
     Case(40, 30, 3, 0),
@@ -38,115 +60,122 @@ AGAINST_SOLVERS = (
     Case(40, 15, 3, 10, noise=0.4),
     Case(30, 10, 2, 13),
     Case(40, 15, 3, 18),
+    Case(25, 40, 7, 3, noise=0.4, ridge=1.0),
 )
-WEAK_SPOT = Case(25, 40, 7, 3, noise=0.4, ridge=1.0)  # a large ridge, with d > N
-BEST_SUBSET = (Case(500, 1000, 5, 0), Case(500, 1000, 5, 0, noise=0.4))
-REACH = Case(150, 200, 5, 15)
-HBK_TRIMMED_SQUARES = 2.9473024
+CONSTRAINED = (Spaced(500, 1000, 10, 0.5), HalfLive(40, 10, 1.0), Spaced(200, 60, 6, 0.5, ridge=0))
 
 
-def _ours(problem, limit=None):
-    return measure(lambda: solve_regression(problem, Options("search", time_limit=limit)))
+def _ours(problem: RegressionProblem, limit: float) -> Run:
+    options = Options("search", time_limit=limit, threads=1)
+    solve_regression(problem, replace(options, time_limit=0.2))  # loads the kernels
+    return measure(lambda: solve_regression(replace(problem), options))  # a copy caches nothing
 
 
-def _against_solvers(
-    case: Case, seed: int, limit: float, work="SRLE2, proved"
-) -> Iterator[Comparison]:
-    problem, _ = case.draw(seed)
+def _note(ours: Run) -> str:
+    result = ours.answer
+    proved = f"we time out with {result.bound / result.objective:.0%} proved"
+    return f"{result.nodes:,} nodes" if result.status == "optimal" else proved
+
+
+def _python_with(module: str) -> str | None:
+    script = f"import importlib.util as u; raise SystemExit(not u.find_spec('{module}'))"
+    pythons = [sys.executable, *filter(None, os.environ.get("PEER_PYTHONS", "").split(os.pathsep))]
+    return next((p for p in pythons if subprocess.run([p, "-c", script]).returncode == 0), None)
+
+
+def _wide(cases: list[tuple[str, Spaced]], seed: int, limit: float) -> Iterator[Comparison]:
+    with tempfile.TemporaryDirectory() as folder:
+        files, runs, answers = [Path(folder, f"{i}.npz") for i in range(len(cases))], [], {}
+        for file, (_, case) in zip(files, cases, strict=True):
+            problem = case.draw(seed)
+            runs.append(_ours(problem, limit))
+            weights = runs[-1].answer.point.weights
+            np.savez(file, problem.X.dense(), problem.y, case.sparsity, case.ridge, weights)
+        for peer in ("el0ps", "l0bnb", "okridge"):
+            if python := _python_with(peer):
+                command = [
+                    python,
+                    Path(__file__).with_name("regression_peers.py"),
+                    peer,
+                    str(limit),
+                ]
+                one_thread = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+                done = subprocess.run(
+                    [*command, *files], capture_output=True, check=True, env=one_thread
+                )
+                answers[peer] = json.loads(done.stdout)
+    for i, ((regime, case), ours) in enumerate(zip(cases, runs, strict=True)):
+        times = {peer: found[i]["seconds"] for peer, found in answers.items()}
+        shown = [f"{peer} {f'{t:.3g} s' if t else 'timed out'}" for peer, t in times.items()]
+        beaten = any(found[i]["beaten"] for found in answers.values())
+        yield Comparison(
+            regime,
+            str(case),
+            ours.seconds,
+            ours.megabytes,
+            "the quickest peer",
+            min((t or limit for t in times.values()), default=None),
+            peer_timed_out=not any(times.values()),
+            agree=not (beaten and ours.answer.status == "optimal"),
+            note=", ".join([_note(ours), *shown]),
+        )
+
+
+def _tall(case: HalfLive, seed: int, limit: float) -> Iterator[Comparison]:
+    problem = case.draw(seed)
     ours = _ours(problem, limit)
+    if has_r("leaps"):
+        weights, seconds = fit_in_r("leaps", problem, seed, limit)
+        same = weights is None or np.array_equal(weights != 0, ours.answer.point.weights != 0)
+        theirs = Run(weights, max(seconds, 1e-3), None)  # R's clock counts milliseconds
+        facts = {"peer_timed_out": weights is None, "agree": same, "note": _note(ours)}
+        yield versus("tall", str(case), ours, "leaps", theirs, **facts)
+    yield from _textbook("tall", str(case), problem, ours, ["gurobi"], limit)
+
+
+def _textbook(
+    regime: str, case: str, problem: RegressionProblem, ours: Run, peers: list[str], limit: float
+) -> Iterator[Comparison]:
+    """The big-M model, built for nothing. Tall cases get a ball of twice the optimum's radius."""
     optimum = ours.answer.objective
-    for peer in ["gurobi"] * installed("gurobi") + ["scip"]:
-        model = build(problem, "big-m")
-        settings = {"time_limit": limit, "unit": model.unit, "threads": os.cpu_count()}
-        theirs = measure(lambda m=model, p=peer, s=settings: solve_model(m, p, **s), repeat_under=0)
+    if problem.ridge == 0:
+        problem = replace(problem, l1=2 * np.abs(ours.answer.point.weights).sum())
+    for peer in filter(installed, peers):
+        model = formulate(problem, "big-m").model
+        theirs = measure(
+            lambda m=model, p=peer: solve_model(m, p, time_limit=limit, threads=1), repeat_under=0
+        )
         outcome = theirs.answer
         # Their integrality tolerance lets them pass the optimum by a little.
-        below = outcome.objective is not None and outcome.objective < optimum * (1 - 1e-3)
+        below = outcome.objective is not None and outcome.objective < ours.answer.bound * (1 - 1e-3)
         above = outcome.bound is not None and outcome.bound > optimum * (1 + 1e-3)
-        yield versus(
-            work,
-            str(case),
-            ours,
-            peer,
-            theirs,
-            peer_timed_out=outcome.status != "optimal",
-            agree=ours.answer.status == "optimal" and not below and not above,
-        )
+        facts = {"peer_timed_out": outcome.status != "optimal", "agree": not below and not above}
+        yield versus(regime, case, ours, peer, theirs, note=_note(ours), **facts)
 
 
-def _against_el0ps(case: Case, seed: int, limit: float) -> Comparison:
-    """el0ps charges for each feature. It is told a charge that gives our size, and a tight M."""
-    from el0ps.compilation import compiled_clone
-    from el0ps.datafit import Leastsquares
-    from el0ps.penalty import BigmL2norm
-    from el0ps.solver import BnbSolver, Status
-
-    problem, _ = case.draw(seed)
-    ours = _ours(problem, limit)
-    X, weights = np.asfortranarray(problem.X.dense()), ours.answer.point.weights
-    gains = (weights**2 * np.sum(X**2, axis=0) / 2)[weights != 0]
-    datafit = compiled_clone(Leastsquares(problem.y))
-    penalty = compiled_clone(BigmL2norm(1.5 * np.abs(weights).max(), case.rows * case.ridge / 2))
-    solver = BnbSolver(relative_gap=1e-6, time_limit=limit, verbose=False)
-
-    def solve(share):
-        return solver.solve(datafit, penalty, X, share * gains.min())
-
-    def agrees(run):
-        return np.isclose(problem.objective(Fit(run.answer.x)), ours.answer.objective, rtol=1e-3)
-
-    solve(0.3)  # compiles
-    runs = [measure(lambda share=share: solve(share)) for share in (0.03, 0.1, 0.3)]
-    theirs = min(filter(agrees, runs), key=lambda run: run.seconds, default=runs[0])
-    return versus(
-        "best subset, proved",
-        str(case),
-        ours,
-        "el0ps",
-        theirs,
-        peer_timed_out=theirs.answer.status != Status.OPTIMAL,
-        agree=ours.answer.status == "optimal" and agrees(theirs),
-        note="its quickest of three charges",
-    )
-
-
-def _command(case: Case, seed: int) -> Comparison:
-    problem, _ = case.draw(seed)
-    flags = f"--target y --sparsity {case.sparsity} --trim {case.trim} --ridge {case.ridge} "
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "table.csv")
-        pd.DataFrame(problem.X.dense()).add_prefix("x").assign(y=problem.y).to_csv(
-            path, index=False
-        )
-        run = measure_command(["regress", str(path), *flags.split(), "--no-intercept", "--json"])
-    answer, optimum = json.loads(run.answer), _ours(problem).answer.objective
-    agree = answer["status"] == "optimal" and np.isclose(answer["objective"], optimum, rtol=1e-5)
-    return Comparison("regress command", str(case), run.seconds, run.megabytes, agree=agree)
-
-
-def _hbk() -> Comparison:
-    table = hbk()
-    run = _ours(RegressionProblem(DenseMatrix(table[:, :3]), table[:, 3], 3, 35, intercept=True))
-    agree = np.isclose(75 * run.answer.objective, HBK_TRIMMED_SQUARES, rtol=1e-6)
-    return Comparison(
-        "reach of SRLE2", "hbk", run.seconds, run.megabytes, agree=agree, note=run.answer.status
-    )
+def _constrained(case: Spaced | HalfLive, seed: int, limit: float) -> Iterator[Comparison]:
+    problem = case.draw(seed)
+    plain, (n, d) = _ours(problem, limit), problem.X.shape
+    unused = np.flatnonzero(plain.answer.point.weights == 0)
+    for name, change in {
+        "include": {"include": (int(unused[len(unused) // 2]),), "sparsity": case.sparsity + 1},
+        "groups": {"groups": tuple((j, j + 1) for j in range(0, d - 1, 2))},
+        "sample_weight": {"row_weights": np.random.default_rng(seed).uniform(0.5, 1.5, n)},
+    }.items():
+        ours = _ours(replace(problem, **change), limit)
+        yield versus(name, str(case), ours, "ourselves without it", plain, note=_note(ours))
 
 
 def suite(quick: bool, seed: int) -> Iterator[Comparison]:
-    limit = 3.0 if quick else 30.0
-    for case in (Case(100, 50, 3, 10), Case(40, 30, 3, 0)):
-        _ours(case.draw(seed)[0])  # loads the kernels
-    for case in AGAINST_SOLVERS[:2] if quick else AGAINST_SOLVERS:
-        yield from _against_solvers(case, seed, limit)
-    if not quick:
-        yield from _against_solvers(WEAK_SPOT, seed, limit, "SRLE2, our weak spot")
-    for case in (BEST_SUBSET[:1] if quick else BEST_SUBSET) if find_spec("el0ps") else ():
-        yield _against_el0ps(case, seed, limit)
-    yield _command(AGAINST_SOLVERS[1], seed)
-    if has_r():
-        yield _hbk()
-    for k in range(0 if quick else 3):
-        run = _ours(REACH.draw(seed + k)[0], 60.0)
-        note = f"{run.answer.status}, {run.answer.nodes:,} nodes"
-        yield Comparison("reach of SRLE2", str(REACH), run.seconds, run.megabytes, note=note)
+    limit, few = (2.0, slice(2)) if quick else (5.0, slice(None))
+    with threadpool_limits(1):
+        wide = [(regime, case) for regime, cases in WIDE.items() for case in cases]
+        yield from _wide(wide[few], seed, limit)
+        for tall in TALL[few]:
+            yield from _tall(tall, seed, limit)
+        for small in SMALL[few]:
+            problem = small.draw(seed)[0]
+            ours = _ours(problem, limit)
+            yield from _textbook("small", str(small), problem, ours, ["gurobi", "scip"], limit)
+        for case in CONSTRAINED[few]:
+            yield from _constrained(case, seed, limit)

@@ -1,4 +1,4 @@
-"""Regression problems with a planted support."""
+"""Regression problems with a planted support: our own, and two recipes from the literature."""
 
 from typing import NamedTuple
 
@@ -39,3 +39,59 @@ class Case(NamedTuple):
         poisoned = rng.choice(self.rows, self.trim, replace=False)
         y[poisoned] *= -50 if self.gross else -1.5
         return RegressionProblem(DenseMatrix(X), y, self.sparsity, self.trim, self.ridge), weights
+
+
+def _autoregressive(rng: np.random.Generator, n: int, d: int, correlation: float) -> np.ndarray:
+    X = rng.normal(size=(d, n))
+    for j in range(1, d):
+        X[j] = correlation * X[j - 1] + np.sqrt(1 - correlation**2) * X[j]
+    return np.ascontiguousarray(X.T)
+
+
+class Spaced(NamedTuple):
+    """Evenly spaced, equal weights on correlated features, with columns and target of length 1.
+
+    After Hastie, Tibshirani and Tibshirani, "Best Subset, Forward Stepwise or Lasso?", in the units
+    of Hazimeh, Mazumder and Saab, "Sparse Regression at Scale".
+    """
+
+    rows: int
+    features: int
+    sparsity: int
+    correlation: float
+    ridge: float = 0.08  # on the sum of squares
+    signal_to_noise: float = 5.0
+
+    def __str__(self) -> str:
+        return "N={} d={} s={} ρ={} ridge={} SNR={}".format(*self)
+
+    def draw(self, seed: int) -> RegressionProblem:
+        rng = np.random.default_rng([seed, *self[:3]])
+        X = _autoregressive(rng, self.rows, self.features, self.correlation)
+        signal = X[:, :: self.features // self.sparsity][:, : self.sparsity].sum(axis=1)
+        y = signal + rng.normal(size=self.rows) * signal.std() / np.sqrt(self.signal_to_noise)
+        X, y = ((a - a.mean(axis=0)) / (a.std(axis=0) * np.sqrt(self.rows)) for a in (X, y))
+        return RegressionProblem(DenseMatrix(X), y, self.sparsity, 0, self.ridge / self.rows)
+
+
+class HalfLive(NamedTuple):
+    """Independent features, of which half have weight 1, with an intercept and no ridge.
+
+    After Hofmann, Gatu, Kontoghiorghes, Colubi and Zeileis, "lmSubsets: Exact Variable-Subset
+    Selection in Linear Regression for R".
+    """
+
+    features: int
+    sparsity: int
+    noise: float
+    rows: int = 1000
+
+    def __str__(self) -> str:
+        return f"N={self.rows} d={self.features} s={self.sparsity} σ={self.noise}"
+
+    def draw(self, seed: int) -> RegressionProblem:
+        rng = np.random.default_rng([seed, *self[:2]])
+        X = rng.normal(size=(self.rows, self.features))
+        live = rng.permutation(self.features) < self.features // 2
+        y = 1 + X @ live + self.noise * rng.normal(size=self.rows)
+        return RegressionProblem(DenseMatrix(X), y, self.sparsity, intercept=True)

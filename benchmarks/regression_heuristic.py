@@ -74,6 +74,6 @@ def _compare(peer: str, case: Case, seed: int, limit: float) -> Comparison:
 def suite(quick: bool, seed: int) -> Iterator[Comparison]:
     solve_regression(Case(100, 200, 4, 10).draw(seed)[0], Options("heuristic"))  # loads the kernels
     for peer, cases in PEERS.items():
-        if find_spec("abess") if peer == "abess" else has_r():
+        if find_spec("abess") if peer == "abess" else has_r(peer):
             for case in cases[:1] if quick else cases:
                 yield _compare(peer, case, seed, 10.0 if quick else 60.0)
