@@ -64,7 +64,7 @@ def timed(prepare, sender):
 
 
 def quickest(peer, file, limit):
-    """The least time in which the peer proved our optimum, or None. A fork keeps it to the limit."""
+    """The least time in which the peer proved our optimum, or None. A fork keeps the limit."""
     X, y, sparsity, ridge, ours = (np.load(file)[f"arr_{i}"] for i in range(5))
 
     def cost(w):

@@ -45,7 +45,8 @@ def fit_in_r(
         np.vstack([problem.X.dense().T, problem.y]).tofile(path)
         script = f"""
             invisible(loadNamespace("{_PACKAGES[peer]}")); set.seed({seed});
-            d <- {d}; s <- {problem.sparsity}; alpha <- {1 - problem.trim / n}; cores <- {os.cpu_count()};
+            d <- {d}; s <- {problem.sparsity};
+            alpha <- {1 - problem.trim / n}; cores <- {os.cpu_count()};
             table <- matrix(readBin("{path}", "double", {n * (d + 1)}), {n});
             X <- table[, 1:d]; y <- table[, d + 1];
             seconds <- system.time(w <- {_FITS[peer]})[["elapsed"]];

@@ -60,11 +60,15 @@ class DenseMatrix(Matrix):
         return self.values[:, index]
 
     def correlate(self, v: Array) -> Array:
+        if v.ndim == 2 and v.shape[1] <= 3:  # BLAS first copies a matrix that it multiplies
+            return np.array([column @ self.values for column in np.ascontiguousarray(v.T)]).T
         return (v.T @ self.values).T
 
     def squared_norms(self, row_weights: Array) -> Array:
+        if (row_weights == 1).all():
+            return np.asarray(np.einsum("ij,ij->j", self.values, self.values))
         norms, step = np.zeros(self.shape[1]), 1 + _CACHED_ENTRIES // (self.shape[1] + 1)
-        for first in range(0, len(row_weights), step):  # einsum is three times slower
+        for first in range(0, len(row_weights), step):  # einsum with weights is far slower
             norms += row_weights[first : first + step] @ self.values[first : first + step] ** 2
         return norms
 

@@ -1,6 +1,6 @@
 """Good points without proof: descents on a working set of columns, priced against all the rest."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 
 import numpy as np
@@ -36,14 +36,14 @@ class Heuristic:
         centre = np.partition(live, len(live) // 2)[len(live) // 2] if problem.intercept else 0
         empty = Fit(np.zeros(problem.X.shape[1]), float(centre))
         kept, cost = smallest((problem.y - centre) * problem.row_scale, problem.trim)
-        self._empty = self._best = Point(cost, empty, kept)
+        self._empty = self._best = Point(float(cost), empty, kept)
 
     @property
     def fit(self) -> Fit:
         return self._best.fit
 
-    def resume(self, start: Fit | None) -> None:
-        """One descent, from `start` or else from no features."""
+    def resume(self, start: Fit | None, enough: Callable[[Fit], bool] | None = None) -> None:
+        """One descent, from `start` or else from no features, that ends early on `enough`."""
         problem, point = self._problem, self._empty
         if start is not None:
             sizes = problem.by_group(np.abs(start.weights))
@@ -53,7 +53,7 @@ class Heuristic:
             point = WorkingSet(problem, groups).descend(self._scored(start).kept, start)
         elif problem.include:
             point = WorkingSet(problem, problem.forced_groups).descend(point.kept, None, 1)
-        self._improve(point)
+        self._improve(point, enough)
         self._complete()
 
     def explore(self, seed: int) -> None:
@@ -78,7 +78,9 @@ class Heuristic:
     def _scored(self, fit: Fit) -> Point:
         problem = self._problem
         kept, cost = smallest(problem.weighted_residuals(fit), problem.trim)
-        return Point(cost + len(kept) * problem.ridge * float(fit.weights @ fit.weights), fit, kept)
+        return Point(
+            float(cost) + len(kept) * problem.ridge * float(fit.weights @ fit.weights), fit, kept
+        )
 
     def _starts(self) -> Iterator[tuple[Mask, Array]]:
         """Rows to fit first, and the target to fit on them."""
@@ -106,14 +108,11 @@ class Heuristic:
         shares = problem.X.squared_norms(energy) / (problem.column_norms + 1e-300)
         likely = largest(shares, self._size)
         groups = np.union1d(problem.group_of[likely], problem.used_groups(self.fit))
-        columns, trials = self._whole or WorkingSet(problem, groups), []
-        for j in likely[:count]:
-            x = columns.data[1 + np.argmax(columns.columns == j)]
-            fitted = np.sqrt(energy.sum()) / 2 * (x / (np.linalg.norm(x) or 1.0))
-            for sign in (-1, 1):
-                kept = smallest(columns.data[-1] - sign * fitted, problem.trim)[0]
-                trials.append(columns.descend(kept, None, 4))
-        for trial in sorted(trials, key=lambda point: point.cost)[:_FINALISTS]:
+        columns = self._whole or WorkingSet(problem, groups)
+        x = columns.data[1 + (columns.columns == likely[:count, None]).argmax(axis=1)]
+        fitted = x / (np.linalg.norm(x, axis=1, keepdims=True) + 1e-300) * np.sqrt(energy.sum()) / 2
+        kept = smallest(columns.data[-1] - np.vstack([fitted, -fitted]), problem.trim)[0]
+        for trial in columns.best_descents(kept, None, 4, _FINALISTS):
             if not np.array_equal(trial.fit.support, self.fit.support):
                 self._improve(trial)
             self._offer(trial)
@@ -134,19 +133,22 @@ class Heuristic:
         count = min(_RESTARTS, n, _RESTART_WORK // (n * (size + 8)))
         if count == 0 or self._clock.expired:
             return
-        drawn = rng.random((count, len(rows))).argpartition(size - 1, axis=1)[:, :size]
-        for kept in columns.from_elemental_sets(rows[drawn], _FINALISTS):
-            trial = (self._whole or columns).descend(kept, best)
+        each, kept = len(rows) // size, np.zeros((count, n), bool)  # sets from one shuffle
+        shuffles = rng.permuted(np.tile(rows, (count // each + 1, 1)), axis=1)[:, : each * size]
+        np.put_along_axis(kept, shuffles.reshape(-1, size)[:count], True, axis=1)
+        for trial in columns.best_descents(kept, best, 3, _FINALISTS):
+            if not np.array_equal(trial.kept, self._best.kept):
+                trial = (self._whole or columns).descend(trial.kept, trial.fit)
             if trial.cost < self._best.cost * (1 - PROGRESS):
                 self._improve(trial)
 
-    def _improve(self, point: Point) -> None:
+    def _improve(self, point: Point, enough: Callable[[Fit], bool] | None = None) -> None:
         for _ in range(_PRICINGS):
             self._offer(point)
             before = point
             point = self._working_set(point, self._problem.y).descend(point.kept, point.fit)
             settled = np.array_equal(point.fit.weights != 0, before.fit.weights != 0)
-            if self._whole or settled or self._clock.expired:
+            if self._whole or settled or self._clock.expired or (enough and enough(point.fit)):
                 break
         self._offer(point)
 

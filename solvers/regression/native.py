@@ -1,5 +1,7 @@
 """The native back ends for SRLE2: the heuristic, and the exact search that starts from it."""
 
+from functools import partial
+
 from pessopt.clock import Clock, interrupted, stoppable
 from pessopt.errors import require
 from pessopt.problems.regression import Fit, RegressionProblem
@@ -9,6 +11,7 @@ from pessopt.solvers.options import Options
 from pessopt.solvers.regression.heuristic import Heuristic
 from pessopt.solvers.regression.search.exact import exact_search
 from pessopt.solvers.regression.search.incumbents import BestSupports
+from pessopt.solvers.regression.search.untrimmed.search import tree_comes_first
 
 _AUTO_WORK = 1e10  # at most: `auto` stops once its share done is below (work / this)²
 _AUTO_ENTRIES = 20_000_000
@@ -30,7 +33,8 @@ def solve(problem: RegressionProblem, options: Options, start: Fit | None) -> Cl
         clock = Clock(options.time_limit)
         heuristic = Heuristic(problem, clock)
         try:
-            heuristic.resume(start)
+            proving = options.solver != "heuristic"
+            heuristic.resume(start, partial(tree_comes_first, problem) if proving else None)
             if _tries_a_proof(problem, options, heuristic.fit):
                 return _prove(problem, options, clock, heuristic)
             if start is None or not start.weights.any():
@@ -48,9 +52,7 @@ def _tries_a_proof(problem: RegressionProblem, options: Options, fit: Fit) -> bo
     n, d = problem.X.shape
     if n * d <= _AUTO_ENTRIES:
         return problem.trim == 0 or n <= _AUTO_TRIMMED_ROWS
-    from pessopt.solvers.regression.search.untrimmed.search import ridge_is_strong
-
-    return problem.trim == 0 and ridge_is_strong(problem, fit)  # that proof copies no data
+    return tree_comes_first(problem, fit)  # that proof copies no data
 
 
 def _prove(

@@ -125,48 +125,50 @@ def _group_gain(
 
 @vector_kernel
 def choose_features(
-    gram: Array,
+    grams: Array,
     group: Index,
     starts: Index | None,
     forced: Array,
     sparsity: int,
     radius: float | None,
-    w: Array,
+    weights: Array,
     work: Array,
 ) -> None:
-    """Refit w, then add and swap groups for as long as the cost falls.
+    """Refit each row of `weights` on its Gram matrix, then move groups while the cost falls.
 
     Moves are judged by their gains, which keep their digits when the cost itself cancels away.
-    `work` has three more rows than `gram`.
+    `work` has three more rows than a Gram matrix.
     """
-    m, groups = len(gram) - 1, len(forced)
+    m, groups = len(group), len(forced)
     table, wanted, fitted, chosen = work[: m + 1], work[m + 1], work[m + 2], work[m + 3]
-    entering, leaving, best, mu = -1, -1, np.inf, 0.0
-    for step in range(4 * sparsity + 20):
-        _mark(group, forced, w, chosen)
-        for j in range(m):
-            wanted[j] = group[j] == entering or (chosen[group[j]] > 0 and group[j] != leaving)
-        _fit(gram, wanted, table, fitted, step == 0 or leaving >= 0 or mu > 0)
-        if radius is not None:
-            mu = _shrink(gram, wanted, table, fitted, radius)
-            if mu > 0 and not table[m, m] < best * (1 - PROGRESS):
-                return
-            best = table[m, m]
-        for j in range(m):
-            w[j] = table[m, j] * fitted[j]
-        full = _mark(group, forced, w, chosen) >= sparsity
-        entering, most = -1, PROGRESS * abs(table[m, m])
-        for h in range(groups if full else 1):
-            for g in range(groups if chosen[h] > forced[h] or not full else 0):
-                j = g if starts is None else starts[g]
-                doubt = mu + _ROUNDING * math.sqrt(abs(gram[j, j] * gram[m, m]))
-                if starts is None:
-                    own = -1 / table[h, h] if full else 0.0
-                    left = abs(table[j, j]) + DEPENDENT * gram[j, j]
-                    gain = _swap_gain(table[m, j], left, doubt, table[h, j], w[h], own)
-                elif chosen[g] == 0:
-                    gain = _group_gain(gram, table, fitted, starts, h if full else -1, g, doubt)
-                if chosen[g] == 0 and gain > most * (1 + 1e-9):  # the first of equal columns
-                    entering, leaving, most = g, h if full else -1, gain
-        if entering < 0:
-            return
+    for r in range(len(grams)):
+        gram, w = grams[r], weights[r]
+        entering, leaving, best, mu = -1, -1, np.inf, 0.0
+        for step in range(4 * sparsity + 20):
+            _mark(group, forced, w, chosen)
+            for j in range(m):
+                wanted[j] = group[j] == entering or (chosen[group[j]] > 0 and group[j] != leaving)
+            _fit(gram, wanted, table, fitted, step == 0 or leaving >= 0 or mu > 0)
+            if radius is not None:
+                mu = _shrink(gram, wanted, table, fitted, radius)
+                if mu > 0 and not table[m, m] < best * (1 - PROGRESS):
+                    break
+                best = table[m, m]
+            for j in range(m):
+                w[j] = table[m, j] * fitted[j]
+            full = _mark(group, forced, w, chosen) >= sparsity
+            entering, most = -1, PROGRESS * abs(table[m, m])
+            for h in range(groups if full else 1):
+                for g in range(groups if chosen[h] > forced[h] or not full else 0):
+                    j = g if starts is None else starts[g]
+                    doubt = mu + _ROUNDING * math.sqrt(abs(gram[j, j] * gram[m, m]))
+                    if starts is None:
+                        own = -1 / table[h, h] if full else 0.0
+                        left = abs(table[j, j]) + DEPENDENT * gram[j, j]
+                        gain = _swap_gain(table[m, j], left, doubt, table[h, j], w[h], own)
+                    elif chosen[g] == 0:
+                        gain = _group_gain(gram, table, fitted, starts, h if full else -1, g, doubt)
+                    if chosen[g] == 0 and gain > most * (1 + 1e-9):  # the first of equal columns
+                        entering, leaving, most = g, h if full else -1, gain
+            if entering < 0:
+                break

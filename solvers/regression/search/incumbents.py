@@ -60,6 +60,7 @@ class BestSupports:
     def __init__(self, problem: RegressionProblem, fit: Fit, count: int = 1) -> None:
         self._problem, self._count = problem, count
         self.ranked: list[Incumbent] = []
+        self.cutoff = math.inf
         self.offer(fit)
 
     @property
@@ -69,13 +70,6 @@ class BestSupports:
     @property
     def objective(self) -> float:
         return self.ranked[0].objective
-
-    @property
-    def cutoff(self) -> float:
-        if len(self.ranked) < self._count:
-            return math.inf
-        last = self.ranked[-1].objective
-        return 0.0 if last <= self._problem.tolerance(last) else last * (1 - SLACK)
 
     def offer(self, fit: Fit, kept: Mask | None = None) -> None:
         problem = self._problem
@@ -89,6 +83,9 @@ class BestSupports:
                 supports.setdefault(problem.used_groups(point.fit).tobytes(), point)
             ranked = list(supports.values())
         self.ranked = ranked[: self._count]
+        if len(self.ranked) == self._count:
+            last = self.ranked[-1].objective
+            self.cutoff = 0.0 if last <= problem.tolerance(last) else last * (1 - SLACK)
 
 
 class NearOptimal:

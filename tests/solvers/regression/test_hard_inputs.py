@@ -1,8 +1,7 @@
 """Inputs that break sparse and robust regressions, and the reference answers."""
 
 import json
-from fractions import Fraction
-from itertools import combinations
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -12,7 +11,10 @@ from pessopt.errors import InputError
 from pessopt.solvers.options import Options
 from pessopt.solvers.regression.solve import solve_regression
 from tests.solvers.regression.cases import planted, regression
-from tests.solvers.regression.enumeration import enumerate_regression
+from tests.solvers.regression.enumeration import enumerate_regression, rational_optimum
+
+CASES = Path(__file__).parents[2] / "reference_cases"
+ANSWERS = json.loads((CASES / "answers.json").read_text())
 
 
 def proved(*arguments, **keywords):
@@ -86,27 +88,14 @@ def test_the_size_of_an_outlier_does_not_matter(data, size, in_features):
     assert weights(size) == pytest.approx(weights(1e3))
 
 
-def rational_least_squares(table):
-    """The residual sum of squares of the last column on the others, with no rounding."""
-    table = np.vectorize(Fraction)(table)
-    gram = table.T @ table
-    while len(gram) > 1:
-        gram = gram[1:, 1:] - np.outer(gram[0, 1:], gram[0, 1:]) / gram[0, 0]
-    return float(gram[0, 0])
-
-
 @pytest.mark.parametrize("seed", [3, 5, 10, 17])
 def test_a_huge_row_is_kept_when_weights_can_cancel_it(seed):
     rng = np.random.default_rng(seed)
     X = rng.normal(size=(9, 3))
     y = X[:, 0] + rng.normal(size=9)
     X[: 1 + seed % 2] *= 1e12
-    optimum = min(
-        rational_least_squares(np.c_[X[:, support], np.ones(9), y][list(rows)]) / 9
-        for support in combinations(range(3), 2)
-        for rows in combinations(range(9), 7)
-    )
-    result = solve_regression(regression(X, y, 2, 2, intercept=True))
+    problem = regression(X, y, 2, 2, intercept=True)
+    optimum, result = rational_optimum(problem), solve_regression(problem)
     assert optimum * (1 - 1e-6) <= result.bound <= optimum
     assert result.objective == pytest.approx(optimum, rel=1e-5)
 
@@ -128,13 +117,12 @@ def test_a_formulation_needs_a_solver_that_takes_one(data):
         solve_regression(regression(*data, 2), Options("search", "big-m"))
 
 
-def test_generated_reference_cases(shared):
-    answers = json.loads((shared / "cases/answers.json").read_text())
-    for file in sorted(shared.glob("cases/regress-*.csv")):
-        table, case = pd.read_csv(file), answers[file.name]
-        y = table.pop("y")
-        result = proved(table, y, case["sparsity"], case["trim"], case["ridge"])
-        assert result.objective == pytest.approx(case["objective"], rel=1e-6)
+@pytest.mark.parametrize("name", [name for name in ANSWERS if name.startswith("regress")])
+def test_generated_reference_cases(name):
+    table, case = pd.read_csv(CASES / name), ANSWERS[name]
+    y = table.pop("y")
+    result = proved(table, y, case["sparsity"], case["trim"], case["ridge"])
+    assert result.objective == pytest.approx(case["objective"], rel=1e-6)
 
 
 def test_published_least_trimmed_squares(shared):

@@ -78,3 +78,16 @@ def test_a_column_of_zeros_overflows_nothing():
     y = 1e6 * (X[:, 0] + rng.normal(size=20))
     fit = solve_regression(RegressionProblem(DenseMatrix(X), y, 2, 2), HEURISTIC).point
     assert fit.support.tolist() == [0, 1]
+
+
+@pytest.mark.parametrize("trim", [0, 10])
+def test_forced_columns_groups_and_weights_steer_it_among_many_columns(trim):
+    X, y, w = planted(0, 200, 400, 4)
+    y[:trim], y[100:130] = 50, -y[100:130]
+    live, idle = np.flatnonzero(w).tolist(), int(np.argmin(w != 0))
+    weights = np.linspace(0.5, 2, 200)
+    weights[100:130] = 0
+    extras = {"include": (idle,), "groups": (tuple(live[:3]),), "row_weights": weights}
+    fit = solve_regression(regression(X, y, 3, trim, intercept=True, **extras), HEURISTIC).point
+    assert list(fit.support) == sorted([*live, idle])
+    assert fit.weights == pytest.approx(w, abs=0.05)

@@ -25,7 +25,7 @@ from pessopt.solvers.regression.search.untrimmed.relaxation import (
 _BATCH = 64
 _RETRIES = 8
 _BATCH_WORK = 2e7
-_NODE_WORK = 4e4
+_NODE_WORK = 6e4
 _NODE_BYTES = 400  # Python's own, beside the node's arrays
 
 
@@ -100,7 +100,7 @@ class PerspectiveTree:
         self.work, self.nodes = 0.0, 0
         problem, fit = leaves.problem, leaves.pool.fit
         self._size = problem.sparsity - len(quadratic.fixed)
-        forced = np.flatnonzero(np.isin(quadratic.groups, problem.forced_groups)).tolist()
+        forced = [] if len(quadratic.fixed) else problem.forced_groups.tolist()
         sizes = problem.by_group(fit.weights**2 * problem.column_norms)
         sizes = sizes[quadratic.groups]
         sizes[forced] = 0
@@ -134,20 +134,21 @@ class PerspectiveTree:
             columns = np.concatenate([node.columns for node in batch])
             needed += (np.searchsorted(self._quadratic.starts, columns, "right") - 1).tolist()
         self.work += self._set.add(needed)
+        states = np.full((len(batch), len(self._quadratic.groups)), FREE, np.int8)
         betas, relaxed = np.zeros((len(batch), len(self._set.columns) + 1)), []
         limit = self.work + _BATCH_WORK
-        for node, beta in zip(batch, betas, strict=True):
+        for node, state, beta in zip(batch, states, betas, strict=True):
             if self.work > limit:
                 self._push(node)
             else:
-                relaxed.append(self._relax(node, beta))
-        betas = betas[: len(relaxed), :-1]
-        self.work += 1e5 + self._pricing * (8 + len(relaxed))
-        self._lacking = []
-        for (node, hoped), beta, *priced in zip(
-            relaxed, betas, *self._quadratic.price(betas), strict=True
-        ):
-            self._lacking += self._decide(node, hoped, beta, *priced)
+                state.put(node.fixed, FIXED)
+                state.put(node.excluded, EXCLUDED)
+                relaxed.append(self._relax(node, state, beta))
+        betas, self._lacking = betas[: len(relaxed), :-1], []
+        self.work += 2e5 + self._pricing * (6 + len(relaxed))
+        prices = self._quadratic.price(betas)
+        for (node, hoped), *priced in zip(relaxed, states, betas, *prices, strict=False):
+            self._lacking += self._decide(node, hoped, *priced)
 
     def _next_batch(self) -> list[_Node]:
         batch: list[_Node] = []
@@ -166,12 +167,7 @@ class PerspectiveTree:
         else:
             heapq.heappush(self._heap, node)
 
-    def _state(self, node: _Node) -> Index:
-        state = np.full(len(self._quadratic.groups), FREE)
-        state[list(node.fixed)], state[list(node.excluded)] = FIXED, EXCLUDED
-        return state
-
-    def _relax(self, node: _Node, beta: Array) -> tuple[_Node, float]:
+    def _relax(self, node: _Node, state: Index, beta: Array) -> tuple[_Node, float]:
         """Writes β. Also returns the bound that would hold if there were no other columns."""
         working = self._set
         beta[working.column_at[node.columns]] = node.beta
@@ -181,7 +177,7 @@ class PerspectiveTree:
             self._quadratic.constant,
             working.starts,
             working.curvature,
-            self._state(node)[working.groups],
+            state[working.groups],
             self._size - len(node.fixed),
             beta[:-1],
             node.mu,
@@ -189,14 +185,21 @@ class PerspectiveTree:
             self._cutoff,
         )
         self.work, self.nodes = self.work + work + _NODE_WORK, self.nodes + 1
-        return node._replace(mu=mu), hoped
+        return node if mu == node.mu else node._replace(mu=mu), hoped
 
     def _decide(
-        self, node: _Node, hoped: float, beta: Array, pulls: Array, overlap: float, length: float
+        self,
+        node: _Node,
+        hoped: float,
+        state: Index,
+        beta: Array,
+        pulls: Array,
+        overlap: float,
+        length: float,
     ) -> list[int]:
         """Close the node, try it again or branch on it. Returns the groups that it lacked."""
         quadratic, working, cutoff = self._quadratic, self._set, self._cutoff
-        state, places = self._state(node), self._size - len(node.fixed)
+        places = self._size - len(node.fixed)
         gains = np.empty(len(state) + places + 1)
         bound, edge = dual_bound(
             pulls,
@@ -211,20 +214,20 @@ class PerspectiveTree:
         )
         if bound >= cutoff:
             return []
-        free = np.flatnonzero(state == FREE)
+        free = (state == FREE).nonzero()[0]
         if places == 0 or len(free) <= places:
             self._settle([*node.fixed, *free[:places]])
             return []
-        gains, used = gains[: len(state)], np.flatnonzero(beta)
+        gains, used = gains[: len(state)], beta.nonzero()[0]
         node = node._replace(
             bound=max(bound, node.bound), columns=working.columns[used], beta=beta[used]
         )
         sizes = np.sqrt(np.add.reduceat(beta**2, working.starts[:-1])) if len(beta) else beta
         sizes[state[working.groups] != FREE] = 0
-        order = np.argsort(-sizes)[: min(places, np.count_nonzero(sizes))]
+        order = (-sizes).argsort()[: min(places, np.count_nonzero(sizes))]
         threshold = min(edge, (sizes.sum() / places) ** 2)
-        lacking = np.flatnonzero((gains > threshold) & (working.group_at < 0))
-        lacking = lacking[np.argsort(-gains[lacking])[: 10 + len(used) // 2]]
+        lacking = ((gains > threshold) & (working.group_at < 0)).nonzero()[0]
+        lacking = lacking[(-gains[lacking]).argsort()[: 10 + len(used) // 2]]
         if len(lacking) and hoped >= cutoff and node.retries < _RETRIES:
             self._push(node._replace(retries=node.retries + 1))
         elif len(order) == 0:
@@ -233,7 +236,7 @@ class PerspectiveTree:
             self._round(node, order)
             certain = np.count_nonzero(2 * places * sizes[order] > sizes.sum())
             self._branch(node, working.groups[order[: max(certain, 1)]].tolist())
-        return [int(g) for g in lacking]
+        return list(lacking.tolist())
 
     def _round(self, node: _Node, order: Index) -> None:
         """Settle the support of the relaxation's largest groups, if it may beat the cutoff."""

@@ -39,7 +39,7 @@ class RidgeOnly:
 
     def __init__(self, problem: RegressionProblem, ridge: float) -> None:
         n = len(problem.y)
-        self._problem, self._rows, self._root = problem, problem.row_scale > 0, np.sqrt(n * ridge)
+        self._problem, self._root = problem, np.sqrt(n * ridge)
         self.fixed, self.groups = np.arange(0), np.arange(problem.group_count)
         self.starts, self._columns = problem.starts_of(self.groups), problem.columns_of(self.groups)
         self.unit, self.radius = 1 / n, float(problem.l1 * self._root)
@@ -53,15 +53,16 @@ class RidgeOnly:
         self._vectors = np.empty((0, len(self._target)))
 
     def extend(self, new: Index) -> tuple[Array, Array]:
-        vectors = self._centred(self._columns[new])[:-1] / self._root
+        vectors = self._centred(self._columns[new])[:-1]
+        vectors /= self._root
+        rows = np.hstack([vectors @ self._vectors.T, vectors @ vectors.T])
         self._vectors = np.vstack([self._vectors, vectors])
-        return vectors @ self._vectors.T, vectors @ self._target
+        return rows, vectors @ self._target
 
     def price(self, betas: Array) -> tuple[Array, Array, Array]:
         residuals = self._without_mean(self._target - betas @ self._vectors)
         lengths = np.einsum("bi,bi->b", residuals, residuals)
-        weighted = np.zeros((len(betas), len(self._rows)))
-        weighted[:, self._rows] = residuals * (self._problem.row_scale[self._rows] / self._root)
+        weighted = residuals * (self._problem.row_scale / self._root)
         pulls = np.ascontiguousarray(self._problem.X.correlate(weighted.T).T)
         pulls = np.abs(pulls[:, self._columns] if self._problem.groups else pulls, order="C")
         pulls += np.outer(np.sqrt(lengths), self._doubt)
@@ -69,11 +70,11 @@ class RidgeOnly:
         return pulls, overlaps, lengths * (1 + self._rounding)
 
     def _centred(self, columns: Index) -> Array:
-        return self._without_mean(weighted_vectors(self._problem, columns, self._rows)[0][1:])
+        return self._without_mean(weighted_vectors(self._problem, columns)[0][1:])
 
     def _without_mean(self, vectors: Array) -> Array:
         if self._problem.intercept:
-            ones = self._problem.row_scale[self._rows]
+            ones = self._problem.row_scale
             vectors -= np.outer(vectors @ ones / (ones @ ones), ones)
         return vectors
 

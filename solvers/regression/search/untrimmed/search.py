@@ -24,22 +24,26 @@ from pessopt.solvers.regression.search.untrimmed.quadratics import (
 )
 
 _MOST_COLUMNS = 4096  # in one Gram matrix, which takes about a second to form
-_SHORT = 4e6  # the work of a listing that no tree would beat
-_EVEN = 5e7  # the work that each gets before the quicker one is favoured
+_SHORT = 8e6  # the work of a listing that no tree would beat
+_EVEN = 2.5e7  # the work that each gets before the quicker one is favoured
 _FAVOUR = 8
 
 
-def ridge_is_strong(problem: RegressionProblem, fit: Fit) -> bool:
-    """Whether the ridge's pull on the fit's weights is near the largest pull that noise exerts.
+def tree_comes_first(problem: RegressionProblem, fit: Fit) -> bool:
+    """Whether a Gram matrix is dear, and the ridge pulls on each weight nearly as hard as noise.
 
     The relaxation is then sparse. On the benchmark's wide designs the tree needs tens of nodes
-    above a fifth of that pull, and thousands below a twentieth.
+    above a fifth of the noise's largest pull, and thousands below a twentieth.
     """
-    (n, d), weights = problem.X.shape, np.abs(fit.weights[fit.support])
-    if problem.ridge == 0 or len(weights) == 0:
+    n, d = problem.X.shape
+    if problem.trim or problem.ridge == 0 or gram_work(problem, d) < _SHORT / 4:
         return False
-    spread = np.median(problem.column_norms) * problem.objective(fit)
-    return bool(n * problem.ridge * weights.min() > 0.1 * math.sqrt(2 * math.log(d) * spread))
+    sizes = problem.by_group(fit.weights**2)
+    sizes[problem.forced_groups] = 0
+    weakest = sizes[sizes > 0].min(initial=np.inf)
+    residuals = (problem.y - fit.intercept - problem.X.times(fit.weights)) * problem.row_scale
+    noise = 2 * math.log(d) * np.partition(problem.column_norms, d // 2)[d // 2] / n
+    return bool((n * problem.ridge) ** 2 * weakest > 0.1**2 * noise * (residuals @ residuals))
 
 
 class SubsetSearch:
@@ -59,7 +63,7 @@ class SubsetSearch:
         self._retired = (0.0, 0.0, 0)  # an earlier tree's bound, work and nodes
         self._planted = self._spared = False
         gram = gram_work(problem, min(problem.X.shape[1], self._most))
-        first = gram > _SHORT / 2 and ridge_is_strong(problem, pool.fit)
+        first = tree_comes_first(problem, pool.fit)
         self._lead = 2 * gram if first else -_SHORT  # the tree's head start
 
     @property
@@ -117,12 +121,12 @@ class SubsetSearch:
 
     @property
     def _share(self) -> float:
-        """The tree's work for each of the listing's: more if it reached the last rung sooner."""
+        """The tree's work for each of the listing's: more if it reached the ladder's bound sooner."""
         if min(self._listing.work, self._tree_work) < _EVEN:
             return 1.0
         at = bisect_left(self._history, (self._ladder.bound, 0.0))
         needed = self._history[min(at, len(self._history) - 1)][1]
-        return _FAVOUR if needed < self._ladder.last_work else 1 / _FAVOUR
+        return _FAVOUR if 2 * needed < self._ladder.work else 1 / _FAVOUR
 
     def _plant(self) -> None:
         problem, self._planted = self._problem, True

@@ -182,10 +182,12 @@ def _eliminate(
     span = range(np.uint64(begin), np.uint64(end))  # unsigned indices let the loops vectorise
     for j in span:
         factor[_ROWS, level, j] = products[column, np.uint64(layout[_COLUMNS, j])]
-    for at in range(level):
-        along = factor[_ROWS, at, pivot]
+    rows = factor[_ROWS]
+    for a in range(0, level, 3):  # three at a time, as the loops are short
+        b, c = a + (a + 1 < level), a + 2 * (a + 2 < level)
+        by_a, by_b, by_c = rows[a, pivot], rows[b, pivot] * (b > a), rows[c, pivot] * (c > a)
         for j in span:
-            factor[_ROWS, level, j] -= along * factor[_ROWS, at, j]
+            rows[level, j] -= by_a * rows[a, j] + by_b * rows[b, j] + by_c * rows[c, j]
     pull = factor[_PULLS, level, pivot] * unit
     for j in span:
         entry = factor[_ROWS, level, j] = factor[_ROWS, level, j] * unit

@@ -1,0 +1,159 @@
+"""The search with no trimming, and each of its methods alone, against enumeration."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from pessopt.problems.matrix import DenseMatrix
+from pessopt.problems.regression import Fit
+from pessopt.solvers.options import Options
+from pessopt.solvers.regression.search.incumbents import BestSupports
+from pessopt.solvers.regression.search.untrimmed.gram import Family, gram_of
+from pessopt.solvers.regression.search.untrimmed.leaves import Leaves
+from pessopt.solvers.regression.search.untrimmed.listing import Ladder, Listing
+from pessopt.solvers.regression.search.untrimmed.perspective import PerspectiveTree
+from pessopt.solvers.regression.search.untrimmed.quadratics import (
+    RidgeOnly,
+    SpareCurvature,
+    spare_curvature,
+)
+from pessopt.solvers.regression.search.untrimmed.search import SubsetSearch
+from pessopt.solvers.regression.solve import solve_regression
+from tests.solvers.regression.cases import KINDS, awkward, constrained, planted, regression
+from tests.solvers.regression.enumeration import ranked_fits
+
+SEARCH = Options("search")
+
+
+def root_of(problem):
+    return Family(
+        problem.forced_groups, np.setdiff1d(range(problem.group_count), problem.forced_groups)
+    )
+
+
+def methods(problem, fit):
+    """Each method that applies, as a function of its leaves. `fit` only tilts the Gram matrix."""
+    root = root_of(problem)
+
+    def listing(most_columns):
+        return lambda leaves: Listing(
+            leaves, lambda family: (gram_of(problem, family, fit, False), 0), root, most_columns
+        )
+
+    def tree(quadratic, most_columns=99, memory=1e9):
+        return lambda leaves: PerspectiveTree(leaves, quadratic, most_columns, memory, 1)
+
+    found = {"listing": listing(99), "listing by blocks": listing(4)}
+    if problem.ridge or problem.l1 < np.inf:
+        ridge = problem.ridge or 1e-7 * problem.objective(fit) / problem.l1**2
+        found["tree"] = tree(RidgeOnly(problem, ridge))
+        found["tree with no memory"] = tree(RidgeOnly(problem, ridge), 3, 0)
+    if problem.sparsity > len(root.fixed):
+        gram = gram_of(problem, root, fit, False)
+        if (spare := spare_curvature(gram)) is not None:
+            found["tree on spare curvature"] = tree(SpareCurvature(gram, spare))
+    return found
+
+
+def assert_each_method_finds(problem, best):
+    optimum = problem.objective(best)
+    for name, start in methods(problem, best).items():
+        pool = BestSupports(problem, Fit(0 * best.weights))
+        leaves = Leaves(problem, pool)
+        search = start(leaves)
+        while search.open and pool.cutoff > 0:
+            search.advance()
+            assert min(getattr(search, "bound", 0), leaves.bound) <= optimum * (1 + 1e-9) + 1e-20
+        assert pool.objective == pytest.approx(optimum, rel=1e-6, abs=1e-20), name
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("seed", range(10))
+def test_every_method_finds_the_enumerated_optimum(seed, kind):
+    problem = awkward(seed, kind, (6, 12, 40)[seed % 3], 7, 1 + seed % 3, 0)
+    problem = constrained(problem, seed) if seed < 7 else problem
+    if problem.groups and problem.l1 < np.inf:  # enumeration lists 3ᵖ faces of the ball
+        problem = replace(problem, sparsity=min(problem.sparsity, 2))
+    best = ranked_fits(problem)[0]
+    result = solve_regression(problem, SEARCH)
+    assert result.status == "optimal"
+    assert result.objective == pytest.approx(problem.objective(best), rel=1e-6, abs=1e-20)
+    assert_each_method_finds(problem, best)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_bounds_close_families_only_when_they_hold_nothing_better(seed):
+    X, y, _ = planted(seed, (10, 200)[seed % 2], 12, 4, noise=1, correlation=0.3 * (seed % 3))
+    problem = regression(X + 3, y, 4, 0, (0, 0.2)[seed % 4 < 2], intercept=True)
+    problem = constrained(problem, seed) if seed > 3 else problem
+    assert_each_method_finds(problem, ranked_fits(problem)[0])
+
+
+@pytest.mark.parametrize("seed", range(7))
+@pytest.mark.parametrize("ridge", [0, 0.3])
+def test_the_best_supports_are_the_enumerated_ones(seed, ridge):
+    X, y, _ = planted(seed, 15, 10, 3, noise=0.5, correlation=0.5)
+    problem = constrained(regression(X, y, 3, 0, ridge, intercept=True), seed)
+    expected = ranked_fits(problem)[:6]
+    found = solve_regression(problem, Options("search", best=6)).alternatives
+    assert [list(fit.support) for _, fit in found] == [list(fit.support) for fit in expected]
+    assert [value for value, _ in found] == pytest.approx(list(map(problem.objective, expected)))
+
+
+def test_a_strong_ridge_proves_a_wide_problem_without_copying_it(monkeypatch):
+    X, y, w = planted(0, 200, 1000, 8, noise=0.5, correlation=0.5)
+    taken, columns = [], DenseMatrix.columns
+    monkeypatch.setattr(DenseMatrix, "columns", lambda X, j: taken.append(len(j)) or columns(X, j))
+    result = solve_regression(regression(X, y, 8, 0, 0.2, intercept=True))
+    assert result.status == "optimal" and result.nodes < 300 and max(taken) < 500
+    assert np.array_equal(result.point.support, np.flatnonzero(w))
+
+
+def test_spare_curvature_proves_a_tall_problem_with_places_to_spare():
+    X, y, _ = planted(0, 1000, 80, 5, noise=2, correlation=0.3)
+    result = solve_regression(regression(X, y, 18), SEARCH)
+    assert result.status == "optimal" and result.nodes < 30_000
+
+
+def test_a_ball_with_room_to_spare_in_the_support_is_proved_as_a_lasso():
+    X, y, _ = planted(0, 40, 200, 3)
+    result = solve_regression(regression(X, y, 12, l1=0.5))
+    assert result.status == "optimal" and len(result.point.support) < 12
+
+
+@pytest.mark.parametrize("levels", [2, 4])
+def test_an_indicator_for_every_label_costs_what_one_fewer_does(levels):
+    X, y, _ = planted(0, 300, 22, 8, noise=0.5)
+    labels = np.eye(levels)[np.arange(300) % levels]
+    full, coded = (
+        solve_regression(regression(np.c_[X, part], y + labels[:, 1], 10, intercept=True), SEARCH)
+        for part in (labels, labels[:, 1:])
+    )
+    assert full.status == "optimal" and full.objective <= coded.objective * (1 + 1e-9)
+    assert full.nodes <= 2 * coded.nodes
+
+
+def test_the_ladder_climbs_to_the_optimum_from_below():
+    X, y, _ = planted(0, 40, 60, 3, noise=0.5)
+    problem = regression(X, y, 3)
+    best = solve_regression(problem, SEARCH)
+    leaves, root = Leaves(problem, BestSupports(problem, best.point)), root_of(problem)
+    gram = gram_of(problem, root, best.point, False)
+    ladder = Ladder(lambda ceiling: Listing(leaves, lambda _: (gram, 0), root, 99, ceiling))
+    for _ in range(12):
+        ladder.advance(leaves.pool.cutoff)
+    assert 0.9 * best.objective < ladder.bound < best.objective
+
+
+@pytest.mark.parametrize(("n", "d", "ridge"), [(100, 300, 0.1), (300, 50, 0)])
+def test_the_bound_rises_in_many_steps(n, d, ridge):
+    X, y, _ = planted(0, n, d, 10, noise=1, correlation=0.9)
+    problem = regression(X, y, 12, 0, ridge)
+    pool = BestSupports(problem, solve_regression(problem, Options("heuristic")).point)
+    search, bounds = SubsetSearch(problem, pool, SEARCH), []
+    while search.open and search.work < 2e8:
+        search.advance()
+        bounds.append(search.bound)
+    assert bounds == sorted(bounds) and len(set(bounds)) > 6
+    assert 0.5 * pool.objective < bounds[-1] <= pool.objective
