@@ -153,7 +153,10 @@ class Heuristic:
         self._offer(point)
 
     def _complete(self) -> None:
-        """Fill places that were left empty because a Gram matrix cannot tell columns apart."""
+        """Fill the places that were left empty for gains too faint for a Gram matrix.
+
+        With every column allowed, the answer is least squares even if the gain is below rounding.
+        """
         problem, used = self._problem, self._problem.used_groups(self.fit)
         if problem.sparsity == len(used) and self.fit.weights[problem.columns_of(used)].all():
             return
@@ -161,9 +164,12 @@ class Heuristic:
         while not self._clock.expired:
             point = self._scored(best_fit(problem, np.append(used, spare), self._best.kept)[0])
             objective = self._best.cost / len(problem.y)
-            if not point.cost / len(problem.y) < objective - problem.tolerance(objective):
+            gain, doubt = objective - point.cost / len(problem.y), problem.tolerance(objective)
+            every = problem.sparsity == problem.group_count and objective > doubt
+            if gain > doubt or (every and gain > -PROGRESS * objective):
+                self._best = point
+            if not gain > doubt:
                 return
-            self._best = point
 
     def _offer(self, point: Point) -> None:
         if point.cost < self._best.cost * (1 - PROGRESS):

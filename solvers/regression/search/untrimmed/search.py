@@ -121,7 +121,7 @@ class SubsetSearch:
 
     @property
     def _share(self) -> float:
-        """The tree's work for each of the listing's: more if it reached the ladder's bound sooner."""
+        """The tree's work for each of the listing's: more if it proved the last rung sooner."""
         if min(self._listing.work, self._tree_work) < _EVEN:
             return 1.0
         at = bisect_left(self._history, (self._ladder.bound, 0.0))

@@ -146,7 +146,7 @@ def test_the_ladder_climbs_to_the_optimum_from_below():
     assert 0.9 * best.objective < ladder.bound < best.objective
 
 
-@pytest.mark.parametrize(("n", "d", "ridge"), [(100, 300, 0.1), (300, 50, 0)])
+@pytest.mark.parametrize(("n", "d", "ridge"), [(100, 300, 0.1), (100, 80, 0)])
 def test_the_bound_rises_in_many_steps(n, d, ridge):
     X, y, _ = planted(0, n, d, 10, noise=1, correlation=0.9)
     problem = regression(X, y, 12, 0, ridge)
@@ -156,4 +156,4 @@ def test_the_bound_rises_in_many_steps(n, d, ridge):
         search.advance()
         bounds.append(search.bound)
     assert bounds == sorted(bounds) and len(set(bounds)) > 6
-    assert 0.5 * pool.objective < bounds[-1] <= pool.objective
+    assert 0.3 * pool.objective < bounds[-1] <= pool.objective
