@@ -1,12 +1,13 @@
 """The backward pass that every critic and value iteration share: one regression for each step."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from pessopt.arrays import Array, Index
 from pessopt.clock import Clock
+from pessopt.problems.critic import CriticPoint
 from pessopt.problems.regression import Fit, RegressionProblem
 from pessopt.problems.result import Result
 from pessopt.solvers.options import Options
@@ -47,6 +48,13 @@ def backward_pass(
         fit = result.point or Fit(np.zeros(problem.X.shape[1]))
         backups.append(Backup(problem, result, fit, choose(h, fit)))
     return tuple(reversed(backups))
+
+
+def point_from(backups: Sequence[Backup]) -> CriticPoint:
+    """A critic's point, with the fits as its centres."""
+    weights = np.array([backup.weights for backup in backups])
+    centres = np.array([backup.fit.weights for backup in backups])
+    return CriticPoint(weights, centres, tuple(backup.trimmed for backup in backups))
 
 
 def step_oracle(

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import replace
-from typing import TYPE_CHECKING
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 from pessopt.choices import (
     Coupling,
@@ -14,10 +13,10 @@ from pessopt.choices import (
     SolverName,
 )
 from pessopt.commands.critic_problem import critic_problem
-from pessopt.commands.inspection import CriticOutput, inspect_critic
+from pessopt.commands.inspection import CriticOutput, solve_and_inspect
 from pessopt.commands.keywords import with_help_from
 from pessopt.commands.solving import SolverKeywords
-from pessopt.files import FilePath
+from pessopt.files import FilePath, check_outputs
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -25,6 +24,7 @@ if TYPE_CHECKING:
     from pessopt.arrays import Array
     from pessopt.logs.encoders import FeatureFunction
     from pessopt.logs.log import Log
+    from pessopt.models.formulations import Formulation
     from pessopt.policies.base import Policy
     from pessopt.solvers.oracles import Oracle
 
@@ -40,14 +40,20 @@ def critic(
     l1: float | None = None,
     policy: FilePath | Policy | Array = "uniform",
     preset: PresetName = "calibrated",
+    pooled: bool = False,
+    discount: float | None = None,
     oracle: OracleName | Oracle = "srle2",
     coupling: Coupling | None = None,
+    best: int = 1,
     solver: SolverName = "auto",
-    formulation: FormulationName | None = None,
+    formulation: FormulationName | Formulation | None = None,
     time_limit: float | None = None,
     memory_limit: float = 1.0,
     seed: int = 0,
     threads: int | None = None,
+    warm_start: bool | None = None,
+    solver_options: Mapping[str, Any] | None = None,
+    solver_log: FilePath | None = None,
     episode: str | None = None,
     step: str | None = None,
     action: str | None = None,
@@ -65,10 +71,9 @@ def critic(
 
     Args:
         coupling: exact lets each regression answer to the next step's weights; anchored freezes
-            its features and trimmed episodes. The default is exact where that is quick.
+            its features and trimmed episodes. The default is exact if that is quickly proved.
+        best: Also list this many of the best choices of supports, as `alternatives`.
     """
-    from pessopt.clock import Clock
-    from pessopt.solvers.critic import solve_critic
     from pessopt.solvers.options import Options
 
     options = Options(
@@ -79,7 +84,12 @@ def critic(
         seed=seed,
         threads=threads,
         oracle=oracle,
-    )
+        best=best,
+        warm_start=warm_start,
+        solver_options=solver_options,
+        solver_log=solver_log,
+    ).as_given()
+    check_outputs({"`solver_log`": solver_log}, [log, policy, start])
     problem = critic_problem(
         log,
         sparsity=sparsity,
@@ -89,6 +99,8 @@ def critic(
         l1=l1,
         policy=policy,
         preset=preset,
+        pooled=pooled,
+        discount=discount,
         oracle=oracle,
         episode=episode,
         step=step,
@@ -103,13 +115,4 @@ def critic(
         categories=categories,
         features=features,
     )
-    clock = Clock(options.time_limit)
-    solution = solve_critic(problem, options, coupling)
-    stopped = solution.result.interrupted or clock.expired
-    if solution.coupling != "exact" or solution.anchored or not options.estimator.exact or stopped:
-        return inspect_critic(problem, solution)
-    remaining = None if options.time_limit is None else clock.remaining
-    native = replace(options, solver="auto", formulation=None, time_limit=remaining)
-    frozen = solve_critic(problem, native, "anchored")
-    solution = replace(solution, anchored=frozen.anchored)
-    return inspect_critic(problem, solution, frozen.result.objective)
+    return solve_and_inspect(problem, options, coupling)

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
+from pessopt.clock import Clock, stoppable
 from pessopt.commands.base import (
     PYTHON_ONLY,
     Output,
@@ -25,8 +26,18 @@ if TYPE_CHECKING:
     from pessopt.problems.labels import Labels
     from pessopt.problems.result import Status
     from pessopt.solvers.critic import CriticSolution
+    from pessopt.solvers.critic.prices import Prices
+    from pessopt.solvers.options import Options
 
 _TIGHT = 1e-5  # a norm within this share of its radius is at its limit
+_APPROXIMATION = (
+    "This is an approximation, which does not bound problem (14): the exact critic had no quick "
+    "proof, so the anchored one ran. `coupling='exact'` keeps going."
+)
+_DISCOUNTED = (
+    "This is an approximation, which does not bound the exact critic: the regression's features "
+    "and trimmed rows are frozen where fitted evaluation settles."
+)
 
 
 @dataclass(frozen=True)
@@ -50,13 +61,31 @@ class Switch:
 
 @dataclass(frozen=True, eq=False)
 class Stage:
+    """One step of a solved critic.
+
+    Attributes:
+        weights: The pessimistic weights. JSON gives the nonzeros by name, as for `centre`.
+        centre: The step's regression, around which its ellipsoid lies.
+        trimmed: Positions of the episodes that the regression left out.
+        alpha: The ellipsoid's radius.
+        distance: From the centre to the weights, in the ellipsoid's norm.
+        l1: This step's ℓ1 radius.
+        tight: Which of `ellipsoid`, `l1` and `sparsity` are at their limit.
+        price: The derivative of `value` in this step's `alpha`, where it is known.
+        multipliers: Of the tight constraints `ellipsoid` and `l1`, and of `tie` where the exact
+            critic stops at the edge of its regression's pattern.
+        switched: Where the exact critic's regression differs from the anchored critic's.
+    """
+
     weights: Array
     centre: Array
     trimmed: list[int]
     alpha: float
-    distance: float  # from the centre, in the ellipsoid's norm
-    l1: float  # this step's radius
-    tight: list[str]  # among "ellipsoid", "l1" and "sparsity"
+    distance: float
+    l1: float
+    tight: list[str]
+    price: float | None
+    multipliers: dict[str, float]
     switched: Switch | None
     names: Sequence[str] = field(metadata=PYTHON_ONLY, repr=False)
 
@@ -76,21 +105,62 @@ class Stage:
             f"tight: {listing(self.tight)}",
             f"trimmed: {listing([labels.row(i) for i in self.trimmed])}",
         ]
+        if self.price is not None:
+            multipliers = [f"{name} {value:.5g}" for name, value in self.multipliers.items()]
+            lines.append(f"price of α: {self.price:.5g}; multipliers: {listing(multipliers)}")
         if self.switched is not None:
             lines.append(f"unlike the anchored critic, the oracle {self.switched.describe(labels)}")
         return lines
 
 
 @dataclass(frozen=True, eq=False)
+class Alternative:
+    """The best point on one choice of supports. `weights` has a row for each step."""
+
+    objective: float
+    weights: Array
+    names: Sequence[str] = field(repr=False)
+
+    def as_json(self) -> dict[str, Any]:
+        weights = [named_nonzeros(w, self.names) for w in self.weights]
+        return {"objective": self.objective, "weights": weights}
+
+    def describe(self) -> str:
+        return " | ".join(listing([*named_nonzeros(w, self.names)]) for w in self.weights)
+
+
+@dataclass(frozen=True, eq=False)
 class CriticOutput(Output):
+    """A solved critic.
+
+    Attributes:
+        status: `optimal` if `bound` is within 1e-6·max(1, |value|) of `value`.
+        value: The policy's pessimistic value.
+        bound: A proved lower bound on the value of this `coupling`.
+        coupling: The problem that was solved: `exact` or `anchored`.
+        approximate: No coupling was asked for, and the anchored critic stood in for the exact one.
+        consistent: Whether the regressions, rerun at the weights, return these centres.
+        anchored_value: The anchored optimum, when the coupling is exact.
+        formulation: The Pyomo formulation, if a MIP back end solved one.
+        presolved: Whether the native search had tightened that model.
+        root_bound: The MIP back end's own bound after its root node.
+        l1: The last step's ℓ1 radius; null in JSON if there is none.
+        stages: One for each step, first step first.
+        alternatives: With `best`, the best distinct choices of supports, the optimum first.
+    """
+
     status: Status
     value: float | None
     bound: float | None
     coupling: str
+    approximate: bool
     consistent: bool | None
-    anchored_value: float | None  # for comparison, when the coupling is exact
+    anchored_value: float | None
     seconds: float
     solver: str
+    formulation: str | None
+    presolved: bool | None
+    root_bound: float | None
     nodes: int | None
     message: str
     sparsity: int
@@ -98,8 +168,9 @@ class CriticOutput(Output):
     trim: int
     ridge: float
     alpha: list[float]
-    l1: float  # the last step's radius, as `l1` gives it
+    l1: float
     stages: list[Stage]
+    alternatives: list[Alternative]
     names: Sequence[str] = field(metadata=PYTHON_ONLY, repr=False)
     problem: CriticProblem = field(metadata=PYTHON_ONLY, repr=False)
     point: CriticPoint | None = field(metadata=PYTHON_ONLY, repr=False)
@@ -110,17 +181,24 @@ class CriticOutput(Output):
             f"ridge {cell(self.ridge)}, l1 {cell(self.l1)}, "
             f"alpha {','.join(map(cell, self.alpha))}"
         )
+        model = f", {self.formulation} formulation" if self.formulation else ""
+        model += ", presolved" if self.presolved else ""
         facts = [
-            ("status", f"{self.status} ({self.solver}, {self.seconds:.2f} s)"),
+            ("status", f"{self.status} ({self.solver}{model}, {self.seconds:.2f} s)"),
             ("value", self.value),
             ("bound", self.bound),
             ("coupling", self.coupling + self._coupling_note()),
             ("settings", settings),
         ]
         lines = [text_table(facts + ([("note", self.message)] if self.message else []))]
+        if self.approximate:
+            lines.insert(0, _DISCOUNTED if self.problem.discounted else _APPROXIMATION)
         for h, stage in enumerate(self.stages):
             lines.append(f"\nstep {h + 1} of {len(self.stages)}")
             lines += [f"  {line}" for line in stage.describe(self.problem.labels)]
+        if self.alternatives:
+            rows = [(other.objective, other.describe()) for other in self.alternatives]
+            lines.append("\n" + text_table([("value", "features of each step"), *rows]))
         return "\n".join(lines)
 
     def plot(self, step: int = 0) -> Figure:
@@ -143,15 +221,50 @@ class CriticOutput(Output):
         return " (not consistent: at these weights the oracle returns other centres)"
 
 
+@stoppable()
+def solve_and_inspect(
+    problem: CriticProblem, options: Options, coupling: str | None
+) -> CriticOutput:
+    """Also price the constraints, and set the anchored critic beside an exact one."""
+    from pessopt.solvers.critic import solve_critic
+    from pessopt.solvers.critic.budget import within
+    from pessopt.solvers.critic.coupling import oracle_options
+    from pessopt.solvers.critic.prices import prices
+
+    clock = Clock(options.time_limit)
+    solution = solve_critic(problem, options, coupling)
+    point, priced, anchored_value = solution.result.point, None, None
+    if point is not None and options.estimator.exact and not clock.expired:
+        priced = prices(problem, point, solution.anchored)
+        if solution.anchored is None:
+            native = replace(oracle_options(within(options, clock)), solver="auto", best=1)
+            frozen = solve_critic(problem, native, "anchored", check_consistency=False)
+            solution = replace(solution, anchored=frozen.anchored)
+            anchored_value = frozen.result.objective
+    stood_in = coupling is None and solution.coupling == "anchored"
+    return replace(
+        inspect_critic(problem, solution, priced),
+        approximate=stood_in and problem.successor(0) is not None,
+        anchored_value=anchored_value,
+    )
+
+
 def inspect_critic(
-    problem: CriticProblem, solution: CriticSolution, anchored_value: float | None = None
+    problem: CriticProblem, solution: CriticSolution, priced: Sequence[Prices] | None = None
 ) -> CriticOutput:
     """Lay out any solution of `problem`, whoever found it."""
     result, point = solution.result, solution.result.point
     names = [problem.labels.feature(j) for j in range(problem.shape[1])]
     frozen = solution.anchored if solution.coupling == "exact" else None
     stages = [
-        _stage(problem, point, h, names, frozen.anchors[h] if frozen else None)
+        _stage(
+            problem,
+            point,
+            h,
+            names,
+            frozen.anchors[h] if frozen else None,
+            priced[h] if priced else None,
+        )
         for h in range(problem.horizon)
         if point is not None
     ]
@@ -161,18 +274,23 @@ def inspect_critic(
         bound=result.bound,
         coupling=solution.coupling,
         consistent=solution.consistent,
-        anchored_value=anchored_value,
+        approximate=False,
+        anchored_value=None,
         seconds=result.seconds,
         solver=result.solver,
+        formulation=result.formulation,
+        presolved=result.presolved,
+        root_bound=result.root_bound,
         nodes=result.nodes,
         message=result.message,
         sparsity=problem.sparsity,
-        corruption=round(problem.floor - problem.ridge, 12),
+        corruption=round(problem.regulariser - problem.ridge, 12),
         trim=problem.trim,
         ridge=problem.ridge,
         alpha=[float(step.alpha) for step in problem.steps],
         l1=float(problem.steps[-1].l1),
         stages=stages,
+        alternatives=[Alternative(v, other.weights, names) for v, other in result.alternatives],
         names=names,
         problem=problem,
         point=point,
@@ -180,7 +298,12 @@ def inspect_critic(
 
 
 def _stage(
-    problem: CriticProblem, point: CriticPoint, h: int, names: Sequence[str], anchor: Anchor | None
+    problem: CriticProblem,
+    point: CriticPoint,
+    h: int,
+    names: Sequence[str],
+    anchor: Anchor | None,
+    priced: Prices | None,
 ) -> Stage:
     step, weights, centre = problem.steps[h], point.weights[h], point.centres[h]
     distance = problem.distance(h, weights, centre)
@@ -189,6 +312,11 @@ def _stage(
         "l1": abs(weights).sum() >= step.l1 * (1 - _TIGHT),
         "sparsity": (weights != 0).sum() == problem.sparsity < len(weights),
     }
+    multipliers = {}
+    if priced is not None:
+        held = {"ellipsoid": priced.ellipsoid, "l1": priced.l1}
+        multipliers = {name: m for name, m in held.items() if limits[name] and m is not None}
+        multipliers |= {"tie": priced.tie} if priced.tie else {}
     trimmed = [int(i) for i in point.trimmed[h]]
     return Stage(
         weights=weights,
@@ -198,6 +326,8 @@ def _stage(
         distance=distance,
         l1=float(step.l1),
         tight=[name for name, reached in limits.items() if reached],
+        price=None if priced is None else priced.alpha,
+        multipliers=multipliers,
         switched=None if anchor is None else _switch(anchor, centre, trimmed, names),
         names=names,
     )

@@ -60,10 +60,6 @@ class CriticProblem:
             )
 
     @property
-    def floor(self) -> float:
-        return self.regulariser
-
-    @property
     def horizon(self) -> int:
         return len(self.steps)
 
@@ -71,6 +67,19 @@ class CriticProblem:
     def shape(self) -> tuple[int, int]:
         """Episodes and features."""
         return self.steps[0].Z.shape
+
+    @property
+    def discounted(self) -> bool:
+        """The only step follows itself, and its Ψ holds the discount."""
+        return self.steps[-1].Psi is not None
+
+    def successor(self, h: int) -> int | None:
+        """The step whose weights set step h's targets."""
+        return h + 1 if h + 1 < self.horizon else h if self.discounted else None
+
+    def following(self, weights: Array) -> list[Array | None]:
+        """For each step, its successor's row of these (H, d) weights."""
+        return [None if g is None else weights[g] for g in map(self.successor, range(self.horizon))]
 
     def regression(self, h: int, w_next: Array | None) -> RegressionProblem:
         """The inner problem of step h: y = r_h + Ψ_{h+1}·w_next."""
@@ -140,7 +149,7 @@ class AnchoredCritic:
     anchors: tuple[Anchor, ...]
 
     def point(self, weights: Array) -> CriticPoint:
-        following = [*weights[1:], None]
+        following = self.critic.following(weights)
         centres = [anchor.centre(w) for anchor, w in zip(self.anchors, following, strict=True)]
         return CriticPoint(weights, np.array(centres), tuple(a.trimmed for a in self.anchors))
 

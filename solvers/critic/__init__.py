@@ -3,19 +3,21 @@
 from dataclasses import dataclass, replace
 from functools import partial
 
-from pessopt.clock import Clock
-from pessopt.errors import require, require_choice
+from pessopt.clock import Clock, interrupted, stoppable
+from pessopt.errors import InputError, require, require_choice
 from pessopt.problems.critic import AnchoredCritic, CriticPoint, CriticProblem
 from pessopt.problems.regression import Fit
 from pessopt.problems.result import Result
 from pessopt.solvers.certify import certify
-from pessopt.solvers.critic.anchored import iteration, native
-from pessopt.solvers.critic.anchored.freeze import Frozen, freeze, is_consistent, unproving, within
+from pessopt.solvers.critic.anchored import native
+from pessopt.solvers.critic.anchored.freeze import Frozen, freeze, is_consistent
 from pessopt.solvers.critic.anchored.refit import refit, without_dust
+from pessopt.solvers.critic.budget import unproving, within
 from pessopt.solvers.options import Options
 
 COUPLINGS = ("anchored", "exact")
-_EXACT_SECONDS = 5.0  # spent on the exact critic when nobody asked for it
+# A MIP back end's work cannot be counted. It is tried unasked only on a small model, and briefly.
+_MIP_PATTERNS, _MIP_SECONDS = 100, 5.0
 _DEFAULTS = Options()
 
 
@@ -28,6 +30,7 @@ class CriticSolution:
     regressions: tuple[Result[Fit], ...] = ()  # the oracle's answers that froze `anchored`
 
 
+@stoppable()
 def solve_critic(
     problem: CriticProblem,
     options: Options = _DEFAULTS,
@@ -36,7 +39,7 @@ def solve_critic(
     *,
     check_consistency: bool = True,
 ) -> CriticSolution:
-    """A checked answer. With no `coupling`, the exact critic where within reach, else the anchored.
+    """A checked answer. With no `coupling`, the exact critic if quickly proved, or the anchored.
 
     A driver passes its last solution on the same log as `previous`. That warms the oracle, and
     `auto` does not try again for a proof that it has given up on. It may also skip the consistency
@@ -46,10 +49,19 @@ def solve_critic(
         require_choice("`coupling`", coupling, COUPLINGS)
     options = options.resolved()
     clock = Clock(options.time_limit)
-    if options.oracle != "srle2":
+    oracle = options.estimator
+    require(
+        options.best == 1 or (oracle.exact and options.solver in ("auto", "search")),
+        "`best` ranks supports, which takes the native search; "
+        "use `solver='auto'` and `oracle='srle2'`",
+    )
+    if not oracle.exact:
+        from pessopt.solvers.critic.anchored import iteration
+
         require(
-            coupling != "anchored",
-            f"{options.oracle} has no pattern to anchor; drop `coupling`, or use `oracle='srle2'`",
+            coupling != "anchored" and not problem.discounted,
+            f"{oracle.name} has no pattern to anchor; "
+            f"drop `{'discount' if problem.discounted else 'coupling'}`, or use `oracle='srle2'`",
         )
         result = certify(problem, iteration.solve(problem, options), clock)
         return CriticSolution(result, "exact", True if result.point else None, None)
@@ -57,14 +69,14 @@ def solve_critic(
         options = unproving(options)
     fell_back = previous is not None and previous.coupling == "anchored"
     if coupling == "exact" or (coupling is None and not fell_back):
-        exact = _exact(problem, options, required=coupling == "exact")
+        exact = exact_answer(problem, options, required=coupling == "exact")
         if exact is not None:
             return CriticSolution(exact, "exact", True if exact.point else None, None)
 
     frozen = freeze(problem, within(options, clock), _frozen(previous))
     result = _with_patterns(frozen, within(options, clock))
     consistent = None
-    checkable = not result.interrupted and not frozen.unprovable
+    checkable = not interrupted() and not frozen.unprovable
     if check_consistency and checkable and result.point is not None:
         rerun = options if frozen.proved else unproving(options)
         consistent = is_consistent(problem, result.point, within(rerun, clock))
@@ -74,6 +86,7 @@ def solve_critic(
     )
 
 
+@stoppable()
 def solve_anchored(anchored: AnchoredCritic, options: Options = _DEFAULTS) -> Result[CriticPoint]:
     """A checked answer to a critic whose patterns are taken as given."""
     options = options.resolved()
@@ -81,9 +94,9 @@ def solve_anchored(anchored: AnchoredCritic, options: Options = _DEFAULTS) -> Re
     if options.native:  # its points are already the best on their supports
         claim = native.solve(anchored, options)
         return certify(anchored, claim, clock, partial(without_dust, anchored))
-    from pessopt.solvers.critic.anchored import mip as critic
+    from pessopt.solvers.critic.anchored import mip
 
-    return certify(anchored, critic.solve(anchored, options, None), clock, partial(refit, anchored))
+    return certify(anchored, mip.solve(anchored, options, None), clock, partial(refit, anchored))
 
 
 def _frozen(solution: CriticSolution | None) -> Frozen | None:
@@ -92,35 +105,40 @@ def _frozen(solution: CriticSolution | None) -> Frozen | None:
     return Frozen(solution.anchored, solution.regressions)
 
 
-def _exact(problem: CriticProblem, options: Options, required: bool) -> Result[CriticPoint] | None:
-    if not required and options.solver == "heuristic":
+def exact_answer(
+    problem: CriticProblem, options: Options, required: bool
+) -> Result[CriticPoint] | None:
+    """The exact critic's answer, or None if the anchored critic should answer instead."""
+    if not required and (options.solver == "heuristic" or problem.discounted):
         return None
-    from pessopt.solvers.critic.exact.solve import solve_exact, within_reach
+    from pessopt.solvers.critic.exact.reachable import has_few_patterns
+    from pessopt.solvers.critic.exact.solve import solve_exact
 
     # One step has nothing to couple: the critics can differ only in which tied centre they take.
-    if not (required and problem.horizon > 1) and not within_reach(problem, options):
-        return None
-    if required:
+    if required and problem.successor(0) is not None:
         return solve_exact(problem, options)
-    half = _EXACT_SECONDS if options.time_limit is None else options.time_limit / 2
-    result = solve_exact(problem, replace(options, time_limit=min(half, _EXACT_SECONDS)))
-    return result if result.status == "optimal" or result.interrupted else None
+    limit = None if options.time_limit is None else options.time_limit / 2
+    if not options.native:
+        if not has_few_patterns(problem, _MIP_PATTERNS):
+            return None
+        limit = _MIP_SECONDS if limit is None else min(limit, _MIP_SECONDS)
+    try:
+        result = solve_exact(problem, replace(options, time_limit=limit), quickly=True)
+    except InputError:  # beyond its limits, or beyond the back end
+        return None
+    proved = result.status == "optimal" and (options.best == 1 or not result.message)
+    return result if proved or (interrupted() and result.point) else None
 
 
 def _with_patterns(frozen: Frozen, options: Options) -> Result[CriticPoint]:
     """An unproved pattern may be the wrong one, and then no bound on its critic means anything."""
-    if frozen.proved:
+    if frozen.proved or options.solver == "heuristic":
         return solve_anchored(frozen.anchored, options)
-    if options.solver == "heuristic":
-        result = solve_anchored(frozen.anchored, options)
-        return replace(result, interrupted=result.interrupted or frozen.interrupted)
     # The failed proof may have taken all the time.
-    result = solve_anchored(frozen.anchored, replace(unproving(options), time_limit=None))
+    brief = unproving(options) if options.best == 1 else replace(options, solver="auto")
+    result = solve_anchored(frozen.anchored, replace(brief, time_limit=None))
     step = max(h for h, r in enumerate(frozen.regressions) if r.status != "optimal")
     remedy = "`solver='search'` keeps going" if options.solver == "auto" else "allow it more time"
     reason = frozen.unprovable or f"the regression of step {step + 1} is not proved; {remedy}"
-    return replace(
-        result,
-        interrupted=result.interrupted or frozen.interrupted,
-        message=f"best point found: {reason}",
-    )
+    status = "feasible" if result.point else result.status
+    return replace(result, status=status, bound=None, message=f"best point found: {reason}")

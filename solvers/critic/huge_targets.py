@@ -7,8 +7,10 @@ import numpy as np
 
 from pessopt.arrays import Array
 from pessopt.problems.regression import Fit, RegressionProblem
+from pessopt.solvers.critic.budget import unproving
+from pessopt.solvers.options import Options
+from pessopt.solvers.regression.solve import solve_regression
 
-_ORACLE_PRECISION = 1e-6  # the share of its cost to which a regression is proved
 _ORDINARY, _LARGEST = 1e2, 1e4  # targets' sizes, in units of the ball's reach
 
 
@@ -19,26 +21,28 @@ def huge_targets_message(h: int) -> str:
     )
 
 
-def has_huge_targets(problem: RegressionProblem, fit: Fit, precision: float) -> bool:
-    """Whether this share of the cost exceeds the square of all that the ball can fit."""
+def fits_within(problem: RegressionProblem, fit: Fit, gap: float) -> bool:
+    """Whether the mean square of all that the ℓ1 ball can fit is below this gap in the cost."""
     if problem.l1 == math.inf or problem.sparsity == 0:
         return False
-    reach = _reach(problem, _kept(problem, fit))
-    return 0 < reach**2 < precision * len(problem.y) * problem.objective(fit)
+    return 0 < _reach(problem, _kept(problem, fit)) ** 2 < len(problem.y) * gap
 
 
-def with_targets_shrunk(problem: RegressionProblem, fit: Fit) -> RegressionProblem | None:
-    """The problem with its giant targets shrunk in proportion; None if the oracle copes with them.
+def shrunk_fit(problem: RegressionProblem, fit: Fit | None, options: Options) -> Fit | None:
+    """The centre with the huge targets shrunk in proportion; None if a proof fixes it as it is.
 
     Shrunk, they still press the centre against the ball from the same side.
     """
-    if not has_huge_targets(problem, fit, _ORACLE_PRECISION):
+    if fit is None or problem.l1 == math.inf:
+        return None
+    if not fits_within(problem, fit, problem.tolerance(problem.objective(fit))):
         return None
     sizes, kept = np.abs(problem.y), _kept(problem, fit)
     reach = _reach(problem, kept)
     share = min(1.0, _LARGEST * reach / ((sizes * kept).max() or reach))
     shrunk = np.maximum(np.minimum(sizes, _ORDINARY * reach), share * sizes)
-    return replace(problem, y=np.copysign(shrunk, problem.y))
+    milder = replace(problem, y=np.copysign(shrunk, problem.y))
+    return solve_regression(milder, replace(unproving(options), time_limit=None)).point
 
 
 def _kept(problem: RegressionProblem, fit: Fit) -> Array:

@@ -4,14 +4,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pessopt.clock import Clock
+from pessopt.arrays import Array
+from pessopt.clock import Clock, interrupted, stoppable
+from pessopt.errors import require
 from pessopt.problems.critic import CriticPoint, CriticProblem
-from pessopt.problems.regression import Fit, norm_violation
+from pessopt.problems.regression import Fit, RegressionProblem, norm_violation
 from pessopt.problems.result import Result
+from pessopt.solvers.backward import backward_pass, point_from, step_oracle
 from pessopt.solvers.certify import Claim, certify
 from pessopt.solvers.critic import CriticSolution
 from pessopt.solvers.options import Options
-from pessopt.solvers.regression.solve import solve_regression
 
 _DEFAULTS = Options(oracle="srle1")
 
@@ -40,6 +42,7 @@ class UniformCritic:
         return self.critic.tolerance(objective)
 
 
+@stoppable()
 def solve_uniform_critic(
     problem: CriticProblem, options: Options = _DEFAULTS, previous: CriticSolution | None = None
 ) -> CriticSolution:
@@ -48,31 +51,26 @@ def solve_uniform_critic(
     The oracle is held only to the first step's ball, the widest. Of the many nearest points in a
     step's own ball, the scaled centre is taken, which keeps its support and its order of actions.
     """
-    clock, horizon = Clock(options.time_limit), problem.horizon
-    centres, weights = np.zeros((2, horizon, problem.shape[1]))
-    widest = max(step.l1 for step in problem.steps)
-    fits: list[Result[Fit]] = []
-    trimmed = []
-    for h in reversed(range(horizon)):
-        regression = problem.regression(h, weights[h + 1] if fits else None)
-        regression = replace(regression, l1=widest)
-        if options.time_limit is not None:
-            options = replace(options, time_limit=clock.remaining / (h + 1))
-        known = previous.regressions[h] if previous and previous.coupling == "uniform" else None
-        if known is not None and not fits:
-            fit = known  # no policy changes the last step's regression
-        else:
-            fit = solve_regression(regression, options, known.point if known else None)
-        fits.append(fit)
-        if fit.point is None or fit.interrupted:
-            stopped = Claim[CriticPoint](
-                fit.solver, interrupted=fit.interrupted, message=fit.message
-            )
-            return CriticSolution(certify(problem, stopped, clock), "uniform", None, None)
-        centres[h], radius = fit.point.weights, problem.steps[h].l1
-        length = np.abs(centres[h]).sum()
-        weights[h] = centres[h] * (radius / length if length > radius else 1.0)
-        trimmed.append(regression.trimmed(fit.point))
-    claim = Claim(options.oracle, CriticPoint(weights, centres, tuple(trimmed[::-1])))
+    require(not problem.discounted, "a discounted critic is always anchored; drop `preset`")
+    clock, widest = Clock(options.time_limit), max(step.l1 for step in problem.steps)
+    known = previous.regressions if previous and previous.coupling == "uniform" else ()
+    solve = step_oracle(options, lambda h: known[h].point if known else None)
+
+    def oracle(h: int, regression: RegressionProblem) -> Result[Fit]:
+        if known and problem.successor(h) is None:
+            return known[h]  # no policy changes the last step's regression
+        return solve(h, replace(regression, l1=widest))
+
+    def scaled(h: int, fit: Fit) -> Array:
+        length, radius = np.abs(fit.weights).sum(), problem.steps[h].l1
+        return fit.weights * (radius / length) if length > radius else fit.weights
+
+    backups = backward_pass(problem.horizon, problem.regression, oracle, scaled)
+    results = tuple(backup.result for backup in backups)
+    failed = next((result.message for result in results if result.point is None), None)
+    point = point_from(backups) if failed is None and not interrupted() else None
+    claim = Claim(options.estimator.name, point, interrupted=interrupted(), message=failed or "")
     result = certify(UniformCritic(problem), claim, clock)
-    return CriticSolution(result, "uniform", True, None, tuple(fits[::-1]))
+    if result.point is None:
+        return CriticSolution(result, "uniform", None, None)
+    return CriticSolution(result, "uniform", True, None, results)

@@ -33,10 +33,91 @@ def test_json_has_the_promised_keys_and_echoes_the_settings(path, capsys):
         assert len(stage["trimmed"]) == 1 and stage["alpha"] == 0.25
 
 
-def test_the_default_is_anchored_beyond_reach():
-    result = pessopt.critic(random_log(0, n=60, d=12), **SETTINGS | {"alpha": 0.05})
-    assert (result.coupling, result.anchored_value) == ("anchored", None)
-    assert "anchored (" in str(result)
+def test_the_first_line_says_when_the_anchored_critic_stands_in(monkeypatch):
+    log = random_log(0, n=12)
+    asked, exact = (pessopt.critic(log, **SETTINGS, coupling=c) for c in ("anchored", None))
+    monkeypatch.setattr("pessopt.solvers.critic.exact.solve.QUICK_WORK", 1e5)
+    result = pessopt.critic(log, **SETTINGS)
+    assert (result.coupling, result.anchored_value, result.value) == ("anchored", None, asked.value)
+    assert "approximation, which does not bound problem (14)" in str(result).splitlines()[0]
+    assert (result.approximate, asked.approximate, exact.approximate) == (True, False, False)
+    assert str(asked).startswith("status") and str(exact).startswith("status")
+
+
+@pytest.mark.parametrize("coupling", ["anchored", "exact"])
+@pytest.mark.parametrize("l1", [np.inf, 0.3])
+def test_prices_and_multipliers_match_finite_differences(coupling, l1):
+    ties = balls = 0
+    for seed in range(4):
+        log, radii, step = random_log(seed, n=12), np.array([0.25, 0.3]), 1e-3
+
+        def solved(alpha, l1=l1, log=log):
+            return pessopt.critic(log, **SETTINGS | {"alpha": alpha, "l1": l1}, coupling=coupling)
+
+        stages = solved(list(radii)).stages
+        for stage, move in zip(stages, step * np.eye(2), strict=True):
+            change = solved(list(radii + move)).value - solved(list(radii - move)).value
+            assert stage.price == pytest.approx(change / (2 * step), abs=3e-3)
+            pull = stage.multipliers.get("ellipsoid", 0.0)
+            assert -2 * stage.alpha * pull == pytest.approx(stage.price, abs=1e-5)
+            assert set(stage.multipliers) - {"tie"} == set(stage.tight) - {"sparsity"}
+            ties += "tie" in stage.multipliers
+            balls += "l1" in stage.multipliers
+    assert (bool(ties), bool(balls)) == (coupling == "exact", l1 < np.inf)
+
+
+def test_the_ball_s_multiplier_is_the_value_s_slope_while_the_centre_is_inside():
+    log = random_log(0, n=12, horizon=1)
+    log = pessopt.Log(log.features, log.actions, -log.rewards)
+    low, result, high = (pessopt.critic(log, **SETTINGS | {"l1": b}) for b in (0.699, 0.7, 0.701))
+    assert np.abs(result.stages[0].centre).sum() < 0.69
+    slope = (high.value - low.value) / 0.002
+    assert result.stages[0].multipliers["l1"] == pytest.approx(-slope, abs=1e-3) and slope < -0.01
+
+
+@pytest.mark.parametrize("coupling", ["anchored", "exact"])
+def test_at_no_radius_the_price_is_the_slope_from_the_right(coupling):
+    low, high = (
+        pessopt.critic(random_log(0, n=12), **SETTINGS | {"alpha": [0.1, a]}, coupling=coupling)
+        for a in (0.0, 1e-3)
+    )
+    assert low.stages[1].price == pytest.approx((high.value - low.value) / 1e-3, abs=3e-3)
+
+
+def test_the_best_supports_are_listed_in_json_and_text(path, capsys):
+    assert run(["critic", path, *FLAGS, "--best", "3", "--json"]) == 0
+    shown, result = json.loads(capsys.readouterr().out), pessopt.critic(path, **SETTINGS, best=3)
+    values = [other["objective"] for other in shown["alternatives"]]
+    assert values == sorted(values) == [other.objective for other in result.alternatives]
+    assert shown["alternatives"][0]["weights"] == [stage["weights"] for stage in shown["stages"]]
+    assert len({other.describe() for other in result.alternatives}) == 3
+    assert result.alternatives[2].describe() in str(result)
+    assert run(["critic", path, *FLAGS, "--best", "3", "--solver", "heuristic"]) == 2
+
+
+def test_a_back_end_s_result_names_its_formulation(path):
+    native = pessopt.critic(path, **SETTINGS, coupling="anchored")
+    model = pessopt.critic(path, **SETTINGS, coupling="anchored", formulation="big-m")
+    assert (native.formulation, native.presolved) == (None, None)
+    assert (model.formulation, model.presolved) == ("big-m", False)
+    assert model.stages[0].price == pytest.approx(native.stages[0].price, abs=1e-4)
+
+
+def test_a_user_s_own_oracle_gives_the_centres():
+    def first_two_columns(problem, options, start):
+        weights = np.linalg.lstsq(problem.X.columns(np.arange(2)), problem.y)[0]
+        return pessopt.Fit(np.append(weights, np.zeros(3)))
+
+    log = random_log(0, n=12)
+    result = pessopt.critic(log, **SETTINGS, oracle=pessopt.Oracle("mine", first_two_columns))
+    assert (result.status, result.solver, result.coupling) == ("feasible", "mine", "exact")
+    regression = result.problem.regression(0, result.stages[1].weights)
+    assert result.stages[0].centre == pytest.approx(
+        first_two_columns(regression, None, None).weights
+    )
+    dense = pessopt.Oracle("dense", lambda *_: pessopt.Fit(np.ones(5)))
+    with pytest.raises(pessopt.InputError, match="nonzero"):
+        pessopt.critic(log, **SETTINGS, oracle=dense)
 
 
 def test_switches_are_the_differences_from_the_anchored_critic():

@@ -1,15 +1,20 @@
 """The plain backward pass, which freezes each regression's pattern."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from pessopt.arrays import Array, Index
-from pessopt.clock import Clock
+from pessopt.clock import Clock, stoppable
+from pessopt.errors import require
 from pessopt.problems.critic import Anchor, AnchoredCritic, CriticPoint, CriticProblem
 from pessopt.problems.regression import FEASIBILITY, Fit, RegressionProblem
 from pessopt.problems.result import Result
-from pessopt.solvers.critic.huge_targets import huge_targets_message, with_targets_shrunk
+from pessopt.solvers.backward import Backup, backward_pass
+from pessopt.solvers.critic.budget import unproving, within
+from pessopt.solvers.critic.discounted import settled_anchor
+from pessopt.solvers.critic.huge_targets import huge_targets_message, shrunk_fit
 from pessopt.solvers.options import Options
 from pessopt.solvers.regression.solve import solve_regression
 
@@ -35,11 +40,8 @@ class Frozen:
         )
         return next(reasons, "")
 
-    @property
-    def interrupted(self) -> bool:
-        return any(result.interrupted for result in self.regressions)
 
-
+@stoppable()
 def freeze(
     problem: CriticProblem, options: Options = _DEFAULTS, previous: Frozen | None = None
 ) -> Frozen:
@@ -48,27 +50,33 @@ def freeze(
     One unproved pattern leaves the critic unproved, so the heuristic takes the steps before it.
     `previous`, the same log under another policy, supplies starts and the last step's answer.
     """
-    clock = Clock(options.time_limit)
+    clock, options = Clock(options.time_limit), replace(options, best=1)
     if previous is not None and not _same_size(previous.anchored.critic, problem):
         previous = None
-    anchors: list[Anchor] = []
-    results: list[Result[Fit]] = []
-    w_next = None
-    for h in reversed(range(problem.horizon)):
-        regression = problem.regression(h, w_next)
-        if previous is not None and w_next is None and _answers_last(previous, problem, options):
-            result = replace(previous.regressions[h], seconds=0.0, interrupted=False)
+    results: list[Result[Fit] | None] = [None] * problem.horizon
+    results[:] = results if previous is None else previous.regressions
+
+    def oracle(h: int, regression: RegressionProblem) -> Result[Fit]:
+        nonlocal options
+        known, last = results[h], problem.successor(h) is None
+        if previous and known and last and _answers_last(previous, problem, options):
+            result = replace(known, seconds=0.0, interrupted=False)
         else:
-            start = None if previous is None else previous.regressions[h].point
-            result = _centre(regression, h, within(options, clock), start)
+            result = _centre(regression, h, within(options, clock), known and known.point)
         if result.status != "optimal":
             options = unproving(options)
-        fit = result.point
-        assert fit is not None
-        anchors.append(anchor(problem, h, fit, regression.trimmed(fit), w_next))
-        results.append(result)
-        w_next = fit.weights
-    return Frozen(AnchoredCritic(problem, tuple(anchors[::-1])), tuple(results[::-1]))
+        results[h] = result
+        return result
+
+    def anchor_at(w: Array) -> Anchor:
+        (backup,) = backward_pass(1, lambda *_: problem.regression(0, w), oracle)
+        return anchor(problem, 0, backup.fit, backup.trimmed, w)
+
+    if problem.discounted:
+        anchored = AnchoredCritic(problem, (settled_anchor(problem, anchor_at),))
+    else:
+        anchored = anchors_of(problem, backward_pass(problem.horizon, problem.regression, oracle))
+    return Frozen(anchored, tuple(filter(None, results)))
 
 
 def _centre(
@@ -81,27 +89,27 @@ def _centre(
     heuristic = replace(unproving(options), time_limit=None)
     proving = options.solver != "heuristic"
     result = solve_regression(regression, options if proving else heuristic, start)
-    timed = proving and options.time_limit is not None and not result.interrupted
+    timed = proving and options.time_limit is not None
     if result.point is None or (timed and result.status != "optimal"):
         other = solve_regression(regression, heuristic, start)
-        assert other.objective is not None
-        if result.objective is None or other.objective < result.objective:
+        require(other.point is not None, f"at step {h + 1}, {other.message}; mend the `oracle`")
+        if result.objective is None or (other.objective or 0.0) < result.objective:
             result = replace(
                 result, status="feasible", point=other.point, objective=other.objective
             )
-        result = replace(result, interrupted=result.interrupted or other.interrupted)
-    assert result.point is not None
-    milder = with_targets_shrunk(regression, result.point)
-    if milder is None:
+    if (fit := shrunk_fit(regression, result.point, options)) is None:
         return result
-    other = solve_regression(milder, heuristic)
-    assert other.point is not None
+    objective, message = regression.objective(fit), huge_targets_message(h)
     return replace(
-        other,
-        objective=regression.objective(other.point),
-        interrupted=result.interrupted or other.interrupted,
-        message=huge_targets_message(h),
+        result, status="feasible", point=fit, objective=objective, bound=None, message=message
     )
+
+
+def anchors_of(problem: CriticProblem, backups: Sequence[Backup]) -> AnchoredCritic:
+    """The critic with the patterns of this backward pass frozen."""
+    following = problem.following(np.array([backup.weights for backup in backups]))
+    anchors = (anchor(problem, h, b.fit, b.trimmed, following[h]) for h, b in enumerate(backups))
+    return AnchoredCritic(problem, tuple(anchors))
 
 
 def anchor(
@@ -133,6 +141,8 @@ def anchor(
 
 def plain_point(anchored: AnchoredCritic) -> CriticPoint:
     """Every weight at its centre. The oracle keeps to the same norms, so this is feasible."""
+    if anchored.critic.discounted:
+        return anchored.point(anchored.anchors[0].fit.weights[None])
     weights, w_next = [], None
     for frozen in reversed(anchored.anchors):
         w_next = frozen.centre(w_next)
@@ -140,14 +150,16 @@ def plain_point(anchored: AnchoredCritic) -> CriticPoint:
     return anchored.point(np.array(weights[::-1]))
 
 
+@stoppable()
 def is_consistent(problem: CriticProblem, point: CriticPoint, options: Options) -> bool | None:
     """Whether the oracle, rerun at the point, finds nothing better than its centres.
 
     None if the oracle was stopped before it could say.
     """
-    clock = Clock(options.time_limit)
+    clock, options = Clock(options.time_limit), replace(options, best=1)
     # The last regression is the one that was frozen.
-    regressions = [problem.regression(h, w) for h, w in enumerate(point.weights[1:])]
+    following = enumerate(problem.following(point.weights))
+    regressions = [problem.regression(h, w) for h, w in following if w is not None]
     centres = [Fit(centre) for centre in point.centres]
     if any(r.violation(c) for r, c in zip(regressions, centres, strict=False)):
         return False
@@ -161,18 +173,9 @@ def is_consistent(problem: CriticProblem, point: CriticPoint, options: Options) 
                 and cost - regression.tolerance(cost) > result.objective
             ):
                 return False
-            if result.status != "optimal" and (result.interrupted or clock.expired):
+            if result.status != "optimal" and clock.expired:
                 return None
     return True
-
-
-def unproving(options: Options) -> Options:
-    return replace(options, solver="heuristic", formulation=None)
-
-
-def within(options: Options, clock: Clock) -> Options:
-    """The options, with the time that is left."""
-    return options if options.time_limit is None else replace(options, time_limit=clock.remaining)
 
 
 def _same_size(a: CriticProblem, b: CriticProblem) -> bool:

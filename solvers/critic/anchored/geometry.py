@@ -15,13 +15,10 @@ from scipy.linalg.blas import dtrsm
 
 from pessopt.arrays import Array, Index, Mask
 from pessopt.problems.critic import AnchoredCritic, CriticProblem
+from pessopt.solvers.critic.budget import NoProof
 
 _FEW_FEATURES = 64
 _MAX_WEIGHTS = 400  # over all steps: the search's cone programs are dense
-
-
-class OutOfReach(Exception):
-    """The search cannot prove this critic. The message says why."""
 
 
 class Geometry(NamedTuple):
@@ -69,7 +66,7 @@ def geometry_of(anchored: AnchoredCritic, max_features: int) -> Geometry:
     critic = anchored.critic
     horizon, s, d = critic.horizon, critic.sparsity, critic.shape[1]
     if horizon * s > _MAX_WEIGHTS:
-        raise OutOfReach(f"the search takes at most {_MAX_WEIGHTS} for `sparsity` times `horizon`")
+        raise NoProof(f"the search takes at most {_MAX_WEIGHTS} for `sparsity` times `horizon`")
     side = d if d <= max_features else 0
     geometry = Geometry(
         order=np.zeros((horizon, d), np.int64),
@@ -126,7 +123,7 @@ def _shape_step(geometry: Geometry, critic: CriticProblem, h: int) -> None:
     try:
         lower = np.linalg.cholesky(covariance * (1 - rounding * np.eye(t)))
     except np.linalg.LinAlgError:
-        raise OutOfReach(collinear(h)) from None
+        raise NoProof(collinear(h)) from None
     geometry.factor[h, :t, :t] = lower.T
     if geometry.outsiders(h):
         _shape_outside(geometry, critic, h, inside, clearance, rounding)
@@ -147,14 +144,17 @@ def _shape_outside(
     variance = Z.squared_norms(np.full(n, 1 / n))[rest] + critic.regulariser
     diagonal = variance * (1 - rounding) - np.square(factor).sum(axis=0)
     if not diagonal.min() > 0:
-        raise OutOfReach(collinear(h))
+        raise NoProof(collinear(h))
     geometry.factor[h, :t, t:], geometry.diagonal[h, t:] = factor, diagonal
     least = critic.regulariser - 2 * rounding * variance
     if d > _FEW_FEATURES and least.min() > 0:  # may spare the step its Σ̃
         _force(geometry, h, clearance, least)
     if geometry.outsiders(h) > 1:
         if not geometry.schur.size:
-            raise OutOfReach(f"{d} features are too many for the search at this `alpha`")
+            raise NoProof(
+                f"{d} features are too many for the search at this `alpha`; "
+                "`solver='search'` with a larger `memory_limit` takes more"
+            )
         columns = Z.columns(rest)
         schur = geometry.schur[h, t:, t:]
         schur[:] = columns.T @ columns / n
@@ -162,7 +162,7 @@ def _shape_outside(
         np.fill_diagonal(schur, diagonal)
         minorant = _minorant(schur, least, geometry.outsiders(h))
         if minorant is None:
-            raise OutOfReach(collinear(h))
+            raise NoProof(collinear(h))
         _force(geometry, h, clearance, minorant)
     if geometry.outsiders(h) == 1:
         _force(geometry, h, clearance, diagonal)

@@ -77,13 +77,13 @@ def _propose(
         products[support, np.arange(len(support))] += critic.regulariser
         # The ℓ1 ball takes up to its price out of each rate's excess over the ellipsoid's pull.
         excess = rates[h] - at.pull[h] * (products[:, -1] + critic.regulariser * move)
-        q = rates[h] - np.clip(excess, -at.price[h], at.price[h])
+        q = rates[h] - np.clip(excess, -at.ball[h], at.ball[h])
         b = products[:, -2] + critic.regulariser * centre
         ellipsoid = _Ellipsoid(q, b, diagonals[h], float(step.alpha**2 - b @ centre))
         found = _improve(critic, h, ellipsoid, support, products[:, :-2])
         if found is not None:
             supports[h], w, gains[h] = found
-            if at.price[h] == 0:
+            if at.ball[h] == 0:
                 w_next = np.zeros_like(centre)
                 w_next[supports[h]] = w
     return supports, gains

@@ -6,15 +6,20 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from pessopt.arrays import Array, Index
-from pessopt.clock import Clock
+from pessopt.clock import Clock, interrupted
+from pessopt.errors import require
 from pessopt.problems.critic import Anchor, AnchoredCritic, CriticPoint, CriticProblem
 from pessopt.problems.matrix import Matrix
 from pessopt.problems.regression import Fit, RegressionProblem
+from pessopt.problems.result import Result
+from pessopt.solvers.backward import backward_pass, point_from
 from pessopt.solvers.certify import Claim
-from pessopt.solvers.critic.anchored.freeze import anchor, within
+from pessopt.solvers.critic.anchored.freeze import anchor
 from pessopt.solvers.critic.anchored.heuristic import directions, local_search
 from pessopt.solvers.critic.anchored.refit import Refit, solve_supports, without_dust
+from pessopt.solvers.critic.budget import NoProof, reason, within
 from pessopt.solvers.options import Options
+from pessopt.solvers.oracles import SRLE2
 from pessopt.solvers.regression.solve import solve_regression
 from pessopt.solvers.regression.thresholding import largest
 
@@ -22,8 +27,8 @@ _PASSES = 4
 _HEADROOM = 1.01  # an earlier centre moves a little with the later radii
 
 
-@dataclass(frozen=True)
-class _Shortfall:
+@dataclass
+class _Shortfall(Exception):
     step: int
     radius: float  # the distance from the centre to the nearest allowed weights found
     proved: bool
@@ -35,89 +40,83 @@ def solve(problem: CriticProblem, options: Options) -> Claim[CriticPoint]:
     A pass takes each centre from the oracle at the weights it has just chosen, so every completed
     pass is a point of (14). The first has no directions yet, and stays nearest to the centres.
     """
-    clock = Clock(options.time_limit)
-    last = _oracle(problem.regression(problem.horizon - 1, None), options)
+    clock, name = Clock(options.time_limit), options.estimator.name
     rates = [problem.start, *np.zeros((problem.horizon - 1, problem.shape[1]))]
     best: CriticPoint | None = None
     try:
+        last = _oracle(problem.regression(problem.horizon - 1, None), options)
         for _ in range(_PASSES if problem.horizon > 1 else 1):
-            found = _backward(problem, options, clock, last, rates)
-            if isinstance(found, _Shortfall):
-                if best is None:
-                    enough = _common_radius(problem, options, clock, last, rates, found)
-                    return _without_point(problem, options, found, enough)
-                break
-            point = found.point
+            try:
+                found, anchored = _one_pass(problem, options, clock, last, rates)
+            except _Shortfall as short:
+                if best is not None:
+                    break
+                enough = _common_radius(problem, options, clock, last, rates, short)
+                return _without_point(problem, name, short, enough)
             gain = math.inf if best is None else problem.objective(best) - found.value
-            best = point if gain > 0 else best
+            best = found.point if gain > 0 else best
             if gain <= problem.tolerance(found.value) or clock.expired:
                 break
-            rates = directions(_linearised(problem, point), found)
-    except KeyboardInterrupt:
-        return Claim(options.oracle, best, interrupted=True)
-    return Claim(options.oracle, best, message=f"{options.oracle} allows no proof")
+            rates = directions(anchored, found)
+    except (NoProof, MemoryError) as stop:
+        return Claim(name, best, interrupted=interrupted(), message=reason(stop))
+    return Claim(name, best, interrupted=interrupted(), message=f"{name} allows no proof")
 
 
-def _oracle(regression: RegressionProblem, options: Options) -> Fit:
+def _oracle(regression: RegressionProblem, options: Options) -> Result[Fit]:
     """Always from a cold start and to the end, so that the centre depends on the targets alone.
 
-    Given a ball, SRLE3 is the published one, whose centre is dense.
+    Given a ball, an oracle that need not be sparse is not asked to be, as SRLE3 was published.
     """
-    if options.oracle == "srle3" and regression.l1 < math.inf:
+    if not options.estimator.sparse and regression.l1 < math.inf:
         regression = replace(regression, sparsity=regression.X.shape[1])
     result = solve_regression(regression, replace(options, time_limit=None))
-    if result.interrupted:
-        raise KeyboardInterrupt
-    assert result.point is not None, result.message
-    return result.point
+    if interrupted():
+        raise NoProof("Ctrl-C stopped the oracle")
+    require(result.point is not None, f"{result.message}; mend the `oracle`")
+    return result
 
 
-def _backward(
-    problem: CriticProblem, options: Options, clock: Clock, last: Fit, rates: list[Array]
-) -> Refit | _Shortfall:
-    stages: list[Refit] = []
-    w_next = None
-    for h in reversed(range(problem.horizon)):
-        regression = problem.regression(h, w_next)
-        fit = last if w_next is None else _oracle(regression, options)
-        support = fit.support
+def _one_pass(
+    problem: CriticProblem, options: Options, clock: Clock, last: Result[Fit], rates: list[Array]
+) -> tuple[Refit, AnchoredCritic]:
+    """Also returns least squares on each centre's largest weights, as the oracle's response."""
+    steps: list[Refit] = []
+
+    def oracle(h: int, regression: RegressionProblem) -> Result[Fit]:
+        return last if problem.successor(h) is None else _oracle(regression, options)
+
+    def choose(h: int, fit: Fit) -> Array:
+        support, centre = fit.support, fit.weights[fit.support]
         no_slope = np.broadcast_to(0.0, (len(support), problem.shape[1]))
         alone = AnchoredCritic(
             replace(problem, steps=(replace(problem.steps[h], Psi=None),), start=rates[h]),
-            (Anchor(support, regression.trimmed(fit), fit.weights[support], no_slope, fit),),
+            (Anchor(support, support[:0], centre, no_slope, fit),),
         )
-        start = solve_supports(alone, [support[largest(fit.weights[support], problem.sparsity)]])
+        start = solve_supports(alone, [support[largest(centre, problem.sparsity)]])
         if start is None:
             nearest, proved = _nearest(problem, h, fit.weights, within(options, clock))
             start = solve_supports(alone, [nearest.support])
             if start is None:
-                return _Shortfall(h, problem.distance(h, nearest.weights, fit.weights), proved)
-        stage = local_search(alone, start, clock)
-        stages.insert(0, replace(stage, point=without_dust(alone, stage.point) or stage.point))
-        w_next = stages[0].point.weights[0]
-    point = CriticPoint(
-        np.concatenate([stage.point.weights for stage in stages]),
-        np.concatenate([stage.point.centres for stage in stages]),
-        tuple(stage.point.trimmed[0] for stage in stages),
-    )
-    return Refit(
-        point,
-        problem.objective(point),
-        [stage.supports[0] for stage in stages],
-        np.concatenate([stage.pull for stage in stages]),
-        np.concatenate([stage.price for stage in stages]),
-    )
+                raise _Shortfall(h, problem.distance(h, nearest.weights, fit.weights), proved)
+        steps.insert(0, local_search(alone, start, clock))
+        weights: Array = (without_dust(alone, steps[0].point) or steps[0].point).weights[0]
+        return weights
 
-
-def _linearised(problem: CriticProblem, point: CriticPoint) -> AnchoredCritic:
-    """Least squares on each centre's largest weights stands in for the oracle's response."""
+    point = point_from(backward_pass(problem.horizon, problem.regression, oracle, choose))
     anchors = []
-    for h, w_next in enumerate([*point.weights[1:], None]):
+    for h, w_next in enumerate(problem.following(point.weights)):
         weights = np.zeros(problem.shape[1])
         leading = largest(point.centres[h], problem.sparsity)
         weights[leading] = point.centres[h, leading]
         anchors.append(anchor(problem, h, Fit(weights), point.trimmed[h], w_next))
-    return AnchoredCritic(problem, tuple(anchors))
+    found = Refit(
+        point,
+        problem.objective(point),
+        [step.supports[0] for step in steps],
+        np.concatenate([step.multipliers for step in steps], axis=1),
+    )
+    return found, AnchoredCritic(problem, tuple(anchors))
 
 
 @dataclass(frozen=True, eq=False)
@@ -153,9 +152,7 @@ def _nearest(problem: CriticProblem, h: int, centre: Array, options: Options) ->
     step, (n, d) = problem.steps[h], problem.shape
     root = _Root(step.Z, math.sqrt((n + d) / n), math.sqrt((n + d) * problem.regulariser))
     regression = RegressionProblem(root, root.times(centre), problem.sparsity, l1=step.l1)
-    result = solve_regression(regression, replace(options, oracle="srle2"))
-    if result.interrupted:
-        raise KeyboardInterrupt
+    result = solve_regression(regression, replace(options, oracle=SRLE2))
     assert result.point is not None, result.message
     out_of_reach = result.bound is not None and result.bound > step.alpha**2
     return result.point, result.status == "optimal" and out_of_reach
@@ -169,7 +166,7 @@ def _common_radius(
     problem: CriticProblem,
     options: Options,
     clock: Clock,
-    last: Fit,
+    last: Result[Fit],
     rates: list[Array],
     short: _Shortfall,
 ) -> float | None:
@@ -179,15 +176,17 @@ def _common_radius(
         if clock.expired:
             break
         steps = tuple(replace(step, alpha=radius) for step in problem.steps)
-        found = _backward(replace(problem, steps=steps), options, clock, last, rates)
-        if isinstance(found, Refit):
+        try:
+            _one_pass(replace(problem, steps=steps), options, clock, last, rates)
+        except _Shortfall as again:
+            radius = _rounded_up(_HEADROOM * max(radius, again.radius))
+        else:
             return radius
-        radius = _rounded_up(_HEADROOM * max(radius, found.radius))
     return None
 
 
 def _without_point(
-    problem: CriticProblem, options: Options, short: _Shortfall, enough: float | None
+    problem: CriticProblem, name: str, short: _Shortfall, enough: float | None
 ) -> Claim[CriticPoint]:
     # An earlier centre moves with the later weights, so only the last step's shortfall is a proof.
     proved = short.proved and short.step == problem.horizon - 1
@@ -199,4 +198,4 @@ def _without_point(
         f"{_rounded_up(short.radius):.6g}"
     )
     message += "; raise `alpha`" if enough is None else f"; `alpha` {enough:.6g} does at every step"
-    return Claim(options.oracle, infeasible=proved, message=message)
+    return Claim(name, infeasible=proved, message=message)

@@ -11,9 +11,10 @@ import numpy as np
 
 from pessopt.arrays import Array, Index
 from pessopt.solvers.critic.anchored.dual_bound import TERMINAL, VALUE, WORK, Prefix, bound_prefix
-from pessopt.solvers.critic.anchored.geometry import Geometry, OutOfReach, collinear
+from pessopt.solvers.critic.anchored.geometry import Geometry, collinear
 from pessopt.solvers.critic.anchored.program import Cuts
 from pessopt.solvers.critic.anchored.scan import CEILING, FOUND, Scan, advance, families
+from pessopt.solvers.critic.budget import NoProof
 
 _MAX_DROPPABLE = 16  # a step has two to this power of families
 _SLICE = 2e7  # work between two pauses
@@ -34,7 +35,7 @@ class Tangent:
 class Polytopes:
     def __init__(self, geometry: Geometry, start: Array, pause: Callable[[], None]) -> None:
         if geometry.droppable.sum(axis=1).max() > _MAX_DROPPABLE:
-            raise OutOfReach(
+            raise NoProof(
                 f"over {_MAX_DROPPABLE} of a centre's features could be dropped; "
                 "lower `sparsity` or `alpha`"
             )
@@ -60,7 +61,7 @@ class Polytopes:
             self.geometry, self._cuts, prefix, 0, last, self.start, cutoff, 0.0, stiffness
         )
         if bound == -math.inf:
-            raise OutOfReach(collinear(last))
+            raise NoProof(collinear(last))
         return bound
 
     def tangent(self, supports: Index, cutoff: float) -> Tangent:
@@ -142,5 +143,5 @@ class Polytopes:
                 self.geometry, self._cuts, self._prefix, scan, leaders, first, h, q, until
             )
         if scan.levels[CEILING] == -math.inf:
-            raise OutOfReach(collinear(h))
+            raise NoProof(collinear(h))
         return scan

@@ -10,6 +10,7 @@ from pessopt.models.box import Box
 from pessopt.problems.critic import AnchoredCritic, CriticPoint
 from pessopt.solvers.critic.anchored.geometry import Geometry
 from pessopt.solvers.critic.anchored.native import search
+from pessopt.solvers.critic.budget import Budget
 
 _WORK = 2e8  # a fifth of a second or so
 
@@ -20,25 +21,22 @@ class Presolved:
 
     start: CriticPoint
     weights: tuple[Box, ...]  # hold at the start, and at a point within the proof's gap of the best
-    feasible: tuple[Box, ...]  # hold at every feasible point, so they survive added constraints
 
 
 def presolve(anchored: AnchoredCritic, start: CriticPoint | None, clock: Clock) -> Presolved:
     """Run the search briefly, and screen out the features that no open node can still use."""
-    claim, tree = search(anchored, clock, _WORK, start)
-    if claim.interrupted:
-        raise KeyboardInterrupt
+    claim, tree = search(anchored, Budget(clock, _WORK), start=start)
     assert claim.point is not None
     critic = anchored.critic
     if tree is None:
         unbounded = (Box.around(np.zeros(critic.shape[1]), np.inf),) * critic.horizon
-        return Presolved(claim.point, unbounded, unbounded)
+        return Presolved(claim.point, unbounded)
     feasible = tuple(_box(tree.polytopes.geometry, h) for h in range(critic.horizon))
     screened = tuple(
         Box(np.where(live, box.lower, 0.0), np.where(live, box.upper, 0.0))
         for box, live in zip(feasible, tree.live_features(), strict=True)
     )
-    return Presolved(claim.point, screened, feasible)
+    return Presolved(claim.point, screened)
 
 
 def _box(geometry: Geometry, h: int) -> Box:

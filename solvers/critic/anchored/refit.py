@@ -1,7 +1,7 @@
 """The anchored critic on fixed supports: a small second-order cone program."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import clarabel
 import numpy as np
@@ -10,6 +10,7 @@ from scipy import sparse
 from pessopt.arrays import Array, Index, Mask
 from pessopt.problems.critic import AnchoredCritic, CriticPoint
 from pessopt.solvers.clarabel_solver import clarabel_solver
+from pessopt.solvers.critic.discounted import as_one_step
 
 _MARGINS = (2e-9, 1e-7, 1e-5)  # shares of each radius given up, in turn, to absorb solver error
 _DUST = 1e-6  # of the ℓ1 radius: interior-point methods stop short of a vertex
@@ -20,8 +21,15 @@ class Refit:
     point: CriticPoint
     value: float
     supports: Sequence[Index]
-    pull: Array  # (H,) multiplier ν of each ½‖w − c‖²_Σ ≤ ½α²
-    price: Array  # (H,) multiplier μ of each ℓ1 ball
+    multipliers: Array  # (3, H): of each ½‖w − c‖²_Σ ≤ ½α², each ℓ1 ball, and each step's limits
+
+    @property
+    def pull(self) -> Array:
+        return self.multipliers[0, :]
+
+    @property
+    def ball(self) -> Array:
+        return self.multipliers[1, :]
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,18 +65,24 @@ def without_dust(anchored: AnchoredCritic, point: CriticPoint) -> CriticPoint | 
     return found.point
 
 
-def solve_supports(anchored: AnchoredCritic, supports: Sequence[Index]) -> Refit | None:
+def solve_supports(
+    anchored: AnchoredCritic, supports: Sequence[Index], limits: Sequence[Array] = ()
+) -> Refit | None:
+    """The best point on these supports. `limits[h]` has rows that must be ≤ 0 on (w_h, 1)."""
     critic = anchored.critic
+    if critic.discounted:
+        found = solve_supports(as_one_step(anchored), supports, limits)
+        return found and replace(found, point=anchored.point(found.point.weights))
     following = [*supports[1:], np.zeros(0, np.int64)]
     slices = [_slice(anchored, h, S, following[h]) for h, S in enumerate(supports)]
     balls = np.zeros(critic.horizon, bool)  # most never bind, so each enters once it is broken
     radii = np.array([step.l1 for step in critic.steps])
     for margin in _MARGINS:
         while True:
-            solution = _solve_cones(anchored, supports, slices, balls, margin)
+            solution = _solve_cones(anchored, supports, slices, balls, limits, margin)
             if solution is None:
                 return None
-            moves, pull, price = solution
+            moves, multipliers = solution
             weights = _weights(anchored, supports, slices, moves)
             broken = (np.abs(weights).sum(axis=1) > radii * (1 + 1e-10)) & ~balls
             if not broken.any():
@@ -76,7 +90,7 @@ def solve_supports(anchored: AnchoredCritic, supports: Sequence[Index]) -> Refit
             balls |= broken
         point = anchored.point(weights)
         if critic.violation(point) is None:
-            return Refit(point, critic.objective(point), supports, pull, price)
+            return Refit(point, critic.objective(point), supports, multipliers)
     return None
 
 
@@ -157,16 +171,17 @@ def _solve_cones(
     supports: Sequence[Index],
     slices: list[_Slice],
     balls: Mask,
+    limits: Sequence[Array],
     margin: float,
-) -> tuple[list[Array], Array, Array] | None:
-    """Each step's u, ν and μ.
+) -> tuple[list[Array], Array] | None:
+    """Each step's u, and the multipliers.
 
     The variables of a step are u, the change e in its weights from where u = 0 puts them, and with
     a ball, the weights' sizes. Each e is in units of its own range, so tiny radii lose no digits.
     """
     steps, horizon = anchored.critic.steps, len(slices)
     program, first, width = _Program(), np.zeros(horizon, np.int64), 0
-    cone_rows, ball_rows = {}, {}
+    cone_rows, ball_rows, limit_rows = {}, {}, {}
     x, unit, e_next = np.ones(1), np.zeros(0), 0
     for h in reversed(range(horizon)):
         alpha, piece, s = steps[h].alpha, slices[h], len(supports[h])
@@ -202,6 +217,12 @@ def _solve_cones(
                 (1, e, np.vstack([one, -one]) * unit / radius),
                 (1, size, -np.vstack([one, one])),
             )
+        if limits and len(limits[h]):
+            rows = limits[h][:, supports[h]]
+            sizes = np.linalg.norm(rows * unit, axis=1) + 1e-300
+            room = -(rows @ base + limits[h][:, -1]) / sizes
+            cone = clarabel.NonnegativeConeT(len(rows))
+            limit_rows[h] = program.add(cone, room, (0, e, rows * unit / sizes[:, None])), sizes
         x, e_next = np.concatenate([[1.0], base]), e
     cost = np.zeros(width + 1)  # a spare variable keeps the program from being empty
     cost[e_next : e_next + len(unit)] = anchored.critic.start[supports[0]] * unit
@@ -210,8 +231,11 @@ def _solve_cones(
     if solution is None:
         return None
     values, duals = solution[0], solution[1] * scale
-    pull, price = np.zeros(horizon), np.zeros(horizon)
+    pull, ball, limit = multipliers = np.zeros((3, horizon))
     for h, step in enumerate(steps):
         pull[h] = duals[cone_rows[h]] / step.alpha / step.alpha if step.alpha > 0 else 0.0
-        price[h] = duals[ball_rows[h]] / (step.l1 or 1.0) if balls[h] else 0.0
-    return [values[u : u + len(S)] for u, S in zip(first, supports, strict=True)], pull, price
+        ball[h] = duals[ball_rows[h]] / (step.l1 or 1.0) if balls[h] else 0.0
+    for h, (row, sizes) in limit_rows.items():
+        shares = duals[row : row + len(sizes)]  # an idle row's is what the method's stop leaves
+        limit[h] = (shares / sizes)[shares > _DUST * scale].sum()
+    return [values[u : u + len(S)] for u, S in zip(first, supports, strict=True)], multipliers

@@ -16,11 +16,12 @@ import numpy as np
 from pessopt.arrays import Index, Mask
 from pessopt.problems.critic import AnchoredCritic, CriticPoint
 from pessopt.solvers.critic.anchored.freeze import plain_point
-from pessopt.solvers.critic.anchored.geometry import Geometry, OutOfReach
+from pessopt.solvers.critic.anchored.geometry import Geometry
 from pessopt.solvers.critic.anchored.polytopes import Polytopes
 from pessopt.solvers.critic.anchored.refit import refit
+from pessopt.solvers.critic.incumbents import Incumbents
 
-_MAX_OPEN_NODES = 2_000_000
+_NODE_BYTES = 500  # of the Python objects around a node's supports
 _FIRST_CHILDREN = 16
 _SOFTER = (1.0, 1e-2)
 _GOOD_ROUND = 0.1  # a round of cuts that closes this share of a node's gap earns another
@@ -35,22 +36,27 @@ class _Node:
 
 
 class AnchoredSearch:
-    """`point` and `bound` are valid at every moment, so any exception may stop `run`.
+    """`incumbents` and `bound` are valid at every moment, so any exception may stop `run`.
 
     `pause` is called every few milliseconds.
     """
 
     def __init__(
-        self, anchored: AnchoredCritic, geometry: Geometry, pause: Callable[[], None]
+        self,
+        anchored: AnchoredCritic,
+        geometry: Geometry,
+        incumbents: Incumbents,
+        pause: Callable[[], None],
     ) -> None:
-        self._anchored = anchored
+        self._anchored, self.incumbents = anchored, incumbents
         self.polytopes = Polytopes(geometry, anchored.critic.start, pause)
-        self.point = plain_point(anchored)
-        self.value = self._plain_value = anchored.objective(self.point)
+        incumbents.offer(plain := plain_point(anchored))
+        self._plain_value = anchored.objective(plain)
         self.nodes = 0
         start, s = self.polytopes.start, anchored.critic.sparsity
         spread = np.abs(start[:s]) @ geometry.half[0] + geometry.reach(0, start[None])[0]
         self._lowest = float(start[:s] @ geometry.middle[0] - spread)
+        self._above_all = self._lowest + 3 * float(spread) + anchored.tolerance(self._lowest)
         self._serials = itertools.count()
         self._open = [_Node(self._lowest, -1, np.zeros((0, s), np.int64))]
         self._leaves: dict[bytes, float] = {}
@@ -60,27 +66,29 @@ class AnchoredSearch:
     @property
     def bound(self) -> float:
         waiting = self._open[0].bound if self._open else math.inf
-        return float(min(self.value, self._closed, self._active, waiting))
+        return float(min(self.incumbents.value, self._closed, self._active, waiting))
+
+    @property
+    def nbytes(self) -> int:
+        each = _NODE_BYTES + 8 * self.polytopes.horizon * self.polytopes.sparsity
+        return each * (len(self._open) + len(self._leaves))
+
+    @property
+    def _cutoff(self) -> float:
+        return min(self.incumbents.cutoff, self._above_all)
 
     @property
     def _gap(self) -> float:
         """A fifth of the gap that a proof may leave, and less where all the values are small."""
-        effect = max(self._plain_value - self.value, 1e-3 * (self._plain_value - self._lowest))
-        return 2e-7 * max(abs(self.value), min(1.0, effect))
+        effect = max(self._plain_value - self._cutoff, 1e-3 * (self._plain_value - self._lowest))
+        return 2e-7 * max(abs(self._cutoff), min(1.0, effect))
 
-    def offer(self, point: CriticPoint) -> bool:
-        """Keep the point if it is better. False if it fails the check."""
-        critic = self._anchored.critic
-        if critic.violation(point) is not None:
-            return False
-        if (value := critic.objective(point)) < self.value:
-            self.point, self.value = point, value
-        return True
+    def _offer(self, point: CriticPoint, supports: Index) -> None:
+        features = np.take_along_axis(self.polytopes.geometry.order, supports, axis=1)
+        self.incumbents.offer(point, features if (supports >= 0).all() else None)
 
     def run(self) -> None:
         while self._open and not self._settled(self._open[0].bound):
-            if len(self._open) > _MAX_OPEN_NODES:
-                raise OutOfReach(f"the search holds over {_MAX_OPEN_NODES:,} nodes; lower `alpha`")
             self._active = self._open[0].bound
             node = heapq.heappop(self._open)
             self.nodes += 1
@@ -94,8 +102,11 @@ class AnchoredSearch:
 
     def live_features(self) -> Mask:
         """(H, d): the best point has the feature at that step, or a better one might."""
-        live: Mask = self.point.weights != 0
-        if min(self._closed, self._active) < self.value - self._anchored.tolerance(self.value) / 2:
+        live: Mask = np.any([point.weights for point in self.incumbents.points], axis=0)
+        if (
+            min(self._closed, self._active)
+            < self._cutoff - self._anchored.tolerance(self._cutoff) / 2
+        ):
             return np.ones_like(live)
         for node in self._open:
             if not self._settled(node.bound):
@@ -105,17 +116,17 @@ class AnchoredSearch:
         return live
 
     def _settled(self, bound: float) -> bool:
-        return bound >= self.value - self._gap
+        return bound >= self._cutoff - self._gap
 
     def _tighten(self, prefix: Index) -> bool:
         """Raise the node's bound by cuts while they pay. True if that settles it."""
         polytopes, h, before = self.polytopes, len(prefix), -math.inf
         while True:
-            tangent = polytopes.tangent(prefix, self.value)
+            tangent = polytopes.tangent(prefix, self._cutoff)
             self._active = max(self._active, tangent.bound)
             if self._settled(self._active):
                 return True
-            enough = self.value - self._gap - tangent.constant
+            enough = self._cutoff - self._gap - tangent.constant
             least, supports = polytopes.sweep(h, tangent.direction, enough, self._gap)
             polytopes.cut(h - 1, tangent.slope, least)
             self._active = max(self._active, tangent.constant + least)
@@ -126,7 +137,7 @@ class AnchoredSearch:
             self._leaf(chain)
             if self._settled(self._active):
                 return True
-            if self._active < _GOOD_ROUND * self.value + (1 - _GOOD_ROUND) * before:
+            if self._active < _GOOD_ROUND * self._cutoff + (1 - _GOOD_ROUND) * before:
                 return False
             before = self._active
             if fresh:
@@ -135,7 +146,7 @@ class AnchoredSearch:
     def _branch(self, node: _Node) -> None:
         """Make the likeliest children, and leave the node in the queue to stand for the others."""
         count, listed = _FIRST_CHILDREN + 4 * len(node.listed), set(node.listed)
-        ceiling, slack = self.value - self._gap / 2, self._gap / 4
+        ceiling, slack = self._cutoff - self._gap / 2, self._gap / 4
         bounds, supports, rest = self.polytopes.best_supports(node.prefix, count, ceiling, slack)
         for bound, support in zip(bounds.tolist(), supports, strict=True):
             if support.tobytes() not in listed:
@@ -154,15 +165,17 @@ class AnchoredSearch:
         """Bound a full choice of supports, and keep its point if that is the best so far."""
         key = supports.tobytes()
         if key not in self._leaves:
-            self._leaves[key] = self.polytopes.bound(supports, self.value)
-            weights = self.polytopes.weights_under(self.value)
-            if self._leaves[key] < self.value and weights is not None:
+            self._leaves[key] = self.polytopes.bound(supports, self._cutoff)
+            weights = self.polytopes.weights_under(self._cutoff)
+            if self._leaves[key] < self._cutoff and weights is not None:
                 point = self._anchored.point(weights)
-                if not self.offer(point) and (repaired := refit(self._anchored, point)):
-                    self.offer(repaired)
+                if self._anchored.critic.violation(point) is None:
+                    self._offer(point, supports)
+                elif repaired := refit(self._anchored, point):
+                    self._offer(repaired, supports)
             # Supports far from feasible can stall the cone program. Softer radii avoid that.
             for stiffness in _SOFTER:
                 if not self._settled(self._leaves[key]):
-                    softer = self.polytopes.bound(supports, self.value, stiffness)
+                    softer = self.polytopes.bound(supports, self._cutoff, stiffness)
                     self._leaves[key] = max(self._leaves[key], softer)
         return self._leaves[key]

@@ -2,20 +2,23 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from weakref import WeakSet
 
 import numpy as np
 
 from pessopt.arrays import Array, Index
+from pessopt.clock import interrupted
 from pessopt.models.critic.patterns import Pattern, pattern_forms
 from pessopt.problems.critic import CriticPoint, CriticProblem
-from pessopt.problems.regression import Fit
-from pessopt.solvers.critic.huge_targets import with_targets_shrunk
+from pessopt.problems.regression import RELATIVE_GAP, Fit
+from pessopt.solvers.backward import backward_pass, point_from
 from pessopt.solvers.options import Options
 from pessopt.solvers.regression.solve import solve_regression
 
-TIE = 1e-9  # a centre ties with the oracle's if it costs at most this share more,
-ROUNDING = 1e-12  # plus this share of what the zero centre costs
+# A centre ties with the oracle's if it costs at most this share more, beside rounding. That is far
+# inside the regression's own gap, since a cost that is off by x leaves its centre off by √x.
+TIE = 1e-9
 
 _DUST = 1e-10  # a weight this small beside the largest is what rounding leaves of a zero
 _PROOF = Options("search", threads=1)
@@ -26,6 +29,8 @@ class ExactCritic:
     """Problem (14) as written. The oracle that checks it shares no code with the search."""
 
     critic: CriticProblem
+    # After Ctrl-C the oracle proves nothing more, so the points that passed are remembered.
+    passed: WeakSet[CriticPoint] = field(default_factory=WeakSet)
 
     def objective(self, point: CriticPoint) -> float:
         return self.critic.objective(point)
@@ -34,53 +39,34 @@ class ExactCritic:
         return self.critic.tolerance(objective)
 
     def violation(self, point: CriticPoint) -> str | None:
-        if broken := self.critic.violation(point):
+        if (broken := self.critic.violation(point)) or point in self.passed:
             return broken
-        for h, w_next in enumerate([*point.weights[1:], None]):
+        for h, w_next in enumerate(self.critic.following(point.weights)):
             regression, centre = self.critic.regression(h, w_next), Fit(point.centres[h])
             if broken := regression.violation(centre):
                 return f"in the centre of step {h + 1}, {broken}"
             oracle = solve_regression(regression, _PROOF, centre)
-            if oracle.interrupted:
-                raise KeyboardInterrupt
             cost, least = regression.objective(centre), oracle.objective or 0.0
-            size = regression.objective(Fit(np.zeros_like(centre.weights)))
-            if cost > least * (1 + TIE) + ROUNDING * size:
+            if cost > least + regression.tolerance(least) - (RELATIVE_GAP - TIE) * least:
                 return f"at step {h + 1} the centre costs {cost:.9g}, but the oracle's {least:.9g}"
+            if oracle.status != "optimal" and interrupted():
+                return "Ctrl-C came before its centres were checked"
+        self.passed.add(point)
         return None
 
-
-def backward_pass(problem: CriticProblem) -> CriticPoint | None:
-    """A feasible point, if the oracle proves each centre quickly.
-
-    Each step leaves its centre, on the same support, to lower the mean target of the step before.
-    """
-    n, d = problem.shape
-    weights, centres = np.zeros((problem.horizon + 1, d)), np.zeros((problem.horizon, d))
-    trimmed = []
-    for h in reversed(range(problem.horizon)):
-        step, regression = problem.steps[h], problem.regression(h, weights[h + 1])
-        oracle = solve_regression(regression, Options("auto", threads=1))
-        if oracle.interrupted:
-            raise KeyboardInterrupt
-        if oracle.status != "optimal" or oracle.point is None:
-            return None
-        fit = oracle.point
-        if (milder := with_targets_shrunk(regression, fit)) is not None:
-            fit = solve_regression(milder, Options("heuristic")).point or fit
-        weights[h] = centres[h] = fit.weights
-        trimmed.append(regression.trimmed(fit))
-        support, earlier = fit.support, problem.steps[h - 1].Psi if h else None
-        slope = (problem.start if earlier is None else earlier.correlate(np.ones(n)))[support]
-        uphill = np.linalg.solve(problem.covariance(h, support), slope)
-        moved = centres[h, support] - step.alpha * uphill / (math.sqrt(slope @ uphill) or 1.0)
-        if np.abs(moved).sum() <= step.l1:
-            weights[h, support] = moved
-    return CriticPoint(weights[:-1], centres, tuple(reversed(trimmed)))
+    def recentred(self, point: CriticPoint, supports: Index) -> CriticPoint:
+        """The nearest weights on these supports around the oracle's own centres, unchecked."""
+        backups = backward_pass(
+            self.critic.horizon,
+            self.critic.regression,
+            lambda h, regression: solve_regression(regression, _PROOF, Fit(point.centres[h])),
+            lambda h, fit: _inside(self.critic, h, point.weights[h], fit.weights, supports[h]),
+        )
+        return point_from(backups)
 
 
 def point_of(
-    problem: CriticProblem, patterns: Sequence[Pattern], supports: Sequence[Index], values: Array
+    problem: CriticProblem, patterns: Sequence[Pattern], supports: Index, values: Array
 ) -> CriticPoint:
     """Recompute the centres from the data, and draw weights that graze an ellipsoid inside it."""
     weights = np.zeros((problem.horizon + 1, problem.shape[1]))

@@ -2,83 +2,148 @@
 
 import numpy as np
 
-from pessopt.arrays import Array
+from pessopt.arrays import Array, Index, Mask
 from pessopt.solvers.critic.exact.forms import (
     OUTSIDE,
-    Domain,
+    Axes,
+    Regions,
+    Slices,
     ceiling,
+    centre_box,
+    clip,
     cost_at,
+    excess_slope,
     l1_range,
     least_excess,
-    widest,
+    lowest,
 )
-from pessopt.solvers.jit import kernel
+from pessopt.solvers.jit import bare_kernel, kernel
+
+_FEW = 3  # patterns in a cell, which `narrow` separates more cheaply than halving does
+_SAMPLE = 8  # patterns that decide along which axis a cell is halved
 
 
 @kernel
 def locate(
-    centres: Array, costs: Array, l1: float, domain: Domain, depth: int, hulls: Array
-) -> None:
-    """Halve the domain `depth` times, dropping from each cell the patterns that are beaten on it.
+    axes: Axes,
+    listed: Regions,
+    slices: Slices,
+    k: int,
+    l1: float,
+    cells: Array,
+    spans: Index,
+    pool: Index,
+    scratch: Array,
+) -> int:
+    """Halve `cells[0]` again and again, dropping from each cell the patterns beaten on all of it.
 
-    `hulls[p]`, at first empty, grows to the (lower, upper) corners around p's surviving cells.
+    Each pattern's box, at first empty, grows around its surviving cells. `pool` starts with every
+    pattern, and takes the lists of the cells on the current path. `spans` holds each open cell's
+    list and depth. Returns the number of tests made.
     """
-    count, s = len(costs), len(domain.lower)
-    pool = np.empty(count * (depth + 2), np.int64)  # the lists of the cells on the current path
-    spans = np.zeros((depth + 2, 3), np.int64)  # each open cell's list, and its depth
-    lower, upper = np.empty((depth + 2, s)), np.empty((depth + 2, s))
-    mid, half, roof = np.empty(s), np.empty(s), np.empty((s + 1, s + 1))
-    for p in range(count):
-        pool[p] = p
-    for i in range(s):
-        lower[0, i], upper[0, i] = domain.lower[i], domain.upper[i]
-    spans[0, 1] = count
-    top = 0
+    s, centres, costs, boxes = len(axes), listed.centres, listed.costs, listed.boxes
+    mid, half, roof = scratch[0], scratch[1], scratch[2:]
+    top = tests = 0
     while top >= 0:
-        start, end, level = spans[top, 0], spans[top, 1], spans[top, 2]
-        for i in range(s):
-            mid[i], half[i] = (
-                (upper[top, i] + lower[top, i]) / 2,
-                (upper[top, i] - lower[top, i]) / 2,
-            )
-        if _cut_off(domain.rows, mid, half):
+        start, end, depth, cell = spans[top, 0], spans[top, 1], spans[top, 2], cells[top]
+        if not _within(axes, slices.rows[k], cell):
             top -= 1
             continue
-        best = np.inf
-        for k in range(start, end):
-            cost = cost_at(costs, pool[k], mid)
-            if cost < best and ceiling(centres, costs, pool[k], mid, half, domain.pull, l1, roof):
+        centre_box(axes, cell, mid, half)
+        best, stop, tests = np.inf, end, tests + end - start
+        for at in range(start, end):
+            p = pool[at]
+            cost = cost_at(axes, costs[p], mid)
+            if cost < best and ceiling(
+                axes, centres[p], costs[p], mid, half, slices.pulls[k], l1, roof
+            ):
                 best = cost
-        stop = end
-        for k in range(start, end):
-            p = pool[k]
-            if best < np.inf and least_excess(costs, p, roof, mid, half) > domain.slack:
-                continue
-            if l1 == np.inf or l1_range(centres, p, mid, half)[0] <= l1 * OUTSIDE:
-                pool[stop] = p
-                stop += 1
-        if stop - end > 1 and level < depth:
+        slack = slices.slacks[k] if best < np.inf else np.inf
+        for at in range(start, end):
+            p = pool[stop] = pool[at]
+            stop += not least_excess(axes, costs[p], roof, mid, half) > slack and (
+                l1 == np.inf or l1_range(axes, centres[p], mid, half)[0] <= l1 * OUTSIDE
+            )
+        split, most = -1, 0.0
+        for i in range(s if stop - end > _FEW and depth + 2 < len(cells) else 0):
+            doubt = 0.0
+            for at in range(end, stop, 1 + (stop - end) // _SAMPLE):
+                cost_form = costs[pool[at]]
+                doubt += abs(excess_slope(axes, cost_form, roof, mid, i)) * half[i]
+                doubt += abs(cost_form[i, i] - roof[i, i]) * half[i] ** 2
+            if doubt > max(most, slices.slacks[k]):
+                split, most = i, doubt
+        if split >= 0:
             for i in range(s):
-                lower[top + 1, i], upper[top + 1, i] = lower[top, i], upper[top, i]
-            split = widest(lower[top], upper[top], domain.pull)
-            upper[top, split] = lower[top + 1, split] = mid[split]
-            for cell in range(top, top + 2):
-                spans[cell, 0], spans[cell, 1], spans[cell, 2] = end, stop, level + 1
+                cells[top + 1, 0, i], cells[top + 1, 1, i] = cell[0, i], cell[1, i]
+            cell[1, split] = cells[top + 1, 0, split] = mid[split]
+            for at in range(top, top + 2):
+                spans[at, 0], spans[at, 1], spans[at, 2] = end, stop, depth + 1
             top += 1
             continue
-        for k in range(end, stop):
+        for at in range(end, stop):
             for i in range(s):
-                hulls[pool[k], 0, i] = min(hulls[pool[k], 0, i], lower[top, i])
-                hulls[pool[k], 1, i] = max(hulls[pool[k], 1, i], upper[top, i])
+                boxes[pool[at], 0, i] = min(boxes[pool[at], 0, i], cell[0, i])
+                boxes[pool[at], 1, i] = max(boxes[pool[at], 1, i], cell[1, i])
         top -= 1
+    return tests
 
 
 @kernel
-def _cut_off(rows: Array, mid: Array, half: Array) -> bool:
-    for k in range(len(rows)):
-        least = rows[k, len(mid)]
-        for i in range(len(mid)):
-            least += rows[k, i] * mid[i] - abs(rows[k, i]) * half[i]
-        if least > 0:
-            return True
-    return False
+def narrow(
+    axes: Axes,
+    regions: Regions,
+    first: Index,
+    slices: Slices,
+    l1: float,
+    chosen: Index,
+    boxes: Array,
+    alive: Mask,
+    scratch: Array,
+) -> int:
+    """Shrink each box to where its region's pattern is not beaten by another on the slice.
+
+    Slice k's regions are `first[k]` to `first[k + 1]`. Returns the number of rivals seen.
+    """
+    s, centres, costs = len(axes), regions.centres, regions.costs
+    mid, half, slope, roof = scratch[0], scratch[1], scratch[2], scratch[3:]
+    seen = 0
+    for n in range(len(chosen)):
+        p, box = chosen[n], boxes[n]
+        k = regions.owners[p]
+        seen += first[k + 1] - first[k]
+        alive[n] = _within(axes, slices.rows[k], box)
+        centre_box(axes, box, mid, half)
+        for rival in range(first[k], first[k + 1] if alive[n] else 0):
+            near = rival != p
+            for i in range(s):
+                near &= (regions.boxes[rival, 0, i] <= box[1, i]) & (
+                    box[0, i] <= regions.boxes[rival, 1, i]
+                )
+            if not near or not ceiling(
+                axes, centres[rival], costs[rival], mid, half, slices.pulls[k], l1, roof
+            ):
+                continue
+            seen += 10
+            room = slices.slacks[k] - least_excess(axes, costs[p], roof, mid, half)
+            if room < 0:
+                alive[n] = False
+                break
+            for i in range(s):
+                slope[i] = excess_slope(axes, costs[p], roof, mid, i)
+            clip(axes, box, slope, room)
+            centre_box(axes, box, mid, half)
+        if l1 < np.inf and l1_range(axes, centres[p], mid, half)[0] > l1 * OUTSIDE:
+            alive[n] = False
+    return seen
+
+
+@bare_kernel
+def _within(axes: Axes, rows: Array, box: Array) -> bool:
+    """Shrink the box towards the polytope. False if they do not meet."""
+    for row in rows:
+        room = -row[len(axes)] - lowest(axes, row, box)
+        if room < 0:
+            return False
+        clip(axes, box, row, room)
+    return True

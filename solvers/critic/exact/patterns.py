@@ -1,6 +1,6 @@
-"""List the patterns of a regression that can be optimal somewhere on one slice."""
+"""List the patterns of a regression that can be optimal somewhere in a box of one slice."""
 
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
@@ -8,251 +8,277 @@ from pessopt.arrays import Array, Index
 from pessopt.solvers.critic.exact.forms import (
     INSIDE,
     OUTSIDE,
-    Domain,
+    ROUNDING,
+    Axes,
+    Regions,
     ceiling,
     cost_at,
     l1_range,
     least_excess,
 )
-from pessopt.solvers.jit import kernel
+from pessopt.solvers.jit import bare_kernel, kernel
+from pessopt.solvers.kernels import insert_largest, sweep
 
-MOST_PATTERNS = 2_000_000  # examined on one slice
 SINGULAR, TOO_MANY, IMPRECISE = -1, -2, -3
+# Subtracting a row magnifies rounding, so below this share of the digits the rows are summed anew.
+_LEAST_TRUST = 1 / 32
+
+
+class Listing(NamedTuple):
+    """One step's regression over a box. Z and Y are divided by √N.
+
+    The listing is quickest when the likeliest support and the largest residuals come first.
+    """
+
+    Z: Array  # (N, d)
+    Y: Array  # (N, s + 1): the targets, as forms
+    sizes: Array  # (N,) each target's greatest square on the box
+    supports: Index  # short ones come last, padded with −1, and matter only on faces
+    faces: Array
+    ridge: float
+    l1: float
+    mid: Array
+    half: Array
+    pull: Array
+    slack: float
+    roof: Array  # the cost of some feasible centre; the listing lowers it
 
 
 @kernel
 def list_patterns(
-    Z: Array,
-    Y: Array,
-    supports: Index,
-    faces: Array,
-    ridge: float,
-    l1: float,
-    domain: Domain,
-    known: Array,
-    keys: Index,
-    centres: Array,
-    costs: Array,
-) -> int:
-    """Write the patterns that the cheapest so far does not beat on the whole box; return how many.
+    axes: Axes, listing: Listing, out: Regions, most: int, tables: Array, work: Array, path: Index
+) -> tuple[int, int]:
+    """Write the patterns that the cheapest so far does not beat on the whole box.
 
-    Z and Y are divided by √N, and `known[0]` is the cost of some feasible centre. The listing is
-    quickest when the likeliest support and the largest residuals come first. Short supports come
-    last, padded with −1, and matter only on faces.
-    `keys[p]` is the support, the face's signs (zeros inside the ball), then the trimmed rows.
-    A count that equals the buffers' length means that they were too short.
+    Returns how many, or TOO_MANY if `out` fills or `most` are examined, and the number examined.
+    With m = 2s + 1, `tables` (K + 1, m, m), `work` (N + 6, m + K) and `path` (2, K + 1) are room
+    to work in.
     """
-    n, s = Z.shape[0], supports.shape[1]
-    trim, m = keys.shape[1] - 2 * s, 2 * s + 1
-    mid, half = np.empty(s), np.empty(s)
-    for i in range(s):
-        mid[i] = (domain.upper[i] + domain.lower[i]) / 2
-        half[i] = (domain.upper[i] - domain.lower[i]) / 2
-    # Depth first over the trimmed rows. At depth k, `before[k]` sums the kept rows that precede
-    # `trimmed[k]`. Rows are only ever added, since subtracting a huge outlier would ruin the sum.
-    data, after, before = np.empty((n, m)), np.zeros((n + 1, m, m)), np.zeros((trim + 1, m, m))
-    trimmed, last = np.empty(trim + 1, np.int64), np.empty(trim + 1, np.int64)
-    gram, roof, work = np.empty((m, m)), known[0].copy(), np.empty((2, s + trim + 1))
-    count: Any = np.int64(0)  # a literal would compile the callees twice
+    Z, Y, sizes, supports, faces, ridge, l1, mid, half, pull, slack, roof = listing
+    n, s, trim = len(Z), len(axes), len(tables) - 1
+    # Depth first over the trimmed rows. `tables[k]` is the swept Gram matrix without the first k
+    # of them, `excess[k]` what its cost has to lose, and `mass[k]` its targets' sum of squares.
+    data, row, excess, mass = work[:n], work[n], work[n + 1], work[n + 2]
+    trimmed, last, trust, scratch = path[0], path[1], work[n + 3], work[n + 4 :]
     # A pattern that merely ties with the known point follows the optimum more closely.
-    examined, best, binds = 0, cost_at(known, count, mid) * (1 + 1e-6) + domain.slack, False
+    best, binds = cost_at(axes, roof, mid) * (1 + 1e-6) + slack, False
+    count = examined = 0
     for t in range(len(supports)):
-        short = supports[t, s - 1] < 0
+        support = supports[t]
+        short = support[s - 1] < 0
         if short and not binds:
             break
-        _gather(Z, Y, supports, t, data, after)
+        for i in range(n):
+            for j in range(s):
+                data[i, j] = Z[i, support[j]] if support[j] >= 0 else 0.0
+            for j in range(s + 1):
+                data[i, s + j] = Y[i, j]
         k, trimmed[0] = 0, -1
-        while True:
-            for i in range(m):
-                for j in range(m):
-                    gram[i, j] = before[k, i, j] + after[trimmed[k] + 1, i, j]
-            for i in range(s):
-                gram[i, i] += ridge if supports[t, i] >= 0 else 1.0
-            if not _sweep(gram, work):
-                return SINGULAR
-            excess = 0.0
-            for face in range(-1, len(faces)):
+        while k or trimmed[0] < 0:
+            table, fresh = tables[k], k == 0
+            if k:
+                square, leverage = _row_terms(axes, tables[k - 1], data[trimmed[k]], mid, half, row)
                 examined += 1
-                if examined > MOST_PATTERNS:
-                    return TOO_MANY
-                if count == len(keys):
-                    return int(count)
-                if not _write(
-                    gram, supports, t, faces, face, l1, work, keys, centres, costs, count
-                ):
+                mass[k] = mass[k - 1] - sizes[trimmed[k]]
+                trust[k] = trust[k - 1] * (1 - leverage) * mass[k] / mass[k - 1]
+                fresh = not trust[k] > _LEAST_TRUST
+                if k == trim and square < excess[k - 1] * (1 - leverage - 1e-6):
+                    k = _advance(trimmed, last, k)
                     continue
-                excess = least_excess(costs, count, roof, mid, half) - domain.slack
+                for i in range(0 if fresh else 2 * s + 1):
+                    factor = row[i] / (1 - leverage)
+                    for j in range(2 * s + 1):
+                        table[i, j] = tables[k - 1, i, j] - factor * row[j]
+            if fresh:
+                mass[k] = _sum_rows(axes, data, sizes, support, ridge, trimmed[: k + 1], table, row)
+                trust[k], examined = 1.0, examined + n
+                if mass[k] < 0:
+                    return SINGULAR, examined
+            for face in range(-1, len(faces)):
+                examined += 3
+                if examined > most or count == len(out.costs):
+                    return TOO_MANY, examined
+                centre, cost, signs = out.centres[count], out.costs[count], out.signs[count]
+                if not _write(axes, table, support, faces, face, l1, row, signs, centre, cost):
+                    continue
+                excess[k] = least_excess(axes, cost, roof, mid, half) - slack
                 if k < trim:
+                    excess[k] -= ROUNDING * mass[k]
                     break
-                if face >= 0 and excess <= 0 and _off_face(keys, centres, count, l1) > 1e-9 * l1:
-                    return IMPRECISE
-                least = most = 0.0
+                least = greatest = 0.0
                 if l1 < np.inf:
-                    least, _, most = l1_range(centres, count, mid, half)
-                if excess <= 0 and least <= l1 * OUTSIDE and not (short and face < 0):
-                    cost = cost_at(costs, count, mid)
-                    if cost < best and ceiling(
-                        centres, costs, count, mid, half, domain.pull, l1, roof
-                    ):
-                        best = cost
+                    least, _, greatest = l1_range(axes, centre, mid, half)
+                if face >= 0 and excess[k] <= 0:
+                    miss = -l1  # how far rounding has left the centre from its face
+                    for j in range(s):
+                        miss += signs[j] * centre[j, s]
+                    if abs(miss) > 1e-9 * l1:
+                        return IMPRECISE, examined
+                if excess[k] <= 0 and least <= l1 * OUTSIDE and not (short and face < 0):
+                    value = cost_at(axes, cost, mid)
+                    if value < best and ceiling(axes, centre, cost, mid, half, pull, l1, roof):
+                        best = value
+                    for i in range(s):
+                        out.supports[count, i] = support[i]
                     for i in range(trim):
-                        keys[count, 2 * s + i] = trimmed[i + 1]
+                        out.trimmed[count, i] = trimmed[i + 1]
                     count += 1
-                if face < 0 and (excess > 0 or most <= l1 * INSIDE):
+                if face < 0 and (excess[k] > 0 or greatest <= l1 * INSIDE):
                     break  # the faces cost more still, or are never reached
                 binds = True
             if k < trim:
+                first, more = trimmed[k] + 1, trim - k
+                trimmed[k + 1], last[k + 1] = first - 1, n - more
+                if more > 1 and excess[k] > 0:
+                    last[k + 1] = (
+                        first
+                        - 1
+                        + _last_start(
+                            axes, table, data[first:], more, excess[k], mid, half, row, scratch
+                        )
+                    )
+                    examined += n - first
                 k += 1
-                trimmed[k] = trimmed[k - 1] + 1
-                last[k] = _last_start(gram, data, trimmed[k], trim - k + 1, excess, mid, half, work)
-                for i in range(m):
-                    for j in range(m):
-                        before[k, i, j] = before[k - 1, i, j]
-                if trimmed[k] <= last[k]:
-                    continue
-            while k > 0 and trimmed[k] >= last[k]:
-                k -= 1
-            if k == 0:
-                break
-            for i in range(m):
-                for j in range(m):
-                    before[k, i, j] += data[trimmed[k], i] * data[trimmed[k], j]
-            trimmed[k] += 1
-    return int(count)
+            k = _advance(trimmed, last, k)
+    return count, examined
 
 
-@kernel
-def _gather(Z: Array, Y: Array, supports: Index, t: int, data: Array, after: Array) -> None:
-    """Set `data` to [Z on support t, Y], and `after[i]` to the Gram matrix of rows i onward."""
-    (n, m), s = data.shape, supports.shape[1]
-    for row in range(n - 1, -1, -1):
-        for i in range(s):
-            data[row, i] = Z[row, supports[t, i]] if supports[t, i] >= 0 else 0.0
-        for i in range(s, m):
-            data[row, i] = Y[row, i - s]
-        for i in range(m):
-            for j in range(m):
-                after[row, i, j] = after[row + 1, i, j] + data[row, i] * data[row, j]
+@bare_kernel
+def _advance(trimmed: Index, last: Index, k: int) -> int:
+    """Move to the next row at depth k, or at the deepest depth that has one. 0 if none has."""
+    while k and trimmed[k] >= last[k]:
+        k -= 1
+    trimmed[k] += 1
+    return k
 
 
-@kernel
-def _last_start(
-    swept: Array,
+@bare_kernel
+def _sum_rows(
+    axes: Axes,
     data: Array,
-    first: int,
+    sizes: Array,
+    support: Index,
+    ridge: float,
+    trimmed: Index,
+    table: Array,
+    diagonal: Array,
+) -> float:
+    """Sweep the kept rows' Gram matrix. Returns their sum of `sizes`, or −1 if it is singular."""
+    s, mass, k = len(axes), 0.0, 1
+    for i in range(2 * s + 1):
+        for j in range(2 * s + 1):
+            table[i, j] = 0.0 if i != j or i >= s else ridge if support[i] >= 0 else 1.0
+    for r in range(len(data)):
+        if k < len(trimmed) and trimmed[k] == r:
+            k += 1
+            continue
+        mass += sizes[r]
+        for i in range(2 * s + 1):
+            for j in range(2 * s + 1):
+                table[i, j] += data[r, i] * data[r, j]
+    for i in range(s):
+        diagonal[i] = table[i, i]
+    for i in range(s):
+        if not table[i, i] > 1e-10 * diagonal[i]:
+            return -1.0
+        sweep(table, i)
+    return mass
+
+
+@bare_kernel
+def _row_terms(
+    axes: Axes, table: Array, data: Array, mid: Array, half: Array, out: Array
+) -> tuple[float, float]:
+    """One row's greatest squared residual on the box, and its leverage h.
+
+    Trimming the row takes out·outᵀ/(1 − h) from the table.
+    """
+    s = len(axes)
+    for i in range(2 * s + 1):
+        total = 0.0 if i < s else data[i]
+        for j in range(s):
+            total -= data[j] * table[j, i]
+        out[i] = total
+    middle, swing, leverage = out[2 * s], 0.0, 0.0
+    for i in range(s):
+        middle += out[s + i] * mid[i]
+        swing += abs(out[s + i]) * half[i]
+        leverage += out[i] * data[i]
+    return (abs(middle) + swing) ** 2, leverage
+
+
+@bare_kernel
+def _last_start(
+    axes: Axes,
+    table: Array,
+    data: Array,
     more: int,
     excess: float,
     mid: Array,
     half: Array,
+    row: Array,
     top: Array,
 ) -> int:
-    """The last row from which trimming `more` rows could save `excess`; before `first` if none.
+    """How many of these rows could be the first of `more` whose trimming saves `excess`.
 
     Trimming rows with residuals e and leverages that sum to θ < 1 saves at most ‖e‖²/(1 − θ).
     """
-    n, s = len(data), len(mid)
-    if not excess > 0:
-        return n - more
-    top.fill(0.0)  # the largest squared residuals and leverages so far, in rising order
-    for row in range(n - 1, first - 1, -1):
-        middle = swing = leverage = 0.0
-        for i in range(s + 1):
-            residual = data[row, s + i]
-            for j in range(s):
-                residual -= data[row, j] * swept[j, s + i]
-            middle += residual * mid[i] if i < s else residual
-            swing += abs(residual) * half[i] if i < s else 0.0
-        for i in range(s):
-            for j in range(s):
-                leverage += data[row, i] * swept[i, j] * data[row, j]
-        square = (abs(middle) + swing) ** 2
-        if square <= top[0, 0] and leverage <= top[1, 0]:
+    for i in range(more):
+        top[0, i] = top[1, i] = 0.0  # the largest squared residuals and leverages so far
+    for r in range(len(data) - 1, -1, -1):
+        square, leverage = _row_terms(axes, table, data[r], mid, half, row)
+        if square <= top[0, more - 1] and leverage <= top[1, more - 1]:
             continue
-        top[0, 0], top[1, 0] = max(top[0, 0], square), max(top[1, 0], leverage)
+        insert_largest(top[0], more, square)
+        insert_largest(top[1], more, leverage)
         saving = theta = 0.0
         for i in range(more):
-            for kind in range(2):
-                if i + 1 < more and top[kind, i] > top[kind, i + 1]:
-                    top[kind, i], top[kind, i + 1] = top[kind, i + 1], top[kind, i]
             saving += top[0, i]
             theta += top[1, i]
         if saving >= excess * (1 - theta - 1e-6):
-            return min(row, n - more)
-    return first - 1
+            return min(r, len(data) - more) + 1
+    return 0
 
 
-@kernel
-def _sweep(gram: Array, work: Array) -> bool:
-    """Turn [[G, B], [Bᵀ, C]] into [[G⁻¹, G⁻¹B], [·, C − BᵀG⁻¹B]]; False if G is singular."""
-    m = len(gram)
-    for k in range(m // 2):
-        work[0, k] = gram[k, k]
-    for k in range(m // 2):
-        if not gram[k, k] > 1e-10 * work[0, k]:
-            return False
-        reciprocal = 1 / gram[k, k]
-        gram[k, k] = 1.0
-        for j in range(m):
-            gram[k, j] *= reciprocal
-        for i in range(m):
-            if i != k:
-                factor = gram[i, k]
-                gram[i, k] = 0.0
-                for j in range(m):
-                    gram[i, j] -= factor * gram[k, j]
-    return True
-
-
-@kernel
+@bare_kernel
 def _write(
+    axes: Axes,
     swept: Array,
-    supports: Index,
-    t: int,
+    support: Index,
     faces: Array,
     face: int,
     l1: float,
     work: Array,
-    keys: Index,
-    centres: Array,
-    costs: Array,
-    p: int,
+    signs: Index,
+    centre: Array,
+    cost: Array,
 ) -> bool:
     """Store the forms inside the ball (`face` −1) or on a face. False if that face is a repeat."""
-    s = supports.shape[1]
+    s = len(axes)
     for j in range(s):
-        keys[p, j] = supports[t, j]
-        keys[p, s + j] = 0 if face < 0 or supports[t, j] < 0 else faces[face, j]
-        if face >= 0 and supports[t, j] < 0 and faces[face, j] < 0:
+        signs[j] = 0 if face < 0 or support[j] < 0 else faces[face, j]
+        if face >= 0 and support[j] < 0 and faces[face, j] < 0:
             return False
     for i in range(s + 1):
         for j in range(s):
-            centres[p, j, i] = swept[j, s + i]
+            centre[j, i] = swept[j, s + i]
         for j in range(s + 1):
-            costs[p, j, i] = swept[s + j, s + i]
+            cost[j, i] = swept[s + j, s + i]
     if face < 0:
         return True
     stiffness = 0.0
     for j in range(s):
-        work[0, j] = 0.0  # G⁻¹·signs
+        work[j] = 0.0  # G⁻¹·signs
         for i in range(s):
-            work[0, j] += swept[j, i] * keys[p, s + i]
-        stiffness += work[0, j] * keys[p, s + j]
+            work[j] -= swept[j, i] * signs[i]
+        stiffness += work[j] * signs[j]
     for i in range(s + 1):
-        work[1, i] = -l1 if i == s else 0.0  # how far the free centre overshoots the face
+        work[s + i] = -l1 if i == s else 0.0  # how far the free centre overshoots the face
         for j in range(s):
-            work[1, i] += keys[p, s + j] * centres[p, j, i]
+            work[s + i] += signs[j] * centre[j, i]
     for i in range(s + 1):
         for j in range(s):
-            centres[p, j, i] -= work[0, j] * work[1, i] / stiffness
+            centre[j, i] -= work[j] * work[s + i] / stiffness
         for j in range(s + 1):
-            costs[p, j, i] += work[1, j] * work[1, i] / stiffness
+            cost[j, i] += work[s + j] * work[s + i] / stiffness
     return True
-
-
-@kernel
-def _off_face(keys: Index, centres: Array, p: int, l1: float) -> float:
-    """How far rounding has left the centre from its face."""
-    s, miss = centres.shape[1], -l1
-    for j in range(s):
-        miss += keys[p, s + j] * centres[p, j, s]
-    return abs(miss)

@@ -8,13 +8,15 @@ import numpy as np
 
 from pessopt.arrays import Array
 from pessopt.clock import Clock
+from pessopt.errors import InputError
 from pessopt.models.critic.patterns import Pattern
 from pessopt.problems.critic import CriticPoint, CriticProblem
-from pessopt.solvers.critic.exact.atlas import Stage, chart
+from pessopt.solvers.critic.budget import Budget, NoProof
 from pessopt.solvers.critic.exact.check import ExactCritic
-from pessopt.solvers.critic.exact.native import require_listable, search
-from pessopt.solvers.critic.exact.regions import Slice
-from pessopt.solvers.critic.exact.search import Search
+from pessopt.solvers.critic.exact.forms import Slices, embedding
+from pessopt.solvers.critic.exact.regions import pattern_of
+from pessopt.solvers.critic.exact.solve import QUICK_WORK, first_pass, require_listable, search
+from pessopt.solvers.critic.exact.steps import ListedStep, list_steps
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,43 +34,56 @@ class Reachable:
 
 def reachable(problem: CriticProblem, clock: Clock) -> list[Reachable] | None:
     """One entry for each step, or None if the clock runs out first. No objective is used."""
-    require_listable(problem)
-    stages: list[Stage] = []
-    for _ in chart(problem, stages):
+    try:
+        return [_reachable(step) for step in _listed(problem, Budget(clock))]
+    except NoProof as stop:
         if clock.expired:
             return None
-    return [_reachable(stage) for stage in stages]
+        raise InputError(str(stop)) from None
+
+
+def has_few_patterns(problem: CriticProblem, most: int) -> bool:
+    """Whether a quick listing leaves at most so many patterns."""
+    try:
+        steps = _listed(problem, Budget(Clock(), QUICK_WORK, foresees=True))
+    except (InputError, NoProof):
+        return False
+    return sum(len(_reachable(step).patterns) for step in steps) <= most
 
 
 def good_point(problem: CriticProblem, clock: Clock) -> CriticPoint | None:
     """A checked point from a brief search, for a solver to start from."""
-    return search(ExactCritic(problem), [], clock, 500).point
+    require_listable(problem)
+    return search(ExactCritic(problem), Budget(clock, QUICK_WORK)).point
 
 
 def best_on_supports(problem: CriticProblem, weights: Array, clock: Clock) -> CriticPoint | None:
-    """The best checked point whose supports hold the nonzeros of these (H, d) weights."""
-    stages: list[Stage] = []
-    list(chart(problem, stages))
-    tree = Search(ExactCritic(problem), stages, None, [set(np.flatnonzero(w)) for w in weights])
-    for _ in tree.steps():
-        if clock.expired and (tree.point is not None or tree.nodes > 500):
-            break
-    return tree.point
+    """The best checked point whose supports hold the nonzeros of these (H, d) weights.
+
+    So few supports take little work, which is granted even when the clock has run out.
+    """
+    require_listable(problem)
+    budget = Budget(Clock(), QUICK_WORK) if clock.expired else Budget(clock)
+    return search(ExactCritic(problem), budget, needed=list(map(np.flatnonzero, weights))).point
 
 
-def _reachable(stage: Stage) -> Reachable:
-    d, homes = stage.problem.shape[1], defaultdict(list)
-    for r, (lower, upper) in enumerate(stage.regions.hulls):
-        box = _box(stage.following[stage.owner[r]], d, lower, upper)
-        homes[stage.regions.pattern(r)].append(box)
+def _listed(problem: CriticProblem, budget: Budget) -> list[ListedStep]:
+    require_listable(problem)
+    return list(list_steps(first_pass(ExactCritic(problem))[0], budget))[::-1]
+
+
+def _reachable(step: ListedStep) -> Reachable:
+    d, homes, regions = step.problem.shape[1], defaultdict(list), step.regions
+    for r, (k, box) in enumerate(zip(regions.owners, regions.boxes, strict=True)):
+        homes[pattern_of(regions, r)].append(_box(step.following, k, d, box))
     weights, following = (
-        np.array([_box(s, d, s.domain.lower, s.domain.upper) for s in slices])
-        for slices in (stage.slices, stage.following)
+        np.array([_box(slices, k, d, box) for k, box in enumerate(slices.boxes)])
+        for slices in (step.slices, step.following)
     )
     return Reachable(weights, following, list(homes), [np.array(c) for c in homes.values()])
 
 
-def _box(slice_: Slice, d: int, lower: Array, upper: Array) -> Array:
-    unit_box = np.diag(np.append((upper - lower) / 2, 1.0))
-    unit_box[:-1, -1] = (upper + lower) / 2
-    return slice_.embedding(d) @ unit_box
+def _box(slices: Slices, k: int, d: int, box: Array) -> Array:
+    unit_box = np.diag(np.append((box[1] - box[0]) / 2, 1.0))
+    unit_box[:-1, -1] = box.mean(axis=0)
+    return embedding(slices, k, d) @ unit_box

@@ -1,153 +1,170 @@
-"""The patterns that can win one step's regression, over one slice of the next step's weights."""
+"""The patterns that can win one step's regression, on each slice of the next step's weights."""
 
-from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
 
-from pessopt.arrays import Array, Index
+from pessopt.arrays import Array, Index, Mask
 from pessopt.errors import require
 from pessopt.models.critic.patterns import Pattern, sign_vectors, targets
-from pessopt.problems.critic import CriticProblem
-from pessopt.problems.regression import Fit
-from pessopt.solvers.critic.exact.forms import Domain
-from pessopt.solvers.critic.exact.locate import locate
+from pessopt.problems.critic import Anchor, CriticProblem
+from pessopt.solvers.critic.budget import Budget, NoProof
+from pessopt.solvers.critic.exact.forms import Regions, Slices, embedding, joined, taken
+from pessopt.solvers.critic.exact.locate import locate, narrow
 from pessopt.solvers.critic.exact.patterns import (
     IMPRECISE,
-    MOST_PATTERNS,
     SINGULAR,
     TOO_MANY,
+    Listing,
     list_patterns,
 )
 from pessopt.solvers.critic.huge_targets import huge_targets_message
-from pessopt.solvers.options import Options
-from pessopt.solvers.regression.solve import solve_regression
 
-_HALVINGS = 12
-
-
-class Imprecise(ArithmeticError):
-    """Rounding would decide which patterns are kept, so nothing can be proved."""
+_MOST_EXAMINED = 40_000_000  # in one call, which keeps it under a second
+_MOST_LISTED = 400_000
+_HALVINGS = 3  # for each axis
+_SLICE_WORK = 5e5  # of the Python around the kernels
 
 
-@dataclass(frozen=True, eq=False)
-class Regions:
-    """Parallel arrays, an entry for each region. Forms act on (u, 1)."""
-
-    keys: Index  # as `list_patterns` writes them
-    centres: Array  # (R, s, s + 1)
-    costs: Array  # (R, s + 1, s + 1)
-    hulls: Array  # (R, 2, s)
-
-    def __getitem__(self, index: Index) -> "Regions":
-        return Regions(self.keys[index], self.centres[index], self.costs[index], self.hulls[index])
-
-    @staticmethod
-    def joined(parts: list["Regions"]) -> "Regions":
-        columns = zip(*((p.keys, p.centres, p.costs, p.hulls) for p in parts), strict=True)
-        return Regions(*map(np.concatenate, columns))
-
-    @property
-    def supports(self) -> Index:
-        """(R, s); padding points at feature 0, where its centre adds nothing."""
-        return np.maximum(self.keys[:, : self.hulls.shape[2]], 0)
-
-    def pattern(self, r: int) -> Pattern:
-        key, s = self.keys[r].tolist(), self.hulls.shape[2]
-        support = tuple(j for j in key[:s] if j >= 0)
-        return Pattern(support, tuple(key[2 * s :]), tuple(filter(None, key[s : 2 * s])))
+def pattern_of(regions: Regions, r: int) -> Pattern:
+    support = tuple(j for j in regions.supports[r].tolist() if j >= 0)
+    signs = tuple(filter(None, regions.signs[r].tolist()))
+    return Pattern(support, tuple(regions.trimmed[r].tolist()), signs)
 
 
-@dataclass(frozen=True, eq=False)
-class Slice:
-    support: Index
-    lift: Array  # w[support] = lift·u
-    domain: Domain
-
-    def embedding(self, d: int) -> Array:
-        """(d + 1, s + 1): takes (u, 1) to (w, 1)."""
-        embedding = np.zeros((d + 1, len(self.support) + 1))
-        embedding[self.support, :-1], embedding[d, -1] = self.lift, 1.0
-        return embedding
+def narrowed(
+    regions: Regions, slices: Slices, l1: float, chosen: Index, boxes: Array, budget: Budget
+) -> Mask:
+    """Shrink these boxes of the chosen regions in place, and say which are not left empty."""
+    s, alive = boxes.shape[2], np.empty(len(chosen), bool)
+    first = np.searchsorted(regions.owners, np.arange(len(slices.supports) + 1))
+    seen = narrow(
+        (0,) * s, regions, first, slices, float(l1), chosen, boxes, alive, np.zeros((s + 4, s + 1))
+    )
+    budget.spend(3 * seen)
+    return alive
 
 
 class Lister:
-    """Finds one step's regions on slice after slice, reusing its buffers."""
+    """Finds one step's regions on slice after slice. `likely` is a pattern that often wins."""
 
-    def __init__(self, problem: CriticProblem, h: int) -> None:
+    def __init__(self, problem: CriticProblem, h: int, likely: Anchor, budget: Budget) -> None:
         (n, d), s = problem.shape, problem.sparsity
-        self._problem, self._h, self._l1 = problem, h, float(problem.steps[h].l1)
+        self._problem, self._h, self._likely, self._budget = problem, h, likely, budget
+        self._l1, self._faces = float(problem.steps[h].l1), sign_vectors(s)
         self._Z, self._Y = problem.steps[h].Z.dense() / np.sqrt(n), targets(problem, h) / np.sqrt(n)
         sizes = range(s, 0, -1) if np.isfinite(self._l1) else [s]
-        self._supports = np.array(
+        supports = np.array(
             [(*support, *[-1] * (s - k)) for k in sizes for support in combinations(range(d), k)]
         )
-        self._faces = sign_vectors(s)
-        self._guess: Fit | None = None
-        self._allocate(1024)
-
-    def _allocate(self, size: int) -> None:
-        s = self._problem.sparsity
-        self._keys = np.empty((size, 2 * s + self._problem.trim), np.int64)
-        self._centres, self._costs = np.empty((size, s, s + 1)), np.empty((size, s + 1, s + 1))
-
-    def regions(self, slice_: Slice) -> Regions:
-        problem, domain, s = self._problem, slice_.domain, self._problem.sparsity
-        embedding = slice_.embedding(problem.shape[1])
-        rows, supports, centre = self._likeliest_first(
-            embedding @ np.append((domain.lower + domain.upper) / 2, 1)
+        shared = np.isin(supports, likely.support).sum(axis=1) - s * (supports < 0).sum(axis=1)
+        self._supports = supports[np.argsort(-shared, kind="stable")]
+        # Pages that the listing never writes cost no memory.
+        row_size = 8 * (2 * s * s + 7 * s + 4 + problem.trim + _HALVINGS * s)
+        size = int(min(_MOST_LISTED, 0.5e9 * budget.gigabytes / row_size))
+        self._room = Regions(
+            *(np.empty((size, *shape), np.int64) for shape in [(), (s,), (s,), (problem.trim,)]),
+            *(np.empty((size, *shape)) for shape in [(s, s + 1), (s + 1, s + 1), (2, s)]),
         )
-        Z, Y = np.ascontiguousarray(self._Z[rows]), self._Y[rows] @ embedding
-        residuals = (Y - np.outer(Z @ centre, embedding[-1]))[problem.trim :]
-        known = residuals.T @ residuals
-        known[s, s] += problem.ridge * centre @ centre
-        data = (Z, Y, supports, self._faces, float(problem.ridge), self._l1, domain, known[None])
-        count = list_patterns(*data, self._keys, self._centres, self._costs)
-        while count == len(self._keys):
-            self._allocate(min(8 * count, MOST_PATTERNS + 1))
-            count = list_patterns(*data, self._keys, self._centres, self._costs)
+
+    def regions(self, slices: Slices, k: int) -> Regions:
+        """A box with too many patterns is halved, since a smaller one lets more be skipped."""
+        pending, parts = [(slices.boxes[k], 0)], []
+        while pending:
+            box, depth = pending.pop()
+            if (listed := self.listed(slices, k, box)) is not None:
+                parts.append(self._located(listed, slices, k, box))
+                continue
+            spread = (box[1] - box[0]) ** 2 * slices.pulls[k].diagonal()
+            if depth == _HALVINGS * len(spread) or not spread.any():
+                raise NoProof(
+                    f"at step {self._h + 1} too many patterns nearly tie; use `coupling='anchored'`"
+                )
+            low, high, axis = box.copy(), box.copy(), spread.argmax()
+            low[1, axis] = high[0, axis] = box[:, axis].mean()
+            pending += [(low, depth + 1), (high, depth + 1)]
+        found = _distinct(joined(*parts))
+        found.owners[:] = k
+        every, boxes = np.arange(len(found.owners)), found.boxes.copy()
+        alive = narrowed(found, slices, self._l1, every, boxes, self._budget)
+        return taken(found._replace(boxes=boxes), alive)
+
+    def listed(self, slices: Slices, k: int, box: Array) -> Regions | None:
+        """Every pattern that may win in the box, with no box of its own yet; None if too many."""
+        problem, (n, d), s = self._problem, self._problem.shape, self._problem.sparsity
+        mid, lift = box.mean(axis=0), embedding(slices, k, d)
+        Y, centre = self._Y @ lift, self._likely.centre(lift[:-1, :-1] @ mid)
+        if (norm := np.abs(centre).sum()) > self._l1:
+            centre *= self._l1 / norm
+        residuals = Y.copy()
+        residuals[:, -1] -= self._Z @ centre
+        order = np.argsort(-np.abs(residuals @ np.append(mid, 1)), kind="stable")
+        kept = residuals[order[problem.trim :]]
+        roof = kept.T @ kept
+        roof[s, s] += problem.ridge * centre @ centre
+        listing = Listing(
+            self._Z[order],
+            Y[order],
+            np.square(np.abs(Y[order]) @ np.append(np.abs(box).max(axis=0), 1)),
+            self._supports,
+            self._faces,
+            float(problem.ridge),
+            self._l1,
+            mid,
+            box[1] - mid,
+            slices.pulls[k],
+            float(slices.slacks[k]),
+            roof,
+        )
+        m, trim = 2 * s + 1, problem.trim
+        count, examined = list_patterns(
+            (0,) * s,
+            listing,
+            self._room,
+            _MOST_EXAMINED + n * len(self._supports),
+            np.zeros((trim + 1, m, m)),
+            np.zeros((n + 6, m + trim)),
+            np.zeros((2, trim + 1), np.int64),
+        )
+        self._budget.spend(_SLICE_WORK + m * m * examined / 3)
         if count == IMPRECISE:
-            raise Imprecise(huge_targets_message(self._h))
+            raise NoProof(huge_targets_message(self._h))
         require(
             count != SINGULAR,
             f"at step {self._h + 1} some features are collinear on the kept episodes, so the "
             "centre is not unique; raise `ridge` or use `coupling='anchored'`",
         )
-        require(
-            count != TOO_MANY,
-            f"at step {self._h + 1} the exact critic would pass its limit of {MOST_PATTERNS:,} "
-            "patterns to a slice; use `coupling='anchored'`",
-        )
-        hulls = np.empty((count, 2, s))
-        hulls[:, 0], hulls[:, 1] = np.inf, -np.inf
-        listed = Regions(self._keys[:count], self._centres[:count], self._costs[:count], hulls)
-        locate(listed.centres, listed.costs, self._l1, domain, _HALVINGS, hulls)
-        found = _distinct(listed[np.flatnonzero(hulls[:, 0, 0] < np.inf)])
-        found.keys[:, 2 * s :] = np.sort(rows[found.keys[:, 2 * s :]], axis=1)
-        return found
+        if count == TOO_MANY:
+            return None
+        listed = taken(self._room, slice(count))
+        return listed._replace(trimmed=order[listed.trimmed])
 
-    def _likeliest_first(self, middle: Array) -> tuple[Index, Index, Array]:
-        """Rows and supports, ordered by a quick fit at the slice's middle, and that fit."""
-        regression = self._problem.regression(self._h, middle[:-1])
-        result = solve_regression(regression, Options("heuristic"), self._guess)
-        if result.interrupted or result.point is None:
-            raise KeyboardInterrupt
-        self._guess, supports = result.point, self._supports
-        shared = np.append(self._guess.weights != 0, -supports.shape[1])[supports].sum(axis=1)
-        rows = np.argsort(-np.abs(regression.residuals(self._guess)), kind="stable")
-        centre, norm = self._guess.weights, np.abs(self._guess.weights).sum()
-        inside = centre if norm <= self._l1 else centre * self._l1 / norm
-        return rows, supports[np.argsort(-shared, kind="stable")], inside
+    def _located(self, listed: Regions, slices: Slices, k: int, box: Array) -> Regions:
+        s, count = box.shape[1], len(listed.owners)
+        depth = _HALVINGS * s
+        cells, spans = np.empty((depth + 2, 2, s)), np.zeros((depth + 2, 3), np.int64)
+        pool = np.empty(count * (depth + 2) + 1, np.int64)
+        cells[0], spans[0, 1], pool[:count] = box, count, np.arange(count)
+        listed.boxes[:, 0], listed.boxes[:, 1] = np.inf, -np.inf
+        scratch = np.zeros((s + 3, s + 1))
+        tests = locate((0,) * s, listed, slices, k, self._l1, cells, spans, pool, scratch)
+        self._budget.spend(2 * s * s * tests)
+        found = taken(listed, np.flatnonzero(listed.boxes[:, 0, 0] < np.inf))
+        found.trimmed.sort(axis=1)
+        return found
 
 
 def _distinct(regions: Regions) -> Regions:
-    """Keep one of the patterns that repeated rows or empty features make the same."""
-    if len(regions.keys) == 0:
+    """Merge the patterns that repeated rows or empty features make the same."""
+    if not (count := len(regions.owners)):
         return regions
-    s = regions.hulls.shape[2]
-    used = np.where(regions.centres.any(axis=2), regions.keys[:, :s], -1)
-    forms = np.column_stack([a.reshape(len(used), -1) for a in (regions.centres, regions.costs)])
+    used = np.where(regions.centres.any(axis=2), regions.supports, -1)
+    forms = np.column_stack([a.reshape(count, -1) for a in (regions.centres, regions.costs)])
     forms = np.round(forms / np.maximum(np.abs(forms).max(axis=0), 1e-300), 13) + 0.0
-    rows = np.column_stack([used, regions.keys[:, s : 2 * s], forms])
-    first = {row.tobytes(): r for r, row in reversed(list(enumerate(rows)))}
-    return regions[np.sort(list(first.values()))]
+    rows = np.ascontiguousarray(np.column_stack([used, regions.signs, forms]))
+    keys = rows.view(f"V{rows.strides[0]}").ravel()
+    _, first, kind = np.unique(keys, return_index=True, return_inverse=True)
+    merged = taken(regions, first)
+    np.minimum.at(merged.boxes[:, 0], kind, regions.boxes[:, 0])
+    np.maximum.at(merged.boxes[:, 1], kind, regions.boxes[:, 1])
+    return merged

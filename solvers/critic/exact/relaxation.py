@@ -1,13 +1,13 @@
-"""The convex relaxation of a chain of slices and patterns, solved by cutting planes."""
+"""The convex relaxation of a path of slices and patterns, solved by cutting planes."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from pessopt.arrays import Array, Index
-from pessopt.solvers.critic.exact.forms import ceiling
+from pessopt.solvers.critic.exact.forms import Axes, ceiling
 from pessopt.solvers.critic.exact.simplex import Basis, lagrangian, pivot, restart
-from pessopt.solvers.jit import kernel
+from pessopt.solvers.jit import bare_kernel
 
 FEASIBLE, UNFINISHED = -1, -2
 _PIVOTS_PER_VARIABLE = 200
@@ -15,15 +15,13 @@ _TOLERANCE = 1e-10  # on a cut, as a share of the weights' size
 _NO_ROOM = 1e-300  # a margin that asks only whether the chosen patterns win at x
 
 
-class Chain(NamedTuple):
+class PathProgram(NamedTuple):
     """The critic with its first k patterns and k + 1 slices chosen. x stacks the slices' u.
 
     Link h is step h's ellipsoid and regression, and joins blocks h and h + 1 of x.
     """
 
     objective: Array  # (n,)
-    lower: Array  # (n,)
-    upper: Array  # (n,)
     rows: Array  # (m, s + 1): each ≤ 0 on its block's (u, 1)
     row_blocks: Index  # (m,)
     maps: Array  # (k, 2s, 2s + 1): ‖maps[h]·(u_h, u_{h+1}, 1)‖ ≤ alphas[h]
@@ -31,15 +29,16 @@ class Chain(NamedTuple):
     counts: Index  # (k,) patterns of each link, the chosen one and then its rivals
     centres: Array  # of all those patterns in turn
     costs: Array
-    hulls: Array
-    pulls: Array  # (k, s)
+    boxes: Array  # where each can win
+    pulls: Array  # (k, s, s)
     slacks: Array  # (k,)
     radii: Array  # (k,) of the ℓ1 ball
 
 
-@kernel
+@bare_kernel
 def relax(
-    chain: Chain,
+    axes: Axes,
+    path: PathProgram,
     basis: Basis,
     box: Array,
     cutoff: float,
@@ -53,35 +52,35 @@ def relax(
     With a positive `margin` the rivals' cuts are tangents, not underestimates. The bound then
     means nothing, but at a feasible point the chosen patterns win with that much room.
     """
-    n, lower, upper = len(chain.objective), box[0], box[1]
-    restart(basis, chain.objective, lower, upper)
+    n = len(path.objective)
+    restart(basis, path.objective, box)
     tolerance, state = 1e-2 * size, UNFINISHED
     for _ in range(_PIVOTS_PER_VARIABLE * n):
         value = 0.0
         for j in range(n):
-            value += chain.objective[j] * basis.x[j]
-        if value > cutoff and lagrangian(basis, chain.objective, lower, upper, n) > cutoff:
+            value += path.objective[j] * basis.x[j]
+        if value > cutoff and lagrangian(basis, path.objective, 1.0, box) > cutoff:
             break
-        depth = _convex_cut(chain, basis, box, tolerance)
+        depth = _convex_cut(axes, path, basis, box, tolerance)
         if depth == tolerance:
-            depth = _rival_cut(chain, basis, box, tolerance, margin, scratch)[0]
+            depth = _rival_cut(axes, path, basis, box, tolerance, margin, scratch)[0]
         if depth > tolerance:
             if pivot(basis):
                 continue
-            proved = lagrangian(basis, np.zeros(n), lower, upper, n) > 0
+            proved = lagrangian(basis, path.objective, 0.0, box) > 0
             return (np.inf if proved else -np.inf), UNFINISHED
         # Precision is wasted on a box that will be split anyway.
         final = tolerance < 2 * _TOLERANCE * size
         clear = tolerance if final else 30 * tolerance
-        link = _rival_cut(chain, basis, box, clear, _NO_ROOM, scratch)[1]
+        link = _rival_cut(axes, path, basis, box, clear, _NO_ROOM, scratch)[1]
         if link >= 0 or final:
             state = link
             break
         tolerance /= 10
-    return lagrangian(basis, chain.objective, lower, upper, n), state
+    return lagrangian(basis, path.objective, 1.0, box), state
 
 
-@kernel
+@bare_kernel
 def _offer(basis: Basis, offset: int, size: int, excess: float, depth: float) -> float:
     """Keep the deeper of two cuts. The new one has slopes `work[:size]` and is `excess` at x."""
     rows, _, _, x, work = basis
@@ -100,11 +99,11 @@ def _offer(basis: Basis, offset: int, size: int, excess: float, depth: float) ->
     return float(excess / norm)
 
 
-@kernel
-def _convex_cut(chain: Chain, basis: Basis, box: Array, depth: float) -> float:
+@bare_kernel
+def _convex_cut(axes: Axes, path: PathProgram, basis: Basis, box: Array, depth: float) -> float:
     """The deepest cut from the box, the linear rows and the ellipsoids, if it exceeds `depth`."""
-    x, work, s = basis.x, basis.work, chain.rows.shape[1] - 1
-    rows, maps = chain.rows, chain.maps
+    x, work, s = basis.x, basis.work, len(axes)
+    rows, maps = path.rows, path.maps
     one: Any = np.int64(1)  # a literal would compile the callee twice
     for j in range(len(x) - 1):
         excess = max(box[0, j] - x[j], x[j] - box[1, j])
@@ -112,7 +111,7 @@ def _convex_cut(chain: Chain, basis: Basis, box: Array, depth: float) -> float:
             work[0] = 1.0 if x[j] > box[1, j] else -1.0
             depth = _offer(basis, j, one, excess, depth)
     for k in range(len(rows)):
-        offset, excess = s * chain.row_blocks[k], rows[k, s]
+        offset, excess = s * path.row_blocks[k], rows[k, s]
         for j in range(s):
             work[j] = rows[k, j]
             excess += rows[k, j] * x[offset + j]
@@ -130,40 +129,49 @@ def _convex_cut(chain: Chain, basis: Basis, box: Array, depth: float) -> float:
             for j in range(2 * s):
                 work[j] += entry * maps[h, i, j]
         distance = np.sqrt(square)
-        if distance > chain.alphas[h]:
-            depth = _offer(basis, s * h, 2 * s, distance * (distance - chain.alphas[h]), depth)
+        if distance > path.alphas[h]:
+            depth = _offer(basis, s * h, 2 * s, distance * (distance - path.alphas[h]), depth)
     return depth
 
 
-@kernel
+@bare_kernel
 def _rival_cut(
-    chain: Chain, basis: Basis, box: Array, depth: float, margin: float, scratch: Array
+    axes: Axes,
+    path: PathProgram,
+    basis: Basis,
+    box: Array,
+    depth: float,
+    margin: float,
+    scratch: Array,
 ) -> tuple[float, int]:
     """The deepest cut from "the chosen pattern costs no more than a rival", and its link, if any.
 
     Each product in that difference of costs gives way to its convex envelope on the box, whose
     error shrinks with the square of the width. A positive `margin` takes the box as x alone.
     """
-    x, work, s = basis.x, basis.work, chain.rows.shape[1] - 1
-    costs, hulls = chain.costs, chain.hulls
-    mid, half, roof = scratch[0, :s], scratch[1, :s], scratch[2:]
+    x, work, s = basis.x, basis.work, len(axes)
+    costs, boxes = path.costs, path.boxes
+    mid, half, roof = scratch[0], scratch[1], scratch[2:]
     link, chosen = FEASIBLE, np.int64(0)
-    for h in range(len(chain.counts)):
-        offset, pull = s * (h + 1), chain.pulls[h]
+    for h in range(len(path.counts)):
+        offset, pull = s * (h + 1), path.pulls[h]
         for i in range(s):
             low, high = box[0, offset + i], box[1, offset + i]
             mid[i] = x[offset + i] if margin > 0 else (high + low) / 2
             half[i] = 0.0 if margin > 0 else (high - low) / 2
-        for rival in range(chosen + 1, chosen + chain.counts[h]):
+        for rival in range(chosen + 1, chosen + path.counts[h]):
             near = True
             for i in range(s):
                 inside = min(max(x[offset + i], box[0, offset + i]), box[1, offset + i])
-                near = near and hulls[rival, 0, i] <= inside <= hulls[rival, 1, i]
+                near = near and boxes[rival, 0, i] <= inside <= boxes[rival, 1, i]
             if not (
-                near and ceiling(chain.centres, costs, rival, mid, half, pull, chain.radii[h], roof)
+                near
+                and ceiling(
+                    axes, path.centres[rival], costs[rival], mid, half, pull, path.radii[h], roof
+                )
             ):
                 continue
-            excess = costs[chosen, s, s] - roof[s, s] - chain.slacks[h]
+            excess = costs[chosen, s, s] - roof[s, s] - path.slacks[h]
             for i in range(s):
                 linear = slope = costs[chosen, i, s] - roof[i, s]
                 for j in range(s):
@@ -187,5 +195,5 @@ def _rival_cut(
             deeper = _offer(basis, offset, s, excess, depth) if excess > 0 else depth
             if deeper > depth:
                 depth, link = deeper, h
-        chosen += chain.counts[h]
+        chosen += path.counts[h]
     return depth, link

@@ -1,158 +1,107 @@
-"""The forward search: best first over chains of slices and patterns, from the first step on."""
+"""The exact search: list the steps backward, then bound forward through ever wider graphs."""
 
-import heapq
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from functools import lru_cache
-from itertools import count
 
 import numpy as np
 
-from pessopt.arrays import Array, Index
-from pessopt.problems.critic import CriticPoint
-from pessopt.solvers.critic.exact.atlas import Stage
-from pessopt.solvers.critic.exact.check import ExactCritic, point_of
-from pessopt.solvers.critic.exact.regions import Slice
-from pessopt.solvers.critic.exact.relaxation import Chain
-from pessopt.solvers.critic.exact.spatial import Settled, first_link, joined, next_link, settle
+from pessopt.arrays import Index
+from pessopt.problems.critic import AnchoredCritic
+from pessopt.solvers.critic.budget import Budget
+from pessopt.solvers.critic.exact.check import ExactCritic
+from pessopt.solvers.critic.exact.graph import Graph
+from pessopt.solvers.critic.exact.paths import PathSearch
+from pessopt.solvers.critic.exact.rough import rough_bound
+from pessopt.solvers.critic.exact.steps import ListedStep, list_steps
+from pessopt.solvers.critic.incumbents import Incumbents
 
 _GAP = 0.05  # the share of the problem's tolerance that the search leaves open
-_BOXES = 64  # spent on a chain before it is put back, to be tried with four times as many
-_MOST_BOXES = 16_384  # after which a whole chain's gap stays open
-_MOST_BOXES_UNFINISHED = 256  # after which any other is extended
+_FIRST_EDGES = 30_000  # in a layer of the first graph
+_WIDENING = 3
+_FINER = 0.7  # each round's widest node, as a share of the last round's
 
 
-@dataclass(frozen=True, eq=False)
-class _Path:
-    slices: tuple[Slice, ...]
-    regions: tuple[int, ...]
-    chain: Chain
+class ExactSearch:
+    """`incumbents` and `bound` are valid at every moment, so any exception may end the search.
 
-
-@dataclass(frozen=True, eq=False)
-class _Choices:
-    """The ways to extend a path, best bound first: regions, or at the root the first slices."""
-
-    path: _Path | None
-    options: Index
-    bounds: Array
-    budget: int = _BOXES
-
-    def rest(self) -> "_Choices":
-        return _Choices(self.path, self.options[1:], self.bounds[1:], self.budget)
-
-
-class Search:
-    """`point` and `bound` are valid at every moment, so the search can be left at any time.
-
-    `needed` confines it to the supports that hold the given features, a set for each step.
+    A graph with few edges has a low cutoff, and proves quickly that no value lies below it. The
+    first graph whose cutoff passes the optimum finds it, and ends the proof.
     """
 
     def __init__(
-        self,
-        exact: ExactCritic,
-        stages: list[Stage],
-        start: CriticPoint | None,
-        needed: Sequence[set[int]] = (),
+        self, exact: ExactCritic, likely: AnchoredCritic, incumbents: Incumbents, budget: Budget
     ) -> None:
-        self._exact, self._stages, self._needed = exact, stages, needed
-        self.point, self.nodes = start, 0
-        self.value = math.inf if start is None else exact.objective(start)
-        self._open: list[tuple[float, int, _Choices]] = []
-        self._order = count(0, -1)  # the newest among equals, which is the deepest
-        self._closed = math.inf  # the least bound of everything set aside
-        self._current = math.inf  # the bound of the work in hand
-        self._balls = lru_cache(32)(lambda h, slice_: stages[h].balls(slice_.support, slice_.lift))
-        self._link = lru_cache(20_000)(lambda h, slice_, r: next_link(stages[h], slice_, r))
-        chains = [first_link(slice_, exact.critic.start) for slice_ in stages[0].slices]
-        bounds = [np.minimum(c.objective * c.lower, c.objective * c.upper).sum() for c in chains]
-        self._push(self._choices(None, np.arange(len(chains)), np.array(bounds)))
+        self._exact, self._likely = exact, likely
+        self.incumbents, self._budget = incumbents, budget
+        self._proved, self._unsettled, self.nodes = rough_bound(exact.critic), math.inf, 0
 
     @property
     def bound(self) -> float:
-        waiting = self._open[0][0] if self._open else math.inf
-        return min(self._closed, self._current, waiting)
+        return min(self._proved, self._unsettled, self.incumbents.value)
+
+    def steps(self, needed: Sequence[Index] | None = None) -> Iterator[None]:
+        """Search, yielding now and then. `needed` is as for `list_steps`."""
+        listed: list[ListedStep] = []
+        for step in list_steps(self._likely, self._budget, needed):
+            listed.insert(0, step)
+            if not len(step.slices.supports):
+                self._proved = math.inf
+                return
+            self._proved = max(self._proved, rough_bound(step.problem, step))
+            yield
+        edges, finished = _FIRST_EDGES, False
+        while not finished:
+            graph = Graph(listed, edges, self._budget)
+            for bound in self._exhaust(graph, listed):
+                self._proved = max(self._proved, min(bound, graph.cutoff))
+                yield
+            self._proved = max(self._proved, graph.cutoff)
+            edges, finished = edges * _WIDENING, graph.cutoff >= self._cutoff
 
     @property
     def _gap(self) -> float:
-        return _GAP * self._exact.tolerance(self.value if self.point is not None else 0.0)
+        """It suits any value that the search may yet reach, so it only grows."""
+        nearest_zero = np.clip(0.0, self._proved, self.incumbents.value)
+        return _GAP * self._exact.tolerance(float(nearest_zero))
 
-    def steps(self) -> Iterator[None]:
-        """Take the best open choice and follow its best extensions down, yielding as it goes."""
-        while self._open and self._open[0][0] < self.value - self._gap:
-            self._current = self._open[0][0]
-            choices: _Choices | None = heapq.heappop(self._open)[2]
-            while choices is not None and len(choices.options):
-                self._push(choices.rest())
-                choices = self._visit(choices)
-                yield
-            self._current = math.inf
+    @property
+    def _cutoff(self) -> float:
+        return self.incumbents.cutoff - self._gap
 
-    def _push(self, choices: _Choices) -> None:
-        if len(choices.options):
-            heapq.heappush(self._open, (float(choices.bounds[0]), next(self._order), choices))
+    def _exhaust(self, graph: Graph, listed: list[ListedStep]) -> Iterator[float]:
+        """Yield bounds until the graph has no path left below its cutoff."""
+        budget, started = self._budget, self._budget.spent
+        for step in listed:
+            graph.grow(self._cutoff)
+            width = _coarsest(step)
+            while (bound := graph.prune(self._cutoff)) < math.inf:
+                yield bound
+                if step is listed[-1] or not graph.refine(width):
+                    break
+            else:
+                return
+        paths = PathSearch(self._exact, listed, self.incumbents, self._gap, budget)
+        while True:
+            # The paths get as much work as the graph has had, so neither wastes over half.
+            until, nodes = 2 * budget.spent - started, self.nodes - paths.nodes
+            for bound in paths.bounds(graph):
+                self._unsettled = min(self._unsettled, paths.unsettled)
+                self.nodes = nodes + paths.nodes
+                yield bound
+                if budget.spent > until:
+                    break
+            else:
+                self._unsettled = min(self._unsettled, paths.unsettled)
+                self.nodes = nodes + paths.nodes
+                return
+            graph.prune(self._cutoff)
+            graph.refine(_FINER * graph.widest)
+            if graph.prune(self._cutoff) == math.inf:
+                return
 
-    def _choices(self, path: _Path | None, options: Index, bounds: Array) -> _Choices:
-        promising = bounds < self.value - self._gap
-        self._closed = min(self._closed, float(bounds[~promising].min(initial=math.inf)))
-        order = np.argsort(bounds[promising], kind="stable")
-        return _Choices(path, options[promising][order], bounds[promising][order])
 
-    def _visit(self, choices: _Choices) -> _Choices | None:
-        path = self._extended(choices.path, int(choices.options[0]))
-        h = len(path.regions)
-        if h < len(self._needed) and not self._needed[h] <= set(path.slices[h].support.tolist()):
-            return None
-        whole = h == len(self._stages)
-        settled = settle(path.chain, self.value, self._gap, choices.budget, whole)
-        self.nodes += settled.nodes
-        bound = max(settled.bound, float(choices.bounds[0]))
-        if whole and settled.value < self.value:
-            self._consider(path, settled.x)
-        if bound >= self.value - self._gap:
-            self._closed = min(self._closed, bound)
-        elif settled.nodes == choices.budget < (_MOST_BOXES if whole else _MOST_BOXES_UNFINISHED):
-            self._push(
-                _Choices(choices.path, choices.options[:1], np.array([bound]), 4 * choices.budget)
-            )
-        elif whole:
-            self._closed = min(self._closed, bound)
-        else:
-            return self._extensions(path, settled, bound)
-        return None
-
-    def _extended(self, path: _Path | None, option: int) -> _Path:
-        if path is None:
-            first = self._stages[0].slices[option]
-            return _Path((first,), (), first_link(first, self._exact.critic.start))
-        stage = self._stages[len(path.regions)]
-        return _Path(
-            (*path.slices, stage.following[stage.owner[option]]),
-            (*path.regions, option),
-            joined(path.chain, self._link(stage.h, path.slices[-1], option)),
-        )
-
-    def _extensions(self, path: _Path, settled: Settled, bound: float) -> _Choices:
-        """The regions whose balls reach the path's last box, bounded through its minorant."""
-        h, last = len(path.regions), path.slices[-1]
-        regions, centre, moves, radius = self._balls(h, last)
-        s, slope = len(last.support), settled.minorant[:-1]
-        beyond = np.maximum(path.chain.lower[-s:] - centre, centre - path.chain.upper[-s:])
-        apart = np.maximum(beyond - np.abs(moves).sum(axis=2), 0)
-        near = np.linalg.norm(apart, axis=1) <= radius
-        least = centre[near] @ slope - np.abs(slope @ moves[near]).sum(axis=1)
-        least += settled.minorant[-1] - np.linalg.norm(slope) * radius[near]
-        return self._choices(path, regions[near], np.maximum(least, bound))
-
-    def _consider(self, path: _Path, x: Array) -> None:
-        slices, blocks = path.slices[:-1], x.reshape(len(path.slices), -1)[:-1]
-        point = point_of(
-            self._exact.critic,
-            [stage.regions.pattern(r) for stage, r in zip(self._stages, path.regions, strict=True)],
-            [slice_.support for slice_ in slices],
-            np.array([slice_.lift @ u for slice_, u in zip(slices, blocks, strict=True)]),
-        )
-        value = self._exact.objective(point)
-        if value < self.value and self._exact.violation(point) is None:
-            self.point, self.value = point, value
+def _coarsest(step: ListedStep) -> float:
+    """The widest node worth growing the graph on: half a radius, but not a speck of its slice."""
+    boxes = step.following.boxes
+    speck = float(np.ptp(boxes, axis=1).max() / 32 + 1e-5 * np.abs(boxes).max())
+    return max(step.problem.steps[step.h].alpha / 2, speck)

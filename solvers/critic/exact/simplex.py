@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pessopt.arrays import Array
-from pessopt.solvers.jit import kernel
+from pessopt.solvers.jit import bare_kernel
 
 
 class Basis(NamedTuple):
@@ -24,24 +24,24 @@ def empty_basis(n: int) -> Basis:
     return Basis(np.zeros((n + 1, n + 1)), np.zeros((n, n)), vectors[0], vectors[1], vectors[2])
 
 
-@kernel
-def restart(basis: Basis, objective: Array, lower: Array, upper: Array) -> None:
+@bare_kernel
+def restart(basis: Basis, objective: Array, box: Array) -> None:
     """Start at the box's best corner. A slight, uneven tilt keeps the pivots from cycling."""
     rows, inverse, duals, x, _ = basis
     n, size = len(objective), 1e-100
-    rows.fill(0.0)
-    inverse.fill(0.0)
     for j in range(n):
         size = max(size, abs(objective[j]))
     for j in range(n):
         sign = -1.0 if objective[j] >= 0 else 1.0
-        x[j] = lower[j] if sign < 0 else upper[j]
+        x[j] = box[0, j] if sign < 0 else box[1, j]
+        for i in range(n):
+            rows[j, i] = inverse[j, i] = 0.0
         rows[j, j], rows[j, n], inverse[j, j] = sign, -sign * x[j], sign
         duals[j] = abs(objective[j]) + 1e-10 * size * np.sqrt(j + 2.0)
     duals[n] = 0.0
 
 
-@kernel
+@bare_kernel
 def pivot(basis: Basis) -> bool:
     """Bring the last row in. If no row can leave, the duals become a ray of infeasibility."""
     rows, inverse, duals, x, work = basis
@@ -83,25 +83,17 @@ def pivot(basis: Basis) -> bool:
     return True
 
 
-@kernel
-def lagrangian(basis: Basis, objective: Array, lower: Array, upper: Array, boxed: int) -> float:
-    """Minimise objective·x + duals·cuts over the box in the first `boxed` variables.
+@bare_kernel
+def lagrangian(basis: Basis, objective: Array, weight: float, box: Array) -> float:
+    """Minimise weight·objective·x + duals·cuts over the box.
 
-    Cuts on the other variables alone are left out, and those variables' slopes stay in `work`.
     Any duals ≥ 0 give a valid bound, so no error in the pivots can spoil it.
     """
-    rows, _, duals, _, work = basis
-    n = len(objective)
+    rows, _, duals, _, _ = basis
+    n, bound = len(objective), 0.0
     for j in range(n + 1):
-        work[j] = objective[j] if j < n else 0.0
-    for i in range(n + 1):
-        counts = boxed == n
-        for j in range(boxed):
-            counts = counts or rows[i, j] != 0
-        if counts:
-            for j in range(n + 1):
-                work[j] += duals[i] * rows[i, j]
-    bound: float = work[n]
-    for j in range(boxed):
-        bound += min(work[j] * lower[j], work[j] * upper[j])
+        slope = weight * objective[j] if j < n else 0.0
+        for i in range(n + 1):
+            slope += duals[i] * rows[i, j]
+        bound += min(slope * box[0, j], slope * box[1, j]) if j < n else slope
     return bound

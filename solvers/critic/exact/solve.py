@@ -1,66 +1,142 @@
 """The exact critic: problem (14) with every centre answering to the next step's weights."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import replace
-from math import comb, inf
 
 import numpy as np
 
-from pessopt.clock import Clock
-from pessopt.problems.critic import CriticPoint, CriticProblem
+from pessopt.arrays import Array, Index
+from pessopt.clock import Clock, interrupted, stoppable
+from pessopt.errors import require
+from pessopt.problems.critic import AnchoredCritic, CriticPoint, CriticProblem
+from pessopt.problems.regression import Fit, RegressionProblem
 from pessopt.problems.result import Result
+from pessopt.progress import progress
+from pessopt.solvers.backward import backward_pass, point_from
 from pessopt.solvers.certify import Claim, certify
-from pessopt.solvers.critic.exact.check import ExactCritic, backward_pass
-from pessopt.solvers.critic.exact.native import limit_exceeded, require_listable, search
+from pessopt.solvers.critic.anchored.freeze import anchors_of
+from pessopt.solvers.critic.budget import Budget, NoProof, reason
+from pessopt.solvers.critic.exact.check import ExactCritic
+from pessopt.solvers.critic.exact.forms import ROUNDING
+from pessopt.solvers.critic.exact.search import ExactSearch
+from pessopt.solvers.critic.huge_targets import fits_within, huge_targets_message, shrunk_fit
+from pessopt.solvers.critic.incumbents import Incumbents
 from pessopt.solvers.options import Options
+from pessopt.solvers.regression.solve import solve_regression
 
-# Patterns listed, and dimensions of the weights that the patterns depend on.
-_QUICK_SEARCH, _QUICK_MIP = (1_900_000, 4), (50_000, 2)
-_SLICE_WORK = 1_000  # what a slice costs beside its patterns, counted in patterns
-_HEURISTIC_CHAINS = 200
-_AUTO_SECONDS = 60.0
+MOST_ROW_SETS = 10**12
+MOST_SUPPORTS = 50_000
+MOST_FEATURES = 1_000
+MOST_SPARSITY = 8
+QUICK_WORK = 3e9  # a few seconds: what the exact critic gets when nobody asked for it
+_WORK = {"search": math.inf, "auto": 6e10, "heuristic": QUICK_WORK}
 
 
-def within_reach(problem: CriticProblem, options: Options) -> bool:
-    """Whether the exact critic should take about a second, judged from the problem's size.
-
-    This assumes radii so large that every support is reachable and no pattern can be skipped.
-    """
+def require_listable(problem: CriticProblem) -> None:
     (n, d), s = problem.shape, problem.sparsity
-    if limit_exceeded(problem) or not (options.native or options.solver in ("scip", "ortools")):
-        return False
-    most_work, most_dimensions = _QUICK_SEARCH if options.native else _QUICK_MIP
-    supports = comb(d, s)
-    slices = 1 + (problem.horizon - 1) * supports
-    work = (
-        slices * supports * (comb(n, problem.trim) + n) + problem.horizon * supports * _SLICE_WORK
-    )
-    if any(step.l1 < inf for step in problem.steps):
-        work += slices * supports * 3**s
-    if work > most_work or s * (problem.horizon - 1) > most_dimensions or (s > 2 and slices > 1):
-        return False
-    # Below this ridge a pattern may be singular, and its centre not unique.
-    return all(
-        problem.ridge * n > 1e-9 * t.Z.squared_norms(np.ones(n)).max() for t in problem.steps
-    )
+    require(not problem.discounted, "a discounted critic is always anchored; drop `coupling`")
+    for within, limit in [
+        (d <= MOST_FEATURES, f"{MOST_FEATURES:,} features"),
+        (s <= MOST_SPARSITY, f"`sparsity={MOST_SPARSITY}`"),
+        (
+            math.comb(d, s) <= MOST_SUPPORTS,
+            f"{MOST_SUPPORTS:,} supports, and {s} of {d} features give more",
+        ),
+        (
+            math.comb(n, problem.trim) <= MOST_ROW_SETS,
+            f"{MOST_ROW_SETS:.0e} ways to trim, and {problem.trim} of {n} episodes give more",
+        ),
+    ]:
+        require(within, f"the exact critic takes at most {limit}; use `coupling='anchored'`")
 
 
-def solve_exact(problem: CriticProblem, options: Options) -> Result[CriticPoint]:
-    """A checked answer. The problem is never infeasible, since each centre is in its ellipsoid."""
+@stoppable()
+def solve_exact(
+    problem: CriticProblem, options: Options, quickly: bool = False
+) -> Result[CriticPoint]:
+    """A checked answer. The problem is never infeasible, since each centre is in its ellipsoid.
+
+    To solve it `quickly` is to give up as soon as the work looks like passing `QUICK_WORK`.
+    """
     clock, exact = Clock(options.time_limit), ExactCritic(problem)
     if problem.sparsity == 0 or problem.steps[0].l1 == 0:
-        return certify(exact, Claim("search", backward_pass(problem), 0.0), clock)
+        return certify(exact, Claim("search", first_pass(exact)[1], 0.0), clock)
     require_listable(problem)
-    if options.solver == "heuristic":
-        claim = search(exact, [], clock, _HEURISTIC_CHAINS)
-        return certify(exact, replace(claim, solver="heuristic", bound=None), clock)
-    if options.solver == "auto" and options.time_limit is None:
-        clock.limit = _AUTO_SECONDS
-        claim = search(exact, [], clock)
-        if clock.expired:
-            claim = replace(claim, message="best point found; `solver='search'` keeps going")
-        return certify(exact, claim, clock)
-    if options.native:
-        return certify(exact, search(exact, [], clock), clock)
-    from pessopt.solvers.critic.exact import mip
+    if not options.native:
+        from pessopt.solvers.critic.exact import mip
 
-    return certify(exact, mip.solve(exact, options, clock), clock)
+        return certify(exact, mip.solve(exact, options, clock), clock)
+    timed = options.solver == "auto" and options.time_limit is not None
+    work = QUICK_WORK if quickly else math.inf if timed else _WORK[options.solver]
+    claim = search(exact, Budget(clock, work, options.memory_limit, quickly), options.best)
+    if options.solver == "heuristic":
+        claim = replace(claim, solver="heuristic", bound=None, message="")
+    return certify(exact, claim, clock)
+
+
+def search(
+    exact: ExactCritic, budget: Budget, best: int = 1, needed: Sequence[Index] | None = None
+) -> Claim[CriticPoint]:
+    """What the search reaches within the budget. `needed` is as for `list_steps`."""
+    problem, tree, message = exact.critic, None, ""
+    incumbents = Incumbents(problem, best)
+    try:
+        likely, point = first_pass(exact)
+        if point is not None and needed is None:
+            incumbents.offer(point)
+        _require_precision(likely)
+        tree = ExactSearch(exact, likely, incumbents, budget)
+        with progress("exact critic") as task:
+            for _ in tree.steps(needed):
+                task.update(note=f"value {incumbents.value:.7g}, bound {tree.bound:.7g}")
+    except (NoProof, MemoryError) as stop:
+        message = reason(stop, best)
+    return Claim(
+        "search",
+        incumbents.point,
+        None if tree is None else tree.bound,
+        nodes=None if tree is None else tree.nodes,
+        interrupted=interrupted(),
+        message=message,
+        alternatives=incumbents.points if best > 1 else (),
+    )
+
+
+def first_pass(exact: ExactCritic) -> tuple[AnchoredCritic, CriticPoint | None]:
+    """The patterns of one pessimistic backward pass, and its point if the oracle proved them.
+
+    Each step leaves its centre, on the same support, to lower the mean target of the step before.
+    """
+    problem, options = exact.critic, Options("auto", threads=1)
+
+    def oracle(_: int, regression: RegressionProblem) -> Result[Fit]:
+        nonlocal options
+        result = solve_regression(regression, options)
+        if result.status != "optimal":
+            options = Options("heuristic", threads=1)
+        return replace(result, point=shrunk_fit(regression, result.point, options) or result.point)
+
+    def lowered(h: int, fit: Fit) -> Array:
+        step, support, earlier = problem.steps[h], fit.support, problem.steps[h - 1].Psi
+        rates = earlier.correlate(np.ones(problem.shape[0])) if h and earlier else problem.start
+        uphill = np.linalg.lstsq(problem.covariance(h, support), rates[support])[0]
+        w = fit.weights.copy()
+        w[support] -= step.alpha * uphill / (math.sqrt(abs(rates[support] @ uphill)) or 1.0)
+        return w if np.abs(w).sum() <= step.l1 else fit.weights
+
+    backups = backward_pass(problem.horizon, problem.regression, oracle, lowered)
+    point = point_from(backups) if options.solver == "auto" else None
+    if point is not None:
+        exact.passed.add(point)
+    usable = point is not None and exact.violation(point) is None
+    return anchors_of(problem, backups), point if usable else None
+
+
+def _require_precision(likely: AnchoredCritic) -> None:
+    """Patterns whose costs differ only by rounding would all count as tied."""
+    following = likely.critic.following(np.array([anchor.fit.weights for anchor in likely.anchors]))
+    for h, (anchor, w_next) in enumerate(zip(likely.anchors, following, strict=True)):
+        regression = likely.critic.regression(h, w_next)
+        if fits_within(regression, anchor.fit, ROUNDING * regression.objective(anchor.fit)):
+            raise NoProof(huge_targets_message(h))

@@ -1,15 +1,14 @@
-"""Spatial branch and bound on one chain of slices and patterns."""
+"""Spatial branch and bound on one path of slices and patterns."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from pessopt.arrays import Array
-from pessopt.solvers.critic.exact.atlas import Stage
-from pessopt.solvers.critic.exact.forms import widest
-from pessopt.solvers.critic.exact.regions import Slice
-from pessopt.solvers.critic.exact.relaxation import FEASIBLE, Chain, relax
-from pessopt.solvers.critic.exact.simplex import Basis, empty_basis, lagrangian
+from pessopt.arrays import Array, Index
+from pessopt.solvers.critic.exact.forms import Axes
+from pessopt.solvers.critic.exact.relaxation import FEASIBLE, PathProgram, relax
+from pessopt.solvers.critic.exact.simplex import Basis, empty_basis
+from pessopt.solvers.critic.exact.steps import ListedStep
 from pessopt.solvers.jit import kernel
 
 _MARGIN = 1e-9  # how far inside its patterns' regions a point is placed, as a share of its size
@@ -19,143 +18,123 @@ _BOXES_PER_ATTEMPT = 8  # at finding a feasible point
 @dataclass(frozen=True, eq=False)
 class Settled:
     bound: float
-    value: float  # of x; infinite when no point beat the cutoff
-    x: Array
-    minorant: Array  # (s + 1,): the objective is at least this form of the last block's (u, 1)
+    x: Array | None  # a point below the cutoff
     nodes: int
 
 
-def first_link(slice_: Slice, start: Array) -> Chain:
-    """The chain that has chosen only the first step's support."""
-    s, domain = len(slice_.support), slice_.domain
-    return Chain(
-        objective=start[slice_.support] @ slice_.lift,
-        lower=domain.lower,
-        upper=domain.upper,
-        rows=domain.rows,
-        row_blocks=np.zeros(len(domain.rows), np.int64),
+def first_link(step: ListedStep, k: int) -> PathProgram:
+    """The path that has chosen only the first step's slice."""
+    s, rows, none = step.problem.sparsity, step.slices.rows[k], np.empty(0)
+    return PathProgram(
+        objective=step.problem.start[step.slices.supports[k]] @ step.slices.lifts[k],
+        rows=rows,
+        row_blocks=np.zeros(len(rows), np.int64),
         maps=np.empty((0, 2 * s, 2 * s + 1)),
-        alphas=np.empty(0),
+        alphas=none,
         counts=np.empty(0, np.int64),
-        centres=np.empty((0, s, s + 1)),
-        costs=np.empty((0, s + 1, s + 1)),
-        hulls=np.empty((0, 2, s)),
-        pulls=np.empty((0, s)),
-        slacks=np.empty(0),
-        radii=np.empty(0),
+        centres=step.regions.centres[:0],
+        costs=step.regions.costs[:0],
+        boxes=step.regions.boxes[:0],
+        pulls=step.slices.pulls[:0],
+        slacks=none,
+        radii=none,
     )
 
 
-def next_link(stage: Stage, slice_: Slice, r: int) -> Chain:
-    """What a chain that ends on `slice_` gains by choosing region r."""
-    s, step = len(slice_.support), stage.problem.steps[stage.h]
-    domain = stage.following[stage.owner[r]].domain
-    patterns = stage.regions[stage.contest(r)]
-    support = patterns.supports[0]
-    features = np.array(sorted({*slice_.support.tolist(), *support.tolist()}))[:, None]
+def next_link(step: ListedStep, k: int, r: int, box: Array) -> PathProgram:
+    """What a path that ends on slice k gains by choosing this box of region r."""
+    s, regions, owner = step.problem.sparsity, step.regions, step.regions.owners[r]
+    patterns: Index = np.append(r, step.rivals(r, box))
+    ours, theirs = step.slices.supports[k], regions.supports[r]
+    features = np.array(sorted({*ours.tolist(), *theirs.tolist()} - {-1}))[:, None]
     move = np.hstack(
-        [(features == slice_.support) @ slice_.lift, (features == support) @ -patterns.centres[0]]
+        [(features == ours) @ step.slices.lifts[k], (features == theirs) @ -regions.centres[r]]
     )
     maps = np.zeros((1, 2 * s, 2 * s + 1))
-    maps[0, : len(move)] = np.linalg.cholesky(stage.covariance[features, features.T]).T @ move
-    rows = np.vstack([domain.rows, stage.conditions(r)])
-    return Chain(
+    maps[0, : len(move)] = np.linalg.cholesky(step.covariance[features, features.T]).T @ move
+    rows = np.vstack([step.following.rows[owner], step.conditions(r)])
+    return PathProgram(
         objective=np.zeros(s),
-        lower=patterns.hulls[0, 0],
-        upper=patterns.hulls[0, 1],
         rows=rows,
-        row_blocks=np.full(len(rows), stage.h + 1),
+        row_blocks=np.full(len(rows), step.h + 1),
         maps=maps,
-        alphas=np.array([step.alpha], np.float64),
-        counts=np.array([len(patterns.keys)]),
-        centres=patterns.centres,
-        costs=patterns.costs,
-        hulls=patterns.hulls,
-        pulls=domain.pull[None],
-        slacks=np.array([domain.slack]),
-        radii=np.array([step.l1], np.float64),
+        alphas=np.array([step.problem.steps[step.h].alpha], np.float64),
+        counts=np.array([len(patterns)]),
+        centres=regions.centres[patterns],
+        costs=regions.costs[patterns],
+        boxes=regions.boxes[patterns],
+        pulls=step.following.pulls[owner, None],
+        slacks=step.following.slacks[owner, None],
+        radii=np.array([step.problem.steps[step.h].l1], np.float64),
     )
 
 
-def joined(head: Chain, tail: Chain) -> Chain:
-    return Chain._make(map(np.concatenate, zip(head, tail, strict=True)))
+def settle(
+    path: PathProgram, box: Array, cutoff: float, gap: float, most: int, whole: bool
+) -> Settled:
+    """Search up to `most` boxes for the path's optimum, within `gap`, if it is below `cutoff`.
 
-
-def settle(chain: Chain, cutoff: float, gap: float, budget: int, whole: bool) -> Settled:
-    """Search up to `budget` boxes for the chain's optimum, within `gap`, if it is below `cutoff`.
-
-    A chain that is not `whole` stops at the first point that shows it cannot be discarded.
+    A path that is not `whole` stops at the first point that shows it cannot be discarded.
     """
-    n = len(chain.objective)
-    x, minorant = np.zeros(n), np.zeros(chain.rows.shape[1])
-    enough = -np.inf if whole else cutoff - gap
-    bound, value, nodes = _branch(chain, empty_basis(n), cutoff, enough, gap, budget, x, minorant)
-    return Settled(bound, value if value < cutoff else np.inf, x, minorant, nodes)
+    n, s = len(path.objective), path.rows.shape[1] - 1
+    boxes, bounds, points = np.empty((most + 2, 2, n)), np.empty(most + 2), np.empty((2, n))
+    boxes[0], bounds[0] = box, -np.inf
+    enough, size = -np.inf if whole else cutoff - gap, max(float(np.abs(box).max()), 1e-100)
+    room = empty_basis(n), boxes, bounds, points, np.empty((s + 3, s + 1))
+    bound, value, nodes = _branch((0,) * s, path, cutoff, enough, gap, size, *room)
+    return Settled(bound, points[0] if value < cutoff else None, nodes)
 
 
 @kernel
 def _branch(
-    chain: Chain,
-    basis: Basis,
+    axes: Axes,
+    path: PathProgram,
     best: float,
     enough: float,
     gap: float,
-    budget: int,
-    x: Array,
-    minorant: Array,
+    size: float,
+    basis: Basis,
+    boxes: Array,
+    bounds: Array,
+    points: Array,  # the best point, and the relaxed one
+    scratch: Array,
 ) -> tuple[float, float, int]:
-    n, s = len(x), len(minorant) - 1
-    boxes, bounds = np.empty((budget + 2, 2, n)), np.empty(budget + 2)
-    scratch, relaxed = np.empty((s + 3, s + 1)), np.empty(n)
-    size = 1e-100
-    for j in range(n):
-        boxes[0, 0, j], boxes[0, 1, j] = chain.lower[j], chain.upper[j]
-        size = max(size, -chain.lower[j], chain.upper[j])
-    bounds[0] = minorant[s] = -np.inf
+    n, s = len(path.objective), len(axes)
     count, nodes, closed = 1, 0, np.inf
     while True:
         k = 0
         for other in range(count):
             if bounds[other] < bounds[k]:
                 k = other
-        if bounds[k] >= best - gap or best < enough or nodes == budget:
+        if bounds[k] >= best - gap or best < enough or nodes + 2 == len(bounds):
             return min(bounds[k], closed), best, nodes
-        box = boxes[k]
-        bound, link = relax(chain, basis, box, best - gap, size, 0.0, scratch)
-        if nodes == 0 and bound > -np.inf:
-            minorant[s] = lagrangian(basis, chain.objective, box[0], box[1], n - s)
-            for i in range(s):
-                minorant[i] = basis.work[n - s + i]
-        nodes += 1
+        box, nodes = boxes[k], nodes + 1
+        bound, link = relax(axes, path, basis, box, best - gap, size, 0.0, scratch)
         bound = max(bound, bounds[k])
         if bound < best - gap and (link < 0 or nodes % _BOXES_PER_ATTEMPT == 1):
             for j in range(n):
-                relaxed[j] = basis.x[j]
-            if relax(chain, basis, box, best, size, _MARGIN * size, scratch)[1] == FEASIBLE:
-                best = _keep(chain.objective, basis.x, best, x)
-            if (
-                link == FEASIBLE and bound < best - 8 * gap
-            ):  # a tie that leaves no room for a margin
-                best = _keep(chain.objective, relaxed, best, x)
+                points[1, j] = basis.x[j]
+            inside = relax(axes, path, basis, box, best, size, _MARGIN * size, scratch)[1]
+            # The relaxed point serves only at a tie that leaves no room for a margin.
+            for relaxed in range(2):
+                x, value = points[1] if relaxed else basis.x, 0.0
+                for j in range(n):
+                    value += path.objective[j] * x[j]
+                if (link if relaxed else inside) == FEASIBLE and value < best - 8 * gap * relaxed:
+                    best = value
+                    for j in range(n):
+                        points[0, j] = x[j]
         if bound >= best - gap or link < 0:
             closed, bounds[k] = min(closed, bound), np.inf
             continue
-        offset = s * (link + 1)
-        split = offset + widest(box[0, offset:], box[1, offset:], chain.pulls[link])
+        split, most = 0, -1.0
+        for i in range(s):  # the coordinate whose range moves the targets most
+            j = s * (link + 1) + i
+            moved = (box[1, j] - box[0, j]) ** 2 * path.pulls[link, i, i]
+            if moved > most:
+                split, most = j, moved
         for j in range(n):
             boxes[count, 0, j], boxes[count, 1, j] = box[0, j], box[1, j]
         box[1, split] = boxes[count, 0, split] = (box[0, split] + box[1, split]) / 2
         bounds[k] = bounds[count] = bound
         count += 1
-
-
-@kernel
-def _keep(objective: Array, candidate: Array, best: float, x: Array) -> float:
-    value = 0.0
-    for j in range(len(x)):
-        value += objective[j] * candidate[j]
-    if value >= best:
-        return best
-    for j in range(len(x)):
-        x[j] = candidate[j]
-    return value

@@ -50,7 +50,11 @@ def random_critic(seed, n=16, d=5, horizon=2, sparsity=2, corruption=0.1, ragged
 
 
 def enumerate_critic(anchored):
-    """The anchored optimum, by one cone program for each tuple of supports."""
+    return ranked_values(anchored)[0]
+
+
+def ranked_values(anchored):
+    """The value of each feasible tuple of supports, best first, by one cone program for each."""
     critic = anchored.critic
     subsets = itertools.combinations(range(critic.shape[1]), critic.sparsity)
     tuples = itertools.product(list(map(list, subsets)), repeat=critic.horizon)
@@ -61,7 +65,7 @@ def enumerate_critic(anchored):
         )
         for s in critic.steps
     ]
-    return min(_value_on(anchored, roots, supports) for supports in tuples)
+    return sorted(filter(math.isfinite, (_value_on(anchored, roots, each) for each in tuples)))
 
 
 def _value_on(anchored, roots, supports):

@@ -177,17 +177,17 @@ def test_an_unproved_pattern_leaves_no_bound_and_is_not_tried_again(monkeypatch)
     assert asked.count("auto") == 1
 
 
-def test_the_default_coupling_is_exact_only_within_reach():
-    assert solve_critic(random_critic(0, n=10)).coupling == "exact"
-    assert solve_critic(random_critic(0, n=60, d=30, corruption=0.05)).coupling == "anchored"
+def test_the_default_coupling_is_exact_where_the_work_allows():
+    assert solve_critic(random_critic(0, n=60, d=12, corruption=0.05)).coupling == "exact"
+    assert solve_critic(random_critic(0, n=30, d=100, horizon=4, alpha=1.0)).coupling == "anchored"
 
 
 @pytest.mark.parametrize(
     ("options", "coupling", "flag"),
     [
-        (Options(), "loose", "--coupling"),
-        (Options(oracle="srle1"), "anchored", "--oracle srle2"),
-        (Options("search", "big-m"), "anchored", "--formulation"),
+        (Options(), "loose", "`coupling`"),
+        (Options(oracle="srle1"), "anchored", "`oracle='srle2'`"),
+        (Options("search", "big-m"), "anchored", "`formulation`"),
     ],
 )
 def test_combinations_that_cannot_work_are_refused(options, coupling, flag):
@@ -221,7 +221,7 @@ def test_a_dense_centre_out_of_reach_names_the_step_and_the_radius():
     refused = solve(1e-5)
     assert refused.status == "infeasible"
     assert "step 3" in refused.message
-    least, enough = map(float, re.search(r"is (\S+); --alpha (\S+)", refused.message).groups())
+    least, enough = map(float, re.search(r"is (\S+); `alpha` (\S+)", refused.message).groups())
     assert solve([9.0, 9.0, 0.999 * least]).status == "infeasible"
     assert solve([9.0, 9.0, least]).status == "feasible"
     found = solve(enough)

@@ -1,6 +1,7 @@
 import json
 import math
-from dataclasses import replace
+import signal
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -16,9 +17,15 @@ from pessopt.solvers.critic.anchored import native, polytopes, search
 from pessopt.solvers.critic.anchored.freeze import freeze
 from pessopt.solvers.critic.anchored.geometry import geometry_of
 from pessopt.solvers.critic.anchored.presolve import presolve
-from pessopt.solvers.critic.anchored.refit import solve_supports
+from pessopt.solvers.critic.incumbents import Incumbents
 from pessopt.solvers.options import Options
-from tests.solvers.critic.cases import critic_of, enumerate_critic, random_critic, random_log
+from tests.solvers.critic.cases import (
+    critic_of,
+    enumerate_critic,
+    random_critic,
+    random_log,
+    ranked_values,
+)
 
 SEARCH = Options("search")
 HEURISTIC = Options("heuristic")
@@ -144,12 +151,13 @@ def test_the_value_scales_with_the_rewards(unit):
     assert values[1].objective == pytest.approx(unit * values[0].objective, rel=1e-6)
 
 
-def test_auto_proves_the_reference_cases(shared):
-    answers = json.loads((shared / "cases/answers.json").read_text())
+def test_auto_proves_the_reference_cases():
+    folder = Path(__file__).parents[3] / "reference_cases"
+    answers = json.loads((folder / "answers.json").read_text())
     cases = {name: case for name, case in answers.items() if "anchored" in case}
     assert cases
     for name, case in cases.items():
-        log = Log(**np.load(shared / "cases" / name))
+        log = Log(**np.load(folder / name))
         problem = critic_of(log, case["sparsity"], case["corruption"], case["ridge"], case["alpha"])
         result = solve_critic(problem, coupling="anchored").result
         assert result.status == "optimal", name
@@ -161,26 +169,31 @@ def test_every_early_stop_leaves_a_valid_bound(monkeypatch):
     optimum = solve_anchored(anchored, SEARCH).objective
     monkeypatch.setattr(polytopes, "_SLICE", 2e4)
     tree = search.AnchoredSearch(
-        anchored, geometry_of(anchored, 100), lambda: bounds.append(tree.bound)
+        anchored,
+        geometry_of(anchored, 100),
+        Incumbents(anchored.critic),
+        lambda: bounds.append(tree.bound),
     )
     bounds = []
     tree.run()
-    assert tree.value == pytest.approx(optimum, abs=1e-9)
+    assert tree.incumbents.value == pytest.approx(optimum, abs=1e-9)
     assert len(bounds) > 50
     assert bounds[0] < optimum - 1e-3
     assert max(bounds) <= optimum + 1e-9
 
 
-def test_ctrl_c_keeps_the_best_point_and_a_bound(monkeypatch):
+def no_memory():
+    raise MemoryError
+
+
+@pytest.mark.parametrize("event", [lambda: signal.raise_signal(signal.SIGINT), no_memory])
+def test_ctrl_c_or_no_memory_keeps_the_best_point_and_a_bound(event, monkeypatch):
     anchored = wide_critic()
     optimum = solve_anchored(anchored, SEARCH).objective
 
-    def interrupt(*_):
-        raise KeyboardInterrupt
-
-    monkeypatch.setattr(polytopes.Polytopes, "cut_along", interrupt)
+    monkeypatch.setattr(polytopes.Polytopes, "cut_along", lambda *_: event())
     result = solve_anchored(anchored, SEARCH)
-    assert (result.status, result.interrupted) == ("feasible", True)
+    assert (result.status, result.interrupted) == ("feasible", event is not no_memory)
     assert result.bound <= optimum <= result.objective + 1e-9
 
 
@@ -190,20 +203,43 @@ def test_a_time_limit_or_the_budget_stops_the_search(monkeypatch):
     timed = solve_anchored(anchored, Options("search", time_limit=0))
     monkeypatch.setattr(native, "AUTO_WORK", 2e5)
     budgeted = solve_anchored(anchored)
-    for result, reason in (timed, "time limit"), (budgeted, "--solver search"):
+    for result, reason in (timed, "time limit"), (budgeted, "`solver='search'`"):
         assert result.status == "feasible"
         assert reason in result.message
         assert result.bound <= optimum <= result.objective + 1e-9
 
 
-def test_too_many_features_are_refused_unless_the_centres_must_stay(monkeypatch):
-    monkeypatch.setattr(native, "_MAX_ENTRIES", 100)
-    assert "too many" in solve_anchored(wide_critic(), SEARCH).message
-    assert solve_anchored(wide_critic(alpha=0.002), SEARCH).status == "optimal"
+def test_too_many_features_for_the_memory_are_refused_unless_the_centres_must_stay():
+    small = Options("search", memory_limit=1e-5)
+    assert "too many" in solve_anchored(wide_critic(), small).message
+    assert solve_anchored(wide_critic(alpha=0.002), small).status == "optimal"
+
+
+def test_the_memory_limit_stops_the_search_with_a_point_and_a_bound(monkeypatch):
+    anchored = wide_critic()
+    optimum = solve_anchored(anchored, SEARCH).objective
+    monkeypatch.setattr(search, "_NODE_BYTES", 10**9)
+    result = solve_anchored(anchored, SEARCH)
+    assert result.status == "feasible" and "`memory_limit`" in result.message
+    assert result.bound <= optimum <= result.objective + 1e-9
+
+
+@given(
+    seed=st.integers(0, 10**6),
+    size=st.sampled_from([(5, 2, 2), (4, 2, 3), (5, 3, 2), (8, 3, 1)]),
+    alpha=st.sampled_from([0.05, 0.3, 2.0]),
+    l1=st.sampled_from([0.3, math.inf]),
+    best=st.sampled_from([2, 7, 300]),
+)
+def test_the_best_supports_agree_with_enumeration(seed, size, alpha, l1, best):
+    d, s, horizon = size
+    anchored = frozen(random_critic(seed, 14, d, horizon, s, alpha=alpha, l1=l1))
+    ranked = solve_anchored(anchored, Options("search", best=best)).alternatives
+    assert [value for value, _ in ranked] == pytest.approx(ranked_values(anchored)[:best], abs=2e-6)
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_the_presolve_keeps_the_optimum_and_its_wider_boxes_keep_every_point(seed):
+def test_the_presolve_keeps_the_optimum(seed):
     anchored = frozen(random_critic(seed, d=6, horizon=3, alpha=[0.1, 0.3][seed % 2]))
     found = presolve(anchored, None, Clock())
 
@@ -215,13 +251,6 @@ def test_the_presolve_keeps_the_optimum_and_its_wider_boxes_keep_every_point(see
     assert anchored.objective(found.start) == pytest.approx(optimum, abs=1e-6)
     assert inside(found.start, found.weights)
     assert all(len(box.live) <= 2 for box in found.weights)
-    rng, points = np.random.default_rng(seed), []
-    for _ in range(25):
-        turned = replace(anchored, critic=replace(anchored.critic, start=rng.normal(size=6)))
-        supports = [anchor.support.copy() for anchor in anchored.anchors]
-        supports[rng.integers(3)] = rng.permutation(6)[:2]
-        points += [solve_anchored(turned, SEARCH), solve_supports(turned, supports)]
-    assert all(inside(other.point, found.feasible) for other in points if other is not None)
 
 
 @pytest.mark.parametrize("seed", [3, 4, 8])

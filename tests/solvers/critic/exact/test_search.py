@@ -1,34 +1,40 @@
 import json
 import math
+import signal
 from dataclasses import replace
+from itertools import combinations, product
+from pathlib import Path
 
 import numpy as np
 import pytest
 
+from pessopt.clock import Clock
 from pessopt.errors import InputError
 from pessopt.logs.reading import read_log
 from pessopt.problems.critic import CriticPoint
-from pessopt.solvers.critic.exact import native
-from pessopt.solvers.critic.exact.atlas import chart
-from pessopt.solvers.critic.exact.check import ExactCritic, backward_pass
-from pessopt.solvers.critic.exact.search import Search
-from pessopt.solvers.critic.exact.solve import solve_exact, within_reach
+from pessopt.solvers.critic import solve_critic
+from pessopt.solvers.critic.budget import Budget
+from pessopt.solvers.critic.exact import graph, regions, search
+from pessopt.solvers.critic.exact.check import ExactCritic
+from pessopt.solvers.critic.exact.forms import embedding
+from pessopt.solvers.critic.exact.reachable import best_on_supports
+from pessopt.solvers.critic.exact.solve import first_pass, solve_exact
+from pessopt.solvers.critic.exact.steps import list_steps
+from pessopt.solvers.critic.incumbents import Incumbents
 from pessopt.solvers.options import Options
 from tests.solvers.critic.cases import critic_of
 from tests.solvers.critic.exact.reference import assert_feasible, lively_critic, sampled_optimum
 from tests.solvers.regression.enumeration import enumerate_regression
 
 
-def proved(problem):
-    result = solve_exact(problem, Options("search"))
-    assert result.status == "optimal"
+def proved(problem, **options):
+    result = solve_exact(problem, Options("search", **options))
+    assert result.status == "optimal", result.message
     return result
 
 
-def charted(problem):
-    stages = []
-    list(chart(problem, stages))
-    return stages
+def first_point(problem):
+    return first_pass(ExactCritic(problem))[1]
 
 
 def test_two_steps_match_a_cloud_of_feasible_points():
@@ -52,22 +58,48 @@ def test_no_sampled_point_of_three_steps_beats_the_bound(seed, l1):
 
 
 @pytest.mark.parametrize(("sparsity", "l1"), [(1, math.inf), (2, 0.25), (3, math.inf), (3, 0.3)])
-def test_the_oracle_at_any_reachable_point_is_a_charted_region(sparsity, l1):
+def test_the_oracle_at_any_reachable_point_is_a_listed_region(sparsity, l1):
     problem = lively_critic(sparsity, n=7, sparsity=sparsity, trim=2, l1=l1)
-    stage, rng, checked = charted(problem)[0], np.random.default_rng(0), 0
+    *_, step = list_steps(first_pass(ExactCritic(problem))[0], Budget(Clock()))
+    slices, found, rng, checked = step.following, step.regions, np.random.default_rng(0), 0
     while checked < 6:
-        k = rng.integers(len(stage.following))
-        domain = stage.following[k].domain
-        u = np.append(rng.uniform(domain.lower, domain.upper), 1)
-        if (domain.rows @ u > 0).any():
+        k = rng.integers(len(slices.supports))
+        u = np.append(rng.uniform(*slices.boxes[k]), 1)
+        if (slices.rows[k] @ u > 0).any():
             continue
-        regression = problem.regression(0, (stage.following[k].embedding(4) @ u)[:-1])
-        regions, centres = stage.regions[np.flatnonzero(stage.owner == k)], []
-        for r, (lower, upper) in enumerate(regions.hulls):
-            if (lower <= u[:-1]).all() and (u[:-1] <= upper).all():
-                centres.append(np.bincount(regions.supports[r], regions.centres[r] @ u, 4))
+        regression = problem.regression(0, (embedding(slices, k, 4) @ u)[:-1])
+        inside = ((found.boxes[:, 0] <= u[:-1]) & (u[:-1] <= found.boxes[:, 1])).all(axis=1)
+        centres = [
+            np.bincount(found.supports[r].clip(0), found.centres[r] @ u, 4)
+            for r in np.flatnonzero(inside & (found.owners == k))
+        ]
         assert np.abs(centres - enumerate_regression(regression).weights).max(axis=1).min() < 1e-9
         checked += 1
+
+
+@pytest.mark.parametrize("l1", [math.inf, 0.4])
+@pytest.mark.parametrize("seed", range(3))
+def test_narrow_graphs_and_halved_listings_reach_the_same_optimum(seed, l1, monkeypatch):
+    problem = lively_critic(seed, n=9, d=5, trim=2, horizon=3, l1=l1)
+    expected = proved(problem).objective
+    monkeypatch.setattr(search, "_FIRST_EDGES", 20)
+    monkeypatch.setattr(regions, "_MOST_LISTED", 400)
+    assert proved(problem).objective == pytest.approx(expected, abs=1e-6)
+
+
+@pytest.mark.parametrize(("seed", "l1"), [(0, math.inf), (1, math.inf), (2, 0.45)])
+def test_the_best_supports_match_solving_each_choice_alone(seed, l1):
+    problem, values = lively_critic(seed, alpha=0.3, l1=l1), []
+    for supports in product(combinations(range(4), 2), repeat=2):
+        marks = np.array([np.isin(np.arange(4), support) for support in supports])
+        if (point := best_on_supports(problem, marks, Clock())) is not None:
+            assert not point.weights[~marks].any()
+            values.append(problem.objective(point))
+    ranked = proved(problem, best=5).alternatives
+    assert [value for value, _ in ranked] == pytest.approx(sorted(values)[:5], abs=1e-6)
+    for _, point in ranked:
+        assert_feasible(problem, point)
+    assert len(proved(problem, best=100).alternatives) == len(values)
 
 
 def repeated_column(Z, rewards, Psi):
@@ -126,7 +158,7 @@ def test_a_huge_outlier_changes_nothing(l1):
 def test_targets_that_drown_the_ball_in_rounding_prove_nothing():
     problem = lively_critic(426, trim=0, l1=0.6, edit=lambda Z, r, Psi: r[:, 0].fill(1e12))
     result = solve_exact(problem, Options())
-    assert result.bound is None and "--l1" in result.message
+    assert result.bound is None and "`l1`" in result.message
 
 
 @pytest.mark.parametrize("favoured", [1, 3])
@@ -144,13 +176,13 @@ def test_a_tie_between_centres_goes_the_critics_way(favoured):
 @pytest.mark.parametrize("settings", [{"alpha": 0.0}, {"sparsity": 0}, {"l1": 0.0}])
 def test_with_no_freedom_the_answer_is_the_backward_pass(settings):
     problem = lively_critic(3, horizon=3, **settings)
-    expected = problem.objective(backward_pass(problem))
+    expected = problem.objective(first_point(problem))
     assert proved(problem).objective == pytest.approx(expected, abs=1e-7)
 
 
 def test_the_check_rejects_a_centre_that_is_not_optimal():
     problem = lively_critic(0, horizon=1)
-    point = backward_pass(problem)
+    point = first_point(problem)
     assert ExactCritic(problem).violation(point) is None
     nudged = CriticPoint(point.centres, point.centres * 1.0001, point.trimmed)
     assert "the oracle's" in ExactCritic(problem).violation(nudged)
@@ -164,29 +196,55 @@ def test_a_point_on_a_boundary_stays_on_its_patterns_side():
         assert oracle.weights == pytest.approx(point.centres[0], abs=1e-9)
 
 
-def test_the_bound_is_valid_at_every_moment():
+@pytest.mark.parametrize("l1", [math.inf, 0.5])
+def test_the_bound_starts_before_any_listing_and_only_rises(l1, monkeypatch):
+    problem = lively_critic(4, horizon=3, l1=l1)
+    optimum, exact = proved(problem).objective, ExactCritic(problem)
+    monkeypatch.setattr(search, "_FIRST_EDGES", 10)
+    tree = search.ExactSearch(exact, first_pass(exact)[0], Incumbents(problem), Budget(Clock()))
+    bounds = [tree.bound] + [tree.bound for _ in tree.steps()] + [tree.bound]
+    assert bounds[0] > -math.inf and bounds == sorted(bounds) and len(set(bounds)) > 5
+    assert optimum - 1e-6 <= bounds[-1] <= optimum + 1e-9
+
+
+def ctrl_c():
+    signal.raise_signal(signal.SIGINT)
+
+
+def no_memory():
+    raise MemoryError
+
+
+@pytest.mark.parametrize(("event", "word"), [(ctrl_c, "Ctrl-C"), (no_memory, "memory")])
+def test_a_stop_keeps_the_best_point_and_a_bound(event, word, monkeypatch):
     problem = lively_critic(4, horizon=3)
-    optimum = proved(problem).objective
-    tree = Search(ExactCritic(problem), charted(problem), None)
-    bounds = [tree.bound for _ in tree.steps()]
-    assert bounds[0] < optimum - 1e-3 and max(bounds) <= optimum + 1e-7
-    assert tree.bound == pytest.approx(optimum, abs=1e-6)
-
-
-def test_ctrl_c_keeps_the_best_point_and_a_bound(monkeypatch):
-    problem = lively_critic(4, horizon=3)
-    optimum = proved(problem).objective
-
-    class Interrupted(Search):
-        def _extensions(self, *arguments):
-            if self.nodes > 10:
-                raise KeyboardInterrupt
-            return super()._extensions(*arguments)
-
-    monkeypatch.setattr(native, "Search", Interrupted)
+    optimum, refine = proved(problem).objective, graph.Graph.refine
+    monkeypatch.setattr(graph.Graph, "refine", lambda *given: event() or refine(*given))
     result = solve_exact(problem, Options())
-    assert result.interrupted and result.status == "feasible"
+    assert (result.status, result.interrupted) == ("feasible", event is ctrl_c)
+    assert word in result.message
     assert result.bound < optimum <= result.objective + 1e-7
+
+
+def test_the_memory_limit_stops_the_search_with_a_point_and_a_bound():
+    problem = lively_critic(0, n=12, d=8, horizon=3, alpha=0.4)
+    result = solve_exact(problem, Options("search", memory_limit=5e-4))
+    assert result.status == "feasible" and "`memory_limit`" in result.message
+    assert result.bound <= proved(problem).objective <= result.objective
+
+
+@pytest.mark.parametrize("ridge", [0.0, 1e-12])
+def test_a_dominant_column_leaves_each_centre_the_true_optimum(ridge):
+    def dominant(Z, rewards, Psi):
+        rewards[:] = Z[:, :, 1] + 1e-7 * Z[:, :, 3] + 1e-9 * rewards
+
+    problem = replace(lively_critic(0, edit=dominant, alpha=0.05), ridge=ridge)
+    point = proved(problem).point
+    assert np.flatnonzero(point.centres[-1]).tolist() == [1, 3]
+    wrong = np.zeros((1, 4))
+    wrong[0, 1] = 1.0
+    last = ExactCritic(replace(problem, steps=problem.steps[1:], ridge=0.0))
+    assert "the oracle's" in last.violation(CriticPoint(wrong, wrong, point.trimmed[1:]))
 
 
 def test_the_heuristic_gives_a_checked_point_and_no_proof():
@@ -199,31 +257,33 @@ def test_the_heuristic_gives_a_checked_point_and_no_proof():
 
 def test_no_time_proves_nothing():
     result = solve_exact(lively_critic(4), Options(time_limit=0))
-    assert result.status != "optimal" and result.bound is None and "time" in result.message
+    assert (
+        result.status != "optimal" and result.bound < result.objective and "time" in result.message
+    )
 
 
 def test_limits_are_refused_and_out_of_reach():
     large = lively_critic(0, n=200, d=50, sparsity=5, trim=20)
     singular = replace(lively_critic(0, edit=repeated_column), ridge=0.0)
     for problem in large, singular:
-        assert not within_reach(problem, Options())
+        assert solve_critic(problem, Options(time_limit=0)).coupling == "anchored"
         with pytest.raises(InputError, match="`coupling='anchored'`"):
             solve_exact(problem, Options())
 
 
 def test_twenty_episodes_eight_features_and_three_steps():
     problem = lively_critic(0, n=20, d=8, trim=2, horizon=3, alpha=0.15)
-    assert within_reach(problem, Options())
     assert proved(problem).bound <= sampled_optimum(problem, 10)
 
 
-def test_reference_cases(shared):
-    answers = json.loads((shared / "cases" / "answers.json").read_text())
+def test_reference_cases():
+    folder = Path(__file__).parents[3] / "reference_cases"
+    answers = json.loads((folder / "answers.json").read_text())
     cases = {name: case for name, case in answers.items() if "exact_at_most" in case}
     assert cases
     for name, case in cases.items():
         settings = [case[key] for key in ("sparsity", "corruption", "ridge", "alpha")]
-        problem = critic_of(read_log(shared / "cases" / name), *settings)
+        problem = critic_of(read_log(folder / name), *settings)
         result = proved(problem)
         assert_feasible(problem, result.point)
         assert -1e-3 < result.objective - case["exact_at_most"] < 1e-8

@@ -1,0 +1,181 @@
+"""A layered graph whose shortest path bounds the exact critic from below.
+
+Layer h holds boxes of step h's weights, each inside one region of the step before. An edge joins
+two boxes if the ellipsoid around the later one's centres can reach the earlier one. Every feasible
+point follows a path, and its value is at least that path's length. Each node measures its points
+along its own slope, the objective's gradient there, so a length errs only by a box's width times
+the change in slope across it. Halving the boxes therefore raises the bound quickly, and the nodes
+and edges that no short path uses are dropped.
+"""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from pessopt.arrays import Array, Index, Mask
+from pessopt.solvers.critic.budget import Budget
+from pessopt.solvers.critic.exact.balls import BATCH, Edges, Ellipsoid, Nodes, connect
+from pessopt.solvers.critic.exact.forms import halved, joined, taken
+from pessopt.solvers.critic.exact.regions import narrowed
+from pessopt.solvers.critic.exact.steps import ListedStep
+
+
+class Graph:
+    """Holds every path below `cutoff`, which falls to keep each layer within `most_edges`."""
+
+    def __init__(self, steps: Sequence[ListedStep], most_edges: int, budget: Budget) -> None:
+        self._steps, self._most_edges, self._budget = steps, most_edges, budget
+        first, every = steps[0].slices, np.arange(len(steps[0].slices.supports))
+        slopes = np.einsum("ki,kij->kj", steps[0].problem.start[first.supports], first.lifts)
+        self.layers = [_nodes(every, every, first.boxes.copy())._replace(slopes=slopes)]
+        self.edges: list[Edges] = []
+        self.cutoff = math.inf
+
+    @property
+    def widest(self) -> float:
+        return max(float(np.ptp(layer.boxes, axis=1).max(initial=0)) for layer in self.layers[1:])
+
+    def grow(self, cutoff: float) -> None:
+        """Add the next layer, with a node for each region that can be on a path."""
+        h, self.cutoff = len(self.edges), min(self.cutoff, cutoff)
+        regions, targets = self._steps[h].regions, self.layers[h]
+        sources = _nodes(np.arange(len(regions.owners)), regions.owners, regions.boxes.copy())
+        merged, children = _by_slice(targets)
+        count = len(merged.slices)
+        every, spans = np.arange(count + 1), np.tile([0, count], (len(sources.slices), 1))
+        direct = count == len(targets.slices)
+        sources, edges = self._connect(h, sources, merged, spans, every[:-1], every, direct)
+        if not direct:
+            spans = _spans(edges.tails, np.arange(len(sources.slices)))
+            sources, edges = self._connect(h, sources, targets, spans, edges.heads, children)
+        self.layers.append(sources)
+        self.edges.append(edges)
+
+    def prune(self, cutoff: float) -> float:
+        """Set every `behind`, drop what no path below the cutoff uses, and return a bound."""
+        last, self.cutoff = self.layers[-1], min(self.cutoff, cutoff)
+        last.behind[:] = (last.slopes[:, None] * last.boxes).min(axis=1).sum(axis=1)
+        alive = last.ahead + last.behind < self.cutoff
+        bound = (last.ahead + last.behind)[alive].min(initial=np.inf)
+        for h in reversed(range(len(self.edges))):
+            sources, targets, edges = self.layers[h + 1], self.layers[h], self.edges[h]
+            behind = sources.behind[edges.tails] + edges.lengths
+            through = np.maximum(behind + targets.ahead[edges.heads], edges.bounds)
+            short = (through < self.cutoff) & alive[edges.tails]
+            targets.behind[:] = np.inf
+            np.minimum.at(targets.behind, edges.heads[short], behind[short])
+            reached = _shrink_to_reach(targets)
+            short &= reached[edges.heads]
+            bound, edges = max(bound, through[short].min(initial=np.inf)), taken(edges, short)
+            self.layers[h + 1] = taken(sources, alive)
+            self.edges[h] = edges._replace(
+                tails=_places(alive)[edges.tails], heads=_places(reached)[edges.heads]
+            )
+            self._budget.spend(2e5 + 40 * len(short))
+            alive = reached
+        self.layers[0] = taken(self.layers[0], alive)
+        return float(bound)
+
+    def refine(self, width: float) -> bool:
+        """Halve the nodes with a side over `width`, and find all edges anew. False if none has."""
+        if not self.widest > width:
+            return False
+        children = np.arange(len(self.layers[0].slices) + 1)
+        for h, edges in enumerate(self.edges):
+            step, old = self._steps[h], self.layers[h + 1]
+            boxes, parents = halved(old.boxes, np.ptp(old.boxes, axis=1).max(axis=1) > width)
+            sources, l1 = taken(old, parents)._replace(boxes=boxes), step.problem.steps[h].l1
+            alive = narrowed(step.regions, step.following, l1, sources.regions, boxes, self._budget)
+            sources, parents = taken(sources, alive), parents[alive]
+            spans = _spans(edges.tails, parents)
+            self.layers[h + 1], self.edges[h] = self._connect(
+                h, sources, self.layers[h], spans, edges.heads, children
+            )
+            parents = parents[sources.ahead < np.inf]
+            children = np.searchsorted(parents, np.arange(len(old.slices) + 1))
+        return True
+
+    def _connect(
+        self,
+        h: int,
+        sources: Nodes,
+        targets: Nodes,
+        spans: Index,
+        candidates: Index,
+        children: Index,
+        limited: bool = True,
+    ) -> tuple[Nodes, Edges]:
+        """The sources that have edges, and those edges."""
+        step, s = self._steps[h], targets.slopes.shape[1]
+        at = Ellipsoid.of(step.covariance, step.problem.steps[h].alpha, *step.slices[:2])
+        tried = np.append(0, np.cumsum(np.diff(children)[candidates]))
+        tried = tried[spans[:, 1]] - tried[spans[:, 0]]
+        cuts = np.empty((tried.max(initial=0), 2 * s + 1))
+        batch = min(BATCH, 4 * self._most_edges)
+        ends = [*np.flatnonzero(np.diff(np.cumsum(tried) // batch)) + 1, len(spans)]
+        held = sum(column.nbytes for table in (*self.layers, *self.edges) for column in table)
+        held += sum(step.nbytes for step in self._steps)
+        parts, count = [], 0
+        for part in map(slice, [0, *ends], ends):
+            size = int(tried[part].sum())
+            room = Edges(*np.empty((2, size), np.int64), *np.empty((2, size)))
+            given = taken(sources, part), targets, spans[part], candidates, children, self.cutoff
+            found = connect(
+                (0,) * s, at, step.regions.supports, step.regions.centres, *given, room, cuts
+            )
+            room.tails[:found] += part.start
+            parts.append(taken(room, np.arange(found)))
+            count += found
+            if limited and count > self._most_edges:
+                edges = joined(*parts)
+                self.cutoff = float(np.partition(edges.bounds, self._most_edges)[self._most_edges])
+                parts = [taken(edges, edges.bounds < self.cutoff)]
+                count = len(parts[0].bounds)
+                self._budget.spend(40 * count)
+            self._budget.hold(held + 3 * 32 * count)  # joining and pruning each copy the edges
+            self._budget.spend(3e5 + s * s * (3 * size + 15 * found))
+        edges, alive = joined(*parts), sources.ahead < np.inf
+        return taken(sources, alive), edges._replace(tails=_places(alive)[edges.tails])
+
+
+def _nodes(regions: Index, slices: Index, boxes: Array) -> Nodes:
+    return Nodes(regions, slices, boxes, np.zeros_like(boxes[:, 0]), *np.zeros((2, len(boxes))))
+
+
+def _places(kept: Mask) -> Index:
+    """Where each row goes when only the kept ones stay."""
+    return np.cumsum(kept) - 1
+
+
+def _spans(tails: Index, nodes: Index) -> Index:
+    return np.column_stack([np.searchsorted(tails, nodes), np.searchsorted(tails, nodes, "right")])
+
+
+def _by_slice(nodes: Nodes) -> tuple[Nodes, Index]:
+    """One node for each slice that stands for all its nodes, and where those begin and end."""
+    slices, first, owner = np.unique(nodes.slices, return_index=True, return_inverse=True)
+    lower = np.minimum.reduceat(nodes.boxes[:, 0], first)
+    upper = np.maximum.reduceat(nodes.boxes[:, 1], first)
+    children = np.append(first, len(owner))
+    slopes = np.add.reduceat(nodes.slopes, first) / np.diff(children)[:, None]
+    ahead = nodes.ahead + ((nodes.slopes - slopes[owner])[:, None] * nodes.boxes).min(1).sum(1)
+    merged = _nodes(slices, slices, np.stack([lower, upper], axis=1))
+    return merged._replace(slopes=slopes, ahead=np.minimum.reduceat(ahead, first)), children
+
+
+def _shrink_to_reach(nodes: Nodes) -> Mask:
+    """Shrink each box to where slope·u ≥ `behind`, and say which are not left empty."""
+    lower, upper, slopes = nodes.boxes[:, 0], nodes.boxes[:, 1], nodes.slopes
+    ends = slopes[:, None] * nodes.boxes
+    np.maximum(nodes.behind, ends.min(axis=1).sum(axis=1), out=nodes.behind)
+    room = (ends.max(axis=1) + 1e-13 * np.abs(ends).max(axis=1)).sum(axis=1) - nodes.behind
+    node, axis = np.nonzero(
+        (np.abs(slopes) * (upper - lower) > room[:, None]) & (room >= 0)[:, None]
+    )
+    rising = (slopes[node, axis] > 0).astype(np.int64)
+    nodes.boxes[node, 1 - rising, axis] = (
+        nodes.boxes[node, rising, axis] - room[node] / slopes[node, axis]
+    )
+    reached: Mask = room >= 0
+    return reached

@@ -1,0 +1,192 @@
+"""The backward sweep: where each step's weights can lie, and which patterns can win there.
+
+A *slice* is a support of one step's weights. A *region* is a pattern of the step before, with a box
+of a slice that holds every reachable point where that pattern is optimal. No objective is used, so
+nothing feasible is lost.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
+from itertools import combinations
+
+import numpy as np
+
+from pessopt.arrays import Array, Index
+from pessopt.models.critic.patterns import pattern_forms, sign_vectors, targets
+from pessopt.problems.critic import AnchoredCritic, CriticProblem
+from pessopt.solvers.critic.budget import Budget
+from pessopt.solvers.critic.exact.balls import BATCH, Ellipsoid, enclose
+from pessopt.solvers.critic.exact.forms import (
+    ROUNDING,
+    Regions,
+    Slices,
+    embedding,
+    halved,
+    joined,
+    taken,
+)
+from pessopt.solvers.critic.exact.regions import Lister, narrowed, pattern_of
+
+_MARGIN = 0.1
+_HALVINGS = 3
+
+
+@dataclass(frozen=True, eq=False)
+class ListedStep:
+    """One step: its regions over the next step's slices, and its own reachable slices."""
+
+    problem: CriticProblem
+    h: int
+    covariance: Array
+    following: Slices
+    regions: Regions
+    slices: Slices
+
+    @property
+    def nbytes(self) -> int:
+        return sum(column.nbytes for column in (*self.regions, *self.slices))
+
+    def rivals(self, r: int, box: Array) -> Index:
+        """The other regions of r's slice that overlap this box."""
+        owners = self.regions.owners
+        first, last = np.searchsorted(owners, [owners[r], owners[r] + 1])
+        boxes = self.regions.boxes[first:last]
+        near = first + np.flatnonzero(((boxes[:, 0] <= box[1]) & (box[0] <= boxes[:, 1])).all(1))
+        return near[near != r]
+
+    def conditions(self, r: int) -> Array:
+        """The rows on (u, 1) that region r's pattern needs to be ≤ 0, to keep to its face."""
+        if self.problem.steps[self.h].l1 == np.inf:
+            return np.empty((0, self.problem.sparsity + 1))
+        forms = pattern_forms(self.problem, self.h, pattern_of(self.regions, r))
+        lift = embedding(self.following, self.regions.owners[r], self.problem.shape[1])
+        rows: Array = forms.conditions @ lift
+        rows[:, -1] -= 1e-11
+        return rows
+
+
+def list_steps(
+    anchored: AnchoredCritic, budget: Budget, needed: Sequence[Index] | None = None
+) -> Iterator[ListedStep]:
+    """From the last step to the first. The anchors only say which patterns to try first.
+
+    `needed` confines each step to the supports that hold the given features.
+    """
+    problem, held = anchored.critic, 0
+    (_, d), s = problem.shape, problem.sparsity
+    every = np.array(list(combinations(range(d), s)))
+    following = point_slice(problem, problem.horizon - 1, np.zeros(d))
+    for h in reversed(range(problem.horizon)):
+        lister, parts, before = Lister(problem, h, anchored.anchors[h], budget), [], budget.spent
+        for k in range(count := len(following.supports)):
+            parts.append(lister.regions(following, k))
+            held += sum(column.nbytes for column in parts[-1])
+            budget.hold(2 * held)
+            # Earlier steps reach further, so each takes at least what this one does.
+            budget.spend(0, (budget.spent - before) / (k + 1) * (count * (h + 1) - k - 1))
+        regions, supports = joined(*parts), every
+        if needed is not None:
+            supports = every[np.isin(every, needed[h]).sum(axis=1) == len(needed[h])]
+        covariance = problem.covariance(h, np.arange(d))
+        slices = _slices(anchored, h, covariance, supports, following, regions, budget)
+        yield ListedStep(problem, h, covariance, following, regions, slices)
+        following = slices
+        if not len(slices.supports):
+            return
+
+
+def point_slice(problem: CriticProblem, h: int, w_next: Array) -> Slices:
+    """One slice, for step h's regression, that holds these weights and nothing else."""
+    s = problem.sparsity
+    support = np.sort(np.argsort(w_next == 0, kind="stable")[:s])[None]
+    box, lift = np.tile(w_next[support], (1, 2, 1)), np.eye(s)[None]
+    slack = _slacks(problem, h, support, lift, box)
+    return Slices(support, lift, box, np.empty((1, 0, s + 1)), np.zeros((1, s, s)), slack)
+
+
+def _slices(
+    anchored: AnchoredCritic,
+    h: int,
+    covariance: Array,
+    supports: Index,
+    following: Slices,
+    regions: Regions,
+    budget: Budget,
+) -> Slices:
+    """Sweep the ellipsoid over the regions' centres, and enclose what it cuts from each support."""
+    problem, s, l1 = anchored.critic, supports.shape[1], anchored.critic.steps[h].l1
+    blocks = supports[:, :, None], supports[:, None, :]
+    lifts = np.linalg.inv(np.linalg.cholesky(covariance[blocks])).transpose(0, 2, 1)
+    pull, unexplained = _target_moves(anchored, h - 1)
+    # A move that the earlier regression can follow changes no pattern, so it gets its own axis.
+    lifts = lifts @ np.linalg.eigh(lifts.transpose(0, 2, 1) @ unexplained[blocks] @ lifts)[1]
+    at = Ellipsoid.of(covariance, problem.steps[h].alpha, supports, lifts)
+    limits = _limits(at, regions, following, float(l1), budget)
+    met = limits[:, 0, 0] > -np.inf
+    supports, lifts, limits, directions = supports[met], lifts[met], limits[met], _directions(s)
+    limits = np.minimum(limits, l1 * np.abs(directions @ np.linalg.inv(lifts)).max(axis=2)[:, None])
+    limits += ROUNDING * np.abs(limits).max(axis=(1, 2), keepdims=True)
+    boxes = limits[:, :, :s] * [[-1.0], [1.0]]
+    normals = np.tile(np.vstack([-directions[s:], directions[s:]]), (len(limits), 1, 1))
+    sides = limits[:, :, s:].reshape(normals.shape[:2])
+    if np.isfinite(l1):
+        normals = np.concatenate([normals, sign_vectors(s) @ lifts], axis=1)
+        sides = np.column_stack([sides, np.full((len(sides), 2**s), l1 * (1 + ROUNDING))])
+    rows = np.concatenate([normals, -sides[:, :, None]], axis=2)
+    pulls = lifts.transpose(0, 2, 1) @ pull[supports[:, :, None], supports[:, None, :]] @ lifts
+    slacks = _slacks(problem, max(h - 1, 0), supports, lifts, boxes)
+    slices = Slices(supports, lifts, boxes, rows, pulls, slacks)
+    return taken(slices, (boxes[:, 0] <= boxes[:, 1]).all(axis=1))
+
+
+def _target_moves(anchored: AnchoredCritic, h: int) -> tuple[Array, Array]:
+    """Mean squares, as forms in w_{h+1}: of step h's targets, and of its anchor's residuals."""
+    n, d = anchored.critic.shape
+    if h < 0:
+        return np.zeros((d, d)), np.outer(anchored.critic.start, anchored.critic.start)
+    moved, anchor = targets(anchored.critic, h)[:, :d], anchored.anchors[h]
+    left = moved - anchored.critic.steps[h].Z.columns(anchor.support) @ anchor.slope
+    return moved.T @ moved / n, left.T @ left / n
+
+
+def _limits(at: Ellipsoid, regions: Regions, following: Slices, l1: float, budget: Budget) -> Array:
+    """A box's corners overstate its region, so the boxes that set a limit are halved in turn."""
+    count, s = at.supports.shape
+    limits = np.full((count, 2, s * s), -np.inf)
+    for first in range(0, len(regions.owners), size := 1 + BATCH // 4 // count):
+        chosen = np.arange(len(regions.owners))[first : first + size]
+        boxes, candidates = regions.boxes[chosen], np.arange(count)
+        spans = np.tile([0, count], (len(chosen), 1))
+        for margin in [_MARGIN * at.alpha] * (_HALVINGS * s) + [np.inf]:
+            tried = int(np.ptp(spans, axis=1).sum())
+            counts, beyond = np.empty(len(chosen), np.int64), np.empty(tried, np.int64)
+            given = chosen, boxes, spans, candidates, _directions(s), margin
+            enclose((0,) * s, at, regions.supports, regions.centres, *given, limits, counts, beyond)
+            budget.spend(2e5 + 4 * s**3 * tried)
+            if not counts.any():
+                break
+            spans, candidates = np.cumsum(counts)[:, None] - np.outer(counts, [1, 0]), beyond
+            chosen, boxes, spans = chosen[counts > 0], boxes[counts > 0], spans[counts > 0]
+            boxes, parents = halved(boxes, np.ones(len(boxes), bool))
+            alive = narrowed(regions, following, l1, chosen[parents], boxes, budget)
+            chosen, boxes, spans = chosen[parents[alive]], boxes[alive], spans[parents[alive]]
+    return limits
+
+
+@cache
+def _directions(s: int) -> Array:
+    """The s axes, then the s² − s diagonals between two of them."""
+    axes = np.eye(s)
+    pairs = [(a + sign * b) / np.sqrt(2) for a, b in combinations(axes, 2) for sign in (1, -1)]
+    return np.array([*axes, *pairs])
+
+
+def _slacks(problem: CriticProblem, h: int, supports: Index, lifts: Array, boxes: Array) -> Array:
+    """The rounding allowance on each slice, from the size of the targets that step h keeps."""
+    n, forms = problem.shape[0], targets(problem, h)
+    slacks = np.empty(len(supports))
+    for k, (support, lift, box) in enumerate(zip(supports, lifts, boxes, strict=True)):
+        sizes = np.abs(forms[:, support] @ lift) @ np.abs(box).max(axis=0) + np.abs(forms[:, -1])
+        slacks[k] = ROUNDING * np.square(np.sort(sizes)[: n - problem.trim]).sum() / n
+    return slacks

@@ -1,0 +1,44 @@
+"""The best points that a critic's search has found, one for each choice of supports."""
+
+import math
+
+import numpy as np
+
+from pessopt.arrays import Index
+from pessopt.problems.critic import CriticPoint, CriticProblem
+
+
+class Incumbents:
+    """Keeps the `count` best. A support counts as exactly `sparsity` features, zeros included."""
+
+    def __init__(self, problem: CriticProblem, count: int = 1) -> None:
+        self._problem, self.count = problem, count
+        self._best: dict[bytes, tuple[float, CriticPoint]] = {}
+        self.value = math.inf
+        self.cutoff = math.inf  # what a point on new supports must beat
+
+    @property
+    def points(self) -> tuple[CriticPoint, ...]:
+        """Best first."""
+        return tuple(point for _, point in self._best.values())
+
+    @property
+    def point(self) -> CriticPoint | None:
+        return self.points[0] if self._best else None
+
+    def cutoff_on(self, supports: Index) -> float:
+        """What a point on these (H, s) supports must beat."""
+        known = self._best.get(np.sort(supports).tobytes())
+        return self.cutoff if known is None else known[0]
+
+    def offer(self, point: CriticPoint, supports: Index | None = None) -> None:
+        """The point must have passed its check. By default its supports are its own nonzeros."""
+        if supports is None:
+            unused = point.weights == 0
+            supports = np.argsort(unused, axis=1, kind="stable")[:, : self._problem.sparsity]
+        value = self._problem.objective(point)
+        if value < self.cutoff_on(supports):
+            self._best[np.sort(supports).tobytes()] = value, point
+            ranked = sorted(self._best.items(), key=lambda item: item[1][0])[: self.count]
+            self._best, self.value = dict(ranked), ranked[0][1][0]
+            self.cutoff = ranked[-1][1][0] if len(ranked) == self.count else math.inf
