@@ -116,7 +116,7 @@ class Ladder:
     """
 
     def __init__(self, listed: Callable[[float], Listing]) -> None:
-        self._listed, self._step = listed, 0.5
+        self._listed, self._step = listed, 1 / 16
         self._rung: Listing | None = None
         self.bound, self.work, self.nodes = 0.0, 0.0, 0
         self._last_work = 0.0  # that of the rung which proved the bound
@@ -129,12 +129,12 @@ class Ladder:
         self.work, self.nodes = self.work + rung.work - work + 1e5, self.nodes + rung.nodes - nodes
         self._rung = rung if rung.open and rung.work < self._patience else None
         if not rung.open:
-            easy = rung.work < 1.5 * self._last_work
+            easy = rung.work < 1.5 * self._last_work + _SLICE / 50
             self._step = min(0.5, 2 * self._step) if easy else self._step
             self.bound, self._last_work = rung.cutoff, rung.work
             self._patience = max(self._patience, 4 * rung.work)
         elif self._rung is None:
-            self._step, self._patience = self._step / 2, 1.5 * self._patience
+            self._step, self._patience = self._step / 4, 1.5 * self._patience
 
 
 def _first_step(gram: Gram) -> Walk:

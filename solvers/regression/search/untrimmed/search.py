@@ -124,8 +124,9 @@ class SubsetSearch:
         """The tree's work for each of the listing's: more if it proved the last rung sooner."""
         if min(self._listing.work, self._tree_work) < _EVEN:
             return 1.0
-        at = bisect_left(self._history, (self._ladder.bound, 0.0))
-        needed = self._history[min(at, len(self._history) - 1)][1]
+        at = min(bisect_left(self._history, (self._ladder.bound, 0.0)), len(self._history) - 1)
+        bounds, works = zip(self._history[at - 1] if at else (0, 0), self._history[at], strict=True)
+        needed = np.interp(self._ladder.bound, bounds, works)
         return _FAVOUR if 2 * needed < self._ladder.work else 1 / _FAVOUR
 
     def _plant(self) -> None:
