@@ -15,7 +15,8 @@ from pessopt.solvers.mip.cones import Cones, cones_of, require_convex
 from pessopt.solvers.mip.program import Program
 from pessopt.solvers.mip.run import Answer, BackEnd, Ending, Run
 
-TOLERANCES = 1e-10, 1e-8, LOOSE_TOLERANCE
+# The tolerance and regularisation of each try. More of the latter gets past a degenerate optimum.
+TRIES = (1e-10, 1e-8), (1e-8, 1e-8), (1e-8, 1e-7), (LOOSE_TOLERANCE, 1e-7)
 _ENDINGS: dict[str, Ending] = {
     "Solved": "optimal",
     "AlmostSolved": "optimal",
@@ -220,8 +221,8 @@ def propagate(program: Program, lower: Array, upper: Array) -> tuple[Array, Arra
 
 def _clarabel(run: Run | None, *data: Any) -> tuple[Ending, Any]:
     """Ask for less precision whenever rounding derails the last iterations."""
-    for tolerance in TOLERANCES:
-        solver = clarabel_solver(*data, tolerance=tolerance)
+    for tolerance, regularisation in TRIES:
+        solver = clarabel_solver(*data, tolerance=tolerance, regularisation=regularisation)
         if run is not None:
             solver.set_termination_callback(lambda _: run.clock.expired)
         solution = solver.solve()

@@ -110,9 +110,10 @@ def _load(
             program.lower, program.upper, program.integer, names, strict=True
         )
     ]
-    rows = zip(program.rows(x), program.row_lower, program.row_upper, row_names, strict=True)
-    for terms, low, high, name in rows:
-        model.add_linear_constraint(lb=low, ub=high, expr=mathopt.fast_sum(terms), name=name)
+    for (row, low, high), name in zip(program.rows(), row_names, strict=True):
+        constraint = model.add_linear_constraint(lb=low, ub=high, name=name)
+        for j, a in row.items():
+            constraint.set_coefficient(x[j], a)
     for quadratic in program.quadratics:
         model.add_quadratic_constraint(ub=0, expr=mathopt.fast_sum(quadratic.terms(x)))
     for binary, j in program.indicators:

@@ -23,7 +23,6 @@ from scipy import sparse
 
 from pessopt.arrays import Array, Index
 from pessopt.errors import InputError, require
-from pessopt.models.sparsity import dot
 from pessopt.solvers.mip.approximation import by_outer_approximation
 from pessopt.solvers.mip.cones import nonconvex_parts
 from pessopt.solvers.mip.program import Program
@@ -174,7 +173,7 @@ def _solve(name: str, program: Program, start: Array | None, run: Run) -> Answer
 
 
 def _as_pyomo(program: Program) -> pyo.ConcreteModel:
-    m, A = pyo.ConcreteModel(), program.A
+    m = pyo.ConcreteModel()
     m.x = pyo.Var(
         range(len(program.lower)),
         domain=lambda _, j: pyo.Integers if program.integer[j] else pyo.Reals,
@@ -182,13 +181,9 @@ def _as_pyomo(program: Program) -> pyo.ConcreteModel:
     )
     x = list(m.x.values())
     m.rows = pyo.ConstraintList()
-    for i, (low, high) in enumerate(zip(program.row_lower, program.row_upper, strict=True)):
-        span = slice(A.indptr[i], A.indptr[i + 1])
+    for row, low, high in program.rows():
         # Pyomo writes no row without a variable, but such a row may be broken.
-        body = (
-            dot(A.data[span], (x[j] for j in A.indices[span])) if A.data[span].any() else 0 * x[0]
-        )
-        m.rows.add((float(low), body, float(high)))
+        m.rows.add((low, pyo.quicksum(a * x[j] for j, a in (row or {0: 0.0}).items()), high))
     for quadratic in program.quadratics:
         m.rows.add(pyo.quicksum(quadratic.terms(x)) <= 0)
     for equation in program.equations(x, pyo):

@@ -1,9 +1,10 @@
 """A Pyomo model as arrays of order one, which every back end reads."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -60,10 +61,12 @@ class Program:
     def discrete(self) -> bool:
         return bool(self.integer.any() or self.exclusive or self.sos2)
 
-    def rows(self, x: Any) -> list[list[Any]]:
-        """The terms of each row, in a solver's variables."""
-        terms = [a * x[j] for a, j in zip(self.A.data.tolist(), self.A.indices, strict=True)]
-        return [terms[a:b] for a, b in zip(self.A.indptr, self.A.indptr[1:], strict=False)]
+    def rows(self) -> Iterator[tuple[dict[int, float], float, float]]:
+        """Each row's coefficients by column, and its two sides."""
+        A, sides = self.A, zip(self.row_lower.tolist(), self.row_upper.tolist(), strict=True)
+        for (first, last), (low, high) in zip(pairwise(A.indptr), sides, strict=True):
+            entries = zip(A.indices[first:last].tolist(), A.data[first:last].tolist(), strict=True)
+            yield dict(entries), low, high
 
     def equations(self, x: Sequence[Any], library: Any = math) -> list[Any]:
         """What must be zero for each nonlinear part, at numbers or in a solver's variables."""

@@ -131,8 +131,10 @@ def _load(scip: pyscipopt.Model, program: Program) -> list[Any]:
         )
         for low, high, whole in zip(program.lower, program.upper, program.integer, strict=True)
     ]
-    for terms, low, high in zip(program.rows(x), program.row_lower, program.row_upper, strict=True):
-        scip.addCons(pyscipopt.ExprCons(pyscipopt.quicksum(terms), float(low), float(high)))
+    terms = [pyscipopt.scip.Term(variable) for variable in x]
+    for row, low, high in program.rows():
+        body = pyscipopt.Expr({terms[j]: a for j, a in row.items()})
+        scip.addCons(pyscipopt.ExprCons(body, low, high))
     for quadratic in program.quadratics:
         scip.addCons(pyscipopt.quicksum(quadratic.terms(x)) <= 0)
     for equation in program.equations(x, pyscipopt):

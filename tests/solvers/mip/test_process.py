@@ -1,12 +1,15 @@
 """A solve leaves the rest of the process alone: its streams, its threads, its forks and Ctrl-C."""
 
+import json
 import os
 import signal
 import subprocess
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 
 from pessopt.clock import Clock
@@ -84,3 +87,20 @@ print(first, os.wait()[1])
 """
     run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
     assert run.stdout == "[-15, -15, -15] 0\n"
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="no SIGINT for a child")
+@pytest.mark.parametrize("solver", ["ortools", GUROBI])
+def test_ctrl_c_leaves_the_json_valid(solver, tmp_path):
+    """Trimming half of pure noise is far too hard to finish."""
+    table, log = tmp_path / "noise.csv", tmp_path / "solver.log"
+    values = np.random.default_rng(0).normal(size=(50, 5))
+    np.savetxt(table, values, delimiter=",", header="a,b,c,d,y", comments="")
+    flags = f"--target y --sparsity 3 --trim 22 --ridge 0.001 --formulation big-m --solver {solver}"
+    command = [sys.executable, "-m", "pessopt", "regress", table, *flags.split()]
+    with subprocess.Popen([*command, "--solver-log", log, "--json"], stdout=subprocess.PIPE) as run:
+        while run.poll() is None and not (log.exists() and "node" in log.read_text().lower()):
+            time.sleep(0.05)
+        run.send_signal(signal.SIGINT)
+        answer = json.loads(run.communicate()[0])
+    assert (answer["status"], answer["message"]) == ("feasible", f"{solver} was stopped by Ctrl-C")

@@ -5,7 +5,9 @@ import contextlib
 import pyomo.environ as pyo
 import pyscipopt
 import pytest
+from pyomo.opt import SolverResults
 
+import pessopt
 from pessopt.errors import InputError
 from pessopt.solvers.mip import highs, scip
 from pessopt.solvers.mip.solve import solve_model
@@ -170,3 +172,31 @@ def test_the_refusal_names_the_constraint_and_small_rows_are_solved():
     with pytest.raises(InputError, match=r"row has a coefficient of 1e-10 .* ortools"):
         solve_model(extreme("one term", 1e-10)[0], "ortools")
     assert solve_model(extreme("whole row", 1e-10)[0], "scip").objective == pytest.approx(2)
+
+
+def test_a_direct_interface_gets_the_time_limit_or_is_refused(monkeypatch):
+    """Pyomo's direct interfaces drop its `timelimit`, so it goes by the solver's own name."""
+    given = []
+
+    class Direct:
+        def available(self, exception_flag):
+            return True
+
+        def solve(self, model, options, **_):
+            given.append(options)
+            return SolverResults()
+
+    for name in "cplex_stand_in", "other_stand_in":
+        monkeypatch.setitem(pyo.SolverFactory._cls, name, Direct)
+    assert solve_model(plane(), "cplex_stand_in", time_limit=3).status == "unknown"
+    assert 0 <= given[0]["timelimit"] <= 3
+    with pytest.raises(InputError, match="no `time_limit` to other_stand_in"):
+        solve_model(plane(), "other_stand_in", time_limit=3)
+
+
+def test_keywords_for_the_other_kind_of_solver_are_refused():
+    X, y = data(0)
+    with pytest.raises(InputError, match="`solver_options` is for a MIP back end"):
+        pessopt.regress(X, y, sparsity=2, solver_options={"limits/gap": 0.1})
+    with pytest.raises(InputError, match="`best` needs the native search"):
+        pessopt.regress(X, y, sparsity=2, solver="scip", best=2)
