@@ -1,5 +1,6 @@
 """From a screened log to a policy:  candidates → select → bound."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -20,6 +21,7 @@ from pessopt.learning.selection import Selection, Witnesses, select
 from pessopt.policies.base import FeaturePolicy
 from pessopt.policies.log_linear import LogLinearPolicy, MixturePolicy
 from pessopt.progress import progress
+from pessopt.solvers.regression.forward import feature_price
 
 _COMPONENTS_JUDGED = 10  # of a long mixture, evenly spaced: neighbouring iterates hardly differ
 
@@ -189,7 +191,8 @@ def _has_preferences(basis: Basis, logger: LogLinearPolicy, training: Mask) -> b
     even = basis.features.restricted(np.full(logs.shape, 1 / logs.shape[1]))
     liking = logs[rows.state, rows.action] - (even * logs).sum(axis=1)[rows.state]
     by_episode = np.bincount(rows.episode, liking, len(training))
-    return Witnesses(by_episode, training, study.suspect, study.trim).lead(0) > 0
+    errors = math.sqrt(feature_price(len(basis.logit)))  # these episodes also chose the terms
+    return Witnesses(by_episode, training, study.suspect, study.trim).lead(errors) > 0
 
 
 def _summary(tried: _Tried, lead: float) -> Candidate:
