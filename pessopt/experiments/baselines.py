@@ -50,7 +50,7 @@ class Baseline:
 def cloning(log: Log, reward_range: tuple[float, float]) -> Policy:
     """The logger as `learn` imitates it, with no episode left out."""
     study = study_log(log, 0.0)
-    return Basis.of(study, ~study.left_out, expand=True, seed=0).imitate(study.rows).pruned()
+    return Basis.of(study, ~study.left_out, expand=True, seed=0).imitate(~study.left_out).pruned()
 
 
 def lasso_fqi(log: Log, reward_range: tuple[float, float]) -> Baseline:

@@ -9,6 +9,7 @@ import numpy as np
 from pessopt.arrays import Array, Index, Mask
 from pessopt.evaluation.study import Study
 from pessopt.learning import imitation
+from pessopt.learning.experience import Experience
 from pessopt.learning.terms import build_dictionary
 from pessopt.logs.encoders import TableEncoder
 from pessopt.logs.features import Indicators
@@ -22,39 +23,12 @@ from pessopt.policies.recurring import RecurringStates, StateTable
 from pessopt.policies.weights import softmax
 
 
-@dataclass(frozen=True)
-class Scale:
-    """Learners see (reward − shift) / unit, which lies from `low` to `high`."""
-
-    shift: float
-    unit: float
-    low: float
-    high: float
-
-    @classmethod
-    def of(cls, study: Study, shiftable: bool = True) -> "Scale":
-        """An ended episode earns 0, so rewards are shifted only if none ends early."""
-        log, kept = study.log, ~study.suspect
-        rewards = study.rows.reward[kept[study.rows.episode]]
-        low, high = float(rewards.min()), float(rewards.max())
-        ends_early = (log.lengths < log.lengths[kept].max()) & ~log.truncated & kept
-        shift = low if shiftable and not ends_early.any() else 0.0
-        low, high = min(low - shift, 0.0), max(high - shift, 0.0)
-        unit = high - low or 1.0
-        return cls(shift, unit, low / unit, high / unit)
-
-    def scaled(self, rewards: Array) -> Array:
-        return ((rewards - self.shift) / self.unit).clip(-1e100, 1e100)  # squares stay finite
-
-    def value(self, scaled_return: float, steps: float) -> float:
-        return scaled_return * self.unit + self.shift * steps
-
-
 @dataclass(frozen=True, eq=False)
 class Basis:
-    """Arrays by state follow `study.rows.states`."""
+    """Arrays by state follow `experience.rows.states`."""
 
     study: Study
+    experience: Experience
     dictionary: Dictionary | None  # None for arrays, whose features are the user's own
     features: States
     recurring: Mask  # the states that many episodes visit; none, unless they hold most rows
@@ -63,7 +37,10 @@ class Basis:
     @classmethod
     def of(cls, study: Study, episodes: Mask, expand: bool, seed: int) -> "Basis":
         """From these episodes' states and actions. Without `expand`, the terms are the columns."""
-        rows, dictionary = study.rows.take(episodes), None
+        experience, dictionary = Experience.of(study).take(episodes & ~study.left_out), None
+        if 2 * len(experience.rows) < experience.rows.states.shape[0] and expand:
+            experience = experience.compacted()
+        rows = experience.rows
         features = states = rows.states
         if isinstance(states, TableStates):
             dictionary = Dictionary.linear(np.arange(states.values.shape[1]))
@@ -71,12 +48,12 @@ class Basis:
             features = dictionary.expand(states)
         recurring = _recurring(study, rows)
         logit = imitation.fit_logit(features, rows.totals(), seed)
-        return cls(study, dictionary, features, recurring, logit)
+        return cls(study, experience, dictionary, features, recurring, logit)
 
     @cached_property
     def listable(self) -> RecurringStates | None:
         """The recurring states of a table, which a policy may list."""
-        states = self.study.rows.states
+        states = self.experience.rows.states
         if not isinstance(states, TableStates) or not self.recurring.any():
             return None
         values = states.values[self.recurring]  # two may differ only in their available actions
@@ -86,7 +63,7 @@ class Basis:
     @cached_property
     def listed(self) -> Index | None:
         """Each state's place among the listable ones."""
-        states = self.study.rows.states
+        states = self.experience.rows.states
         if self.listable is None or not isinstance(states, TableStates):
             return None
         return self.listable.find(states.values)
@@ -108,9 +85,10 @@ class Basis:
         visits[-1] = 0
         return visits
 
-    def imitate(self, rows: Rows) -> LogLinearPolicy:
-        """The logger: the logit, refined by these rows' counts in the states that recur."""
+    def imitate(self, episodes: Mask) -> LogLinearPolicy:
+        """The logger: the logit, refined by these episodes' counts in the states that recur."""
         study, log, table = self.study, self.study.log, None
+        rows = self.experience.rows.take(episodes)
         shares = softmax(self.features.masked(self.features.scores(self.logit)))
         if self.listable is not None and self.listed is not None:
             listed_shares = np.zeros((len(self.listable) + 1, log.n_actions))
@@ -147,9 +125,12 @@ class RuleOn:
         return self.policy.stationary
 
     def __call__(self, step: int, states: States) -> Array:
-        if isinstance(self.policy, LogLinearPolicy) and states is self.basis.study.rows.states:
-            return self.policy.choose(step, self.basis.features, self.basis.listed)
-        return self.policy.rule(step, states)
+        basis, policy = self.basis, self.policy
+        if not isinstance(policy, LogLinearPolicy):
+            return policy.rule(step, states)
+        if states is basis.experience.rows.states:
+            return policy.choose(step, basis.features, basis.listed)
+        return policy.with_used_terms().rule(step, states)
 
 
 def _recurring(study: Study, rows: Rows) -> Mask:

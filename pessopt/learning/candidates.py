@@ -34,11 +34,14 @@ def default_learners(basis: Basis, recipe: Recipe) -> dict[str, Learner]:
 
     if horizon == 1:
         add("sparse advantage", PerStepCritic)
-        width, n = d / n_actions, len(study.rows)
+        width, n = d / n_actions, len(basis.experience.rows)
         affordable = n * width * min(width, n / n_actions) <= _DENSE_WORK
         if basis.dictionary is not None and recipe.sparsity is None and affordable:
             add("dense advantage", PerStepCritic, DenseAdvantage)
-    elif study.discount or horizon * (len(study.rows) + n_states * n_actions) > _POOLED_WORK:
+    elif (
+        study.discount
+        or horizon * (len(basis.experience.rows) + n_states * n_actions) > _POOLED_WORK
+    ):
         add("discounted critic", DiscountedCritic)
     else:
         add("pooled critic", PooledCritic)
@@ -59,8 +62,10 @@ def _climb(
     _trial: bool,
 ) -> Proposal:
     """Algorithm 2, from the logger."""
-    rows = basis.study.rows.take(episodes)
-    actor = replace(basis.imitate(rows), rarest=rarest_share(len(rows), basis.features.shape[1]))
+    rows = basis.experience.rows.take(episodes)
+    actor = replace(
+        basis.imitate(episodes), rarest=rarest_share(len(rows), basis.features.shape[1])
+    )
     if actor.table is not None:
         # Where the logger's choice depends on the very state, so may what an action does there.
         tried = basis.listed_visits(rows) >= _TRIED
@@ -101,7 +106,7 @@ def _climb(
 
 
 def _plan(basis: Basis, episodes: Mask, _clock: Clock, _trial: bool) -> Proposal:
-    policy, value = plan_on_counts(basis, basis.imitate(basis.study.rows.take(episodes)), episodes)
+    policy, value = plan_on_counts(basis, episodes)
     settings = {"sparsity": 0, "trim": 0, "ridge": 0.0, "alpha": [], "l1": [], "step_sizes": []}
     settings["discount"] = basis.study.discount
     return Proposal(policy, "counts", [Verdict(None, value)], 0, [], settings)

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from pessopt.arrays import Array, Index, Mask
-from pessopt.learning.basis import Basis, Scale
+from pessopt.learning.basis import Basis
 from pessopt.logs.rows import Rows
 from pessopt.policies.log_linear import LogLinearPolicy
 from pessopt.policies.recurring import StateTable
@@ -51,19 +51,25 @@ class _Pairs:
         return q, np.sqrt(squares + usual) / n.clip(1)
 
 
-def plan_on_counts(
-    basis: Basis, logger: LogLinearPolicy, episodes: Mask
-) -> tuple[LogLinearPolicy, float]:
+def plan_on_counts(basis: Basis, episodes: Mask) -> tuple[LogLinearPolicy, float]:
     """Value iteration on each state and action's mean, less a share of its standard error.
 
     An untried action is never preferred, and a state with no evidence is worth the least of any.
     Returns the policy, which follows the logger in the states that are not listed, and its value.
     """
-    study, listed, states = basis.study, basis.listed, basis.listable
+    study, listed, states, logger = (
+        basis.study,
+        basis.listed,
+        basis.listable,
+        basis.imitate(episodes),
+    )
     assert listed is not None and states is not None
-    horizon, discount, scale = study.log.horizon, study.discount, Scale.of(study)
-    rows, moves = study.rows.take(episodes), study.moves[episodes[study.rows.episode]]
-    rows = replace(rows, reward=scale.scaled(rows.reward))
+    horizon, discount, experience = (
+        study.log.horizon,
+        study.discount,
+        basis.experience.take(episodes),
+    )
+    rows, moves, scale = experience.rows, experience.moves, experience.scale
     shape, allowed = (len(states) + 1, study.log.n_actions), rows.states.allowed
     pooled = _Pairs(rows, moves, listed, shape) if study.pooled or discount else None
     sweeps = min(math.ceil(10 / (1 - discount)), _MOST_SWEEPS) if discount else horizon
@@ -84,8 +90,7 @@ def plan_on_counts(
         if h < len(ranks):
             ranks[h] = _ranks(lower, allowed is not None)
     counts = np.zeros(shape) if logger.table is None else logger.table.counts
-    start = rows.state[rows.step == 0] if study.start is None else study.start
-    value = scale.value(float(values[start].mean()), float(study.steps_from(0)))
+    value = scale.value(float(values[experience.start].mean()), float(study.steps_from(0)))
     return replace(logger, table=StateTable(states, counts, ranks)), value
 
 

@@ -2,7 +2,6 @@
 
 import math
 from abc import ABC, abstractmethod
-from dataclasses import replace
 
 import numpy as np
 from scipy import sparse
@@ -10,7 +9,7 @@ from scipy import sparse
 from pessopt.algorithms.actor_critic import Verdict
 from pessopt.arrays import Array, Index, Mask
 from pessopt.learning.advantage import Advantage, AdvantageFit
-from pessopt.learning.basis import Basis, Scale
+from pessopt.learning.basis import Basis
 from pessopt.learning.centred import cross
 from pessopt.learning.recipe import Recipe
 from pessopt.logs.rows import Rows
@@ -35,13 +34,10 @@ class Critic(ABC):
         episodes: Mask,
         kind: type[Advantage],
     ) -> None:
-        study = basis.study
         self.basis, self.actor, self.recipe, self.kind = basis, actor, recipe, kind
-        self.horizon, self.scale = study.log.horizon, Scale.of(study)
-        rows = study.rows.take(episodes)
-        self.rows = replace(rows, reward=self.scale.scaled(rows.reward))
-        self.moves = study.moves[episodes[study.rows.episode]]
-        self.start = rows.state[rows.step == 0] if study.start is None else study.start
+        experience, self.horizon = basis.experience.take(episodes), basis.study.log.horizon
+        self.rows, self.moves = experience.rows, experience.moves
+        self.start, self.scale = experience.start, experience.scale
         self.fits: dict[int, AdvantageFit] = {}
         self.prepare()
 

@@ -12,18 +12,16 @@ from pessopt.arrays import Mask
 from pessopt.clock import Clock
 from pessopt.evaluation.lower_bound import Bound, lower_bound
 from pessopt.evaluation.study import Study
-from pessopt.evaluation.trial import Trial, judge
+from pessopt.evaluation.trial import Trial
 from pessopt.learning.basis import Basis, RuleOn
 from pessopt.learning.candidates import default_learners
+from pessopt.learning.folds import Folds, Tried, judge_on_folds, try_on_folds
 from pessopt.learning.proposal import Learner, Proposal
 from pessopt.learning.recipe import Recipe
-from pessopt.learning.selection import Selection, Witnesses, select
+from pessopt.learning.selection import Witnesses, select
 from pessopt.policies.base import FeaturePolicy
-from pessopt.policies.log_linear import LogLinearPolicy, MixturePolicy
-from pessopt.progress import progress
+from pessopt.policies.log_linear import LogLinearPolicy
 from pessopt.solvers.regression.forward import feature_price
-
-_COMPONENTS_JUDGED = 10  # of a long mixture, evenly spaced: neighbouring iterates hardly differ
 
 
 @dataclass(frozen=True)
@@ -54,65 +52,37 @@ class Learned:
     stopped: bool  # by the time limit, Ctrl-C or a critic with no point
 
 
-@dataclass(frozen=True, eq=False)
-class _Tried:
-    name: str
-    proposals: Sequence[Proposal]  # one for each fold
-    trial: Trial
-
-
 def learn_policy(study: Study, recipe: Recipe, clock: Clock) -> Learned:
     """Whenever the clock runs out, the candidates that were judged by then are chosen from."""
-    # A finite-sample bound needs a policy that owes nothing to the episodes that judge it.
-    split = study.finite_sample and bool(study.folds)
-    training = ~study.folds[0] if split else np.ones(study.log.n_episodes, bool)
-    basis = Basis.of(
-        study, training & ~study.left_out, not recipe.as_published, recipe.options.seed
-    )
-    final: Proposal | None = None
-    if recipe.as_published:
-        from pessopt.learning.published import PublishedLearner
-
-        published = PublishedLearner.of(basis, recipe, training, _share(clock, 4))
-        final = published(training, _share(clock, 2), False)
-        learners: Mapping[str, Learner] = {recipe.algorithm: published}
-        if split:
-            learners = {recipe.algorithm: lambda *_, only=final: only}  # type: ignore[misc]
-        learners = learners if final.policy else {}
-    else:
-        learners, training = default_learners(basis, recipe), training & ~study.left_out
-
-    tried = _try_on_folds(basis, learners, training, clock)
-    witnesses = [
-        Witnesses(t.trial.advantage, t.trial.judged, study.suspect, study.trim) for t in tried
-    ]
-    selection = (
-        select(witnesses, recipe.delta) if tried else Selection(0, False, False, False, 0.0, [])
-    )
+    folds = Folds.of(study, recipe.options.seed)
+    basis = Basis.of(study, folds.training, not recipe.as_published, recipe.options.seed)
+    learners, final = _learners(basis, recipe, folds, clock)
+    tried = try_on_folds(basis, learners, folds, clock)
+    selection = select([each.witnesses for each in tried], recipe.delta)
     best = tried[selection.best] if tried else None
-    if final is None and best is not None:
-        final = best.proposals[0]
-        if not split and selection.ahead and not clock.expired:
-            refitted = learners[best.name](training, _share(clock, 1.5), False)
+    name = best.name if best else next(iter(learners), recipe.algorithm)
+    if final is None:
+        final = best.proposals[0] if best else learners[name](folds.training, Clock(0), False)
+        if selection.ahead and not folds.apart and not clock.expired:
+            refitted = learners[name](folds.training, Clock(clock.remaining / 1.5), False)
             final = final if refitted.stopped else refitted
-    final = final or next(iter(learners.values()))(training, Clock(0), False)
 
-    policy, trial, origin, chosen = final.policy, best and best.trial, final.origin, final.chosen
-    if policy is not None and recipe.guarded and not recipe.mixture and not selection.ahead:
-        policy, trial = _the_logger(basis, training & ~study.left_out, clock)
-        origin, chosen = "behaviour", 0
-    bound = None
+    policy, origin, chosen = final.policy, final.origin, final.chosen
+    trial, bound = best.trial if best else None, None
     if policy is not None:
-        choices = len(tried) + 1 if recipe.guarded and not recipe.mixture else 1
-        refit = None if split or origin == "mixture" else RuleOn(basis, policy)
-        bound = lower_bound(study, trial, recipe.delta / choices, refit)
+        optional = recipe.guarded and not recipe.mixture
+        if optional and not selection.ahead:
+            (policy, trial), origin, chosen = _the_logger(basis, folds, clock), "behaviour", 0
+        refit = None if folds.apart or origin == "mixture" else RuleOn(basis, policy)
+        bound = lower_bound(study, trial, recipe.delta / (1 + optional * len(tried)), refit)
         policy = policy.pruned()
     runs = [final, *(proposal for each in tried for proposal in each.proposals)]
-    stopped = any(run.stopped for run in runs) or (bool(study.folds) and len(tried) < len(learners))
+    unjudged = len(tried) < len(learners) * bool(folds.held_out)
+    stopped = unjudged or any(run.stopped for run in runs if folds.held_out or run.policy is None)
     learned = Learned(
         policy=policy,
         origin=origin,
-        learner=best.name if best else next(iter(learners), recipe.algorithm),
+        learner=name,
         improves=selection.improves,
         survives=selection.survives,
         only_suspects_in_the_way=selection.only_suspects_in_the_way,
@@ -130,72 +100,47 @@ def learn_policy(study: Study, recipe: Recipe, clock: Clock) -> Learned:
     return replace(learned, notes=_notes(learned))
 
 
-def _share(clock: Clock, parts: float) -> Clock:
-    return Clock(clock.remaining / parts)
+def _learners(
+    basis: Basis, recipe: Recipe, folds: Folds, clock: Clock
+) -> tuple[Mapping[str, Learner], Proposal | None]:
+    """The candidates. The paper's algorithm is the only one, so its run on all episodes is first."""
+    if not recipe.as_published:
+        return default_learners(basis, recipe), None
+    from pessopt.learning.published import PublishedLearner
+
+    learner = PublishedLearner.of(basis, recipe, folds.training, Clock(clock.remaining / 4))
+    final = learner(folds.training, Clock(clock.remaining / 2), False)
+    if final.policy is None:
+        return {}, final
+    return {recipe.algorithm: (lambda *_: final) if folds.apart else learner}, final
 
 
-def _try_on_folds(
-    basis: Basis, learners: Mapping[str, Learner], training: Mask, clock: Clock
-) -> list[_Tried]:
-    """Run each learner without each fold, which then judges its policy."""
-    study, tried = basis.study, []
-    folds = study.folds
-    runs = len(learners) * len(folds)
-    with progress("Learning", runs) as task:
-        for i, (name, learner) in enumerate(learners.items() if folds else ()):
-            proposals = []
-            for done, held in enumerate(folds, i * len(folds)):
-                if clock.expired:
-                    return tried
-                task.update(done, name)
-                # The last run on all episodes, and the judging, take about as long as three more.
-                proposals.append(learner(training & ~held, _share(clock, runs - done + 3), True))
-            parts = [
-                (RuleOn(basis, component), held)
-                for proposal, held in zip(proposals, folds, strict=True)
-                for component in _components(proposal.policy)
-            ]
-            if all(proposal.policy for proposal in proposals):
-                tried.append(_Tried(name, proposals, trial := judge(study, parts)))
-                trial.advantage  # noqa: B018 (so that the clock sees its cost)
-    return tried
-
-
-def _components(policy: FeaturePolicy | None) -> Sequence[FeaturePolicy]:
-    if isinstance(policy, MixturePolicy) and policy.horizon > 1:
-        groups = np.array_split(range(len(policy.components)), _COMPONENTS_JUDGED)
-        return [policy.components[group[len(group) // 2]] for group in groups if len(group)]
-    return [policy] if policy else []
-
-
-def _the_logger(basis: Basis, training: Mask, clock: Clock) -> tuple[LogLinearPolicy, Trial | None]:
+def _the_logger(basis: Basis, folds: Folds, clock: Clock) -> tuple[LogLinearPolicy, Trial | None]:
     """Its imitation, which is judged like any other policy, as it may fall short."""
-    study = basis.study
-    policy = basis.imitate(study.rows.take(training))
-    even = not _has_preferences(basis, policy, training)
+    even = not _has_preferences(basis, basis.imitate(folds.training))
 
     def imitation(episodes: Mask) -> LogLinearPolicy:
-        fitted = basis.imitate(study.rows.take(episodes))
+        fitted = basis.imitate(episodes)
         return fitted.without_preferences() if even else fitted
 
-    if clock.expired or not study.folds:
-        return imitation(training), None
-    parts = [(RuleOn(basis, imitation(training & ~held)), held) for held in study.folds]
-    return imitation(training), judge(study, parts)
+    if clock.expired or not folds.held_out:
+        return imitation(folds.training), None
+    by_fold = [imitation(folds.training & ~held) for held in folds.held_out]
+    return imitation(folds.training), judge_on_folds(basis, by_fold, folds)
 
 
-def _has_preferences(basis: Basis, logger: LogLinearPolicy, training: Mask) -> bool:
+def _has_preferences(basis: Basis, logger: LogLinearPolicy) -> bool:
     """Poison can make a random logger seem to like bad actions, so its likes must survive too."""
-    study, rows = basis.study, basis.study.rows
+    study, rows = basis.study, basis.experience.rows
     logs = np.log(logger.logger(basis.features, basis.listed).clip(1e-12))
     even = basis.features.restricted(np.full(logs.shape, 1 / logs.shape[1]))
     liking = logs[rows.state, rows.action] - (even * logs).sum(axis=1)[rows.state]
-    by_episode = np.bincount(rows.episode, liking, len(training))
+    by_episode, lengths = (np.bincount(rows.episode, x, len(study.suspect)) for x in (liking, None))
     errors = math.sqrt(feature_price(len(basis.logit)))  # these episodes also chose the terms
-    return Witnesses(by_episode, training, study.suspect, study.trim).lead(errors) > 0
+    return Witnesses(by_episode, lengths > 0, study.suspect, study.trim).lead(errors) > 0
 
 
-def _summary(tried: _Tried, lead: float) -> Candidate:
+def _summary(tried: Tried, lead: float) -> Candidate:
     trial = tried.trial
     counted = trial.judged & ~trial.study.suspect
     means = (

@@ -11,7 +11,8 @@ from pessopt.algorithms.lsvi import lsvi
 from pessopt.arrays import Array, Mask
 from pessopt.clock import Clock
 from pessopt.learning import calibration
-from pessopt.learning.basis import Basis, Scale
+from pessopt.learning.basis import Basis
+from pessopt.learning.experience import Scale
 from pessopt.learning.proposal import Proposal, largest_first, until
 from pessopt.learning.recipe import Recipe
 from pessopt.logs.steps import CriticSettings, Regressions
@@ -63,7 +64,7 @@ class PublishedLearner:
             if recipe.screen:
                 data, settings = data.restricted(~study.left_out), replace(settings, trim=0)
             if recipe.alpha is None:
-                logger = basis.imitate(study.rows.take(clean.kept)).rule
+                logger = basis.imitate(episodes).rule
                 settings = calibration.calibrate_radii(
                     data.restricted(episodes), logger, settings, seed
                 )
@@ -92,8 +93,8 @@ class PublishedLearner:
     def _actor_critic(
         self, data: Regressions, options: Options, clock: Clock, coupling: str | None
     ) -> Proposal:
-        study, count = self.basis.study, len(self.step_sizes) + 1
-        actor = self.basis.imitate(study.rows.take(data.kept & ~study.left_out))
+        count = len(self.step_sizes) + 1
+        actor = self.basis.imitate(data.kept)
         if not self.recipe.guarded:
             actor = replace(actor.without_preferences(), offered=np.ones_like(actor.offered[:1]))
         policy, solutions = partial(_with_weights, actor), list[CriticSolution]()

@@ -4,7 +4,8 @@ Poison can put anything into K episodes, so whatever rests on K episodes may be 
 """
 
 import math
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from statistics import NormalDist
 
@@ -12,7 +13,8 @@ import numpy as np
 
 from pessopt.arrays import Array, Mask
 
-_CHOICE_ERRORS = 1.0  # standard errors; a policy that is ahead by chance is not worse for it
+_CHOICE_ERRORS = 1.0  # standard errors; a policy that is ahead only by chance is not worse for it
+_SPLIT_DEVIATIONS = 3.0  # by which a held-out part may have drawn more than its share of poison
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,17 +25,22 @@ class Witnesses:
     judged: Mask  # false also for the episodes whose rewards are outside the given range
     suspect: Mask
     trim: int  # K
+    # The differences that are left once so many witnesses are out of the models behind them, too.
+    refitted: Callable[[int], Array] | None = None
 
-    def lead(self, errors: float, trim: int | None = None) -> float:
+    def lead(self, errors: float) -> float:
         """The mean advantage without the suspects and the best witnesses, less so many errors."""
-        spare = (self.trim if trim is None else trim) - int(self.suspect.sum())
-        return _lower(self._unsuspected[: max(len(self._unsuspected) - max(spare, 0), 0)], errors)
+        lead = self._lead_at(self.trim, errors)
+        if lead > 0 and self._refitted is not None:
+            # A value model that was fitted to poison repeats its word in every other episode.
+            return min(lead, _lower(self._refitted, errors))
+        return lead
 
     def lead_with_suspects(self, errors: float) -> float:
         """The same, if each suspect that speaks against the policy is real, and not poison."""
         against = self.suspect & self.judged & (self.advantage < 0)
-        real = Witnesses(self.advantage, self.judged, self.suspect & ~against, self.trim)
-        return min(real.lead(errors), self.lead(errors))
+        real = replace(self, suspect=self.suspect & ~against)
+        return min(real._lead_at(self.trim, errors), self.lead(errors))
 
     def survives(self, errors: float) -> float:
         """The largest share of poison that leaves the policy ahead, or 0 if none does."""
@@ -41,12 +48,33 @@ class Witnesses:
         ahead, behind = -1, (n + 1) // 2
         while behind - ahead > 1:
             middle = (ahead + behind) // 2
-            ahead, behind = (middle, behind) if self.lead(errors, middle) > 0 else (ahead, middle)
+            ahead, behind = (
+                (middle, behind) if self._lead_at(middle, errors) > 0 else (ahead, middle)
+            )
+        if ahead >= self.trim and (last := self.lead(errors)) <= 0:
+            # Refitting at every K would take too long, so the crossing is interpolated.
+            known, first = int(self.suspect.sum()), self._lead_at(0, errors)
+            ahead = min(known + int((self.trim - known) * first / (first - last)), self.trim - 1)
         return max(ahead, 0) / n
 
+    def _lead_at(self, trim: int, errors: float) -> float:
+        return _lower(self._sorted[: max(len(self._sorted) - self._spare(trim), 0)], errors)
+
+    def _spare(self, trim: int) -> int:
+        """How many of the episodes that judge can be poison that screening missed."""
+        hidden = max(trim - int(self.suspect.sum()), 0)
+        share = len(self._sorted) / max(int((~self.suspect).sum()), 1)
+        spread = math.sqrt(hidden * share * (1 - share))
+        return min(hidden, math.ceil(hidden * share + _SPLIT_DEVIATIONS * spread))
+
     @cached_property
-    def _unsuspected(self) -> Array:
+    def _sorted(self) -> Array:
         return np.sort(self.advantage[self.judged & ~self.suspect])
+
+    @cached_property
+    def _refitted(self) -> Array | None:
+        spare = self._spare(self.trim)
+        return self.refitted(spare) if self.refitted and spare else None
 
 
 def _lower(differences: Array, errors: float) -> float:
@@ -59,20 +87,22 @@ def _lower(differences: Array, errors: float) -> float:
 
 @dataclass(frozen=True)
 class Selection:
-    best: int  # the candidate with the largest lead
-    ahead: bool  # of the logger, taking the suspects for poison
-    improves: bool  # ahead with confidence 1 − δ, even if the suspects are real
-    only_suspects_in_the_way: bool
-    survives: float
-    leads: list[float]
+    leads: Sequence[float] = ()
+    best: int = 0  # the candidate with the largest lead
+    ahead: bool = False  # of the logger, taking the suspects for poison
+    improves: bool = False  # ahead with confidence 1 − δ, even if the suspects are real
+    only_suspects_in_the_way: bool = False
+    survives: float = 0.0
 
 
-def select(candidates: list[Witnesses], delta: float) -> Selection:
+def select(candidates: Sequence[Witnesses], delta: float) -> Selection:
     """δ is split over the candidates."""
+    if not candidates:
+        return Selection()
     leads = [each.lead(_CHOICE_ERRORS) for each in candidates]
     best = int(np.argmax(leads))
     errors = max(-NormalDist().inv_cdf(delta / len(candidates)), _CHOICE_ERRORS)
     chosen = candidates[best]
     improves = chosen.lead_with_suspects(errors) > 0
     blocked = not improves and chosen.lead(errors) > 0
-    return Selection(best, leads[best] > 0, improves, blocked, chosen.survives(errors), leads)
+    return Selection(leads, best, leads[best] > 0, improves, blocked, chosen.survives(errors))

@@ -7,7 +7,7 @@ from pessopt.logs.rows import Rows
 from pessopt.policies.dictionary import Bumps, Dictionary
 from pessopt.policies.privacy import FEWEST_EPISODES, episodes_in
 
-_ENTRIES = 6_000_000  # in the products of all states, and in their thresholds: about a second each
+_ENTRIES = 10_000_000  # in the products of all states, and in their thresholds: about a second each
 _MOST_PRODUCTS = 300  # of 24 columns
 _MOST_CUTS = 7  # of one column
 _MOST_BUMPS = 200

@@ -18,7 +18,7 @@ from pessopt.problems.matrix import Matrix, ProductMatrix
 
 COLUMN, INTERACTION, BUMP = range(3)
 _OVERLAP = 6  # bumps that a state belongs to
-_BLOCK_ROWS = 8192  # expanded at a time, so that no dense array has a row for every state
+_BLOCK_ROWS = 2048  # expanded at a time, so that no dense array has a row for every state
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +46,7 @@ class TermStates(States):
         return TermStates(self.terms[positions], self.n_actions, available)
 
     def scores(self, w: Array) -> Array:
-        blocks = w.reshape(self.n_actions, -1)
+        blocks = w.reshape(self.n_actions, self.terms.shape[1])
         used = np.flatnonzero(blocks.any(axis=0))
         return np.asarray(self.by_column[:, used] @ blocks[:, used].T)
 
@@ -69,7 +69,8 @@ class Bumps:
         if not len(self.centres):
             return sparse.csr_array((len(values), 0))
         points, count = values[:, self.columns] / self.units, min(_OVERLAP, len(self.centres))
-        squares = (self.centres**2).sum(axis=1) - 2 * points @ self.centres.T
+        squares = points @ (-2 * self.centres.T)
+        squares += (self.centres**2).sum(axis=1)
         near = np.sort(np.argpartition(squares, count - 1, axis=1)[:, :count], axis=1)
         squares = np.take_along_axis(squares, near, 1) + (points**2).sum(axis=1, keepdims=True)
         shares = softmax(-2 * squares / squares.mean(axis=1, keepdims=True).clip(1e-12))

@@ -83,28 +83,28 @@ class LogLinearPolicy(FeaturePolicy):
         """With a logger that takes every open action equally often."""
         return replace(self, imitation=np.zeros_like(self.imitation), table=None)
 
-    def pruned(self, also: Array | None = None) -> "LogLinearPolicy":
-        """Without the terms, columns and labels that have no weight here, nor in `also`."""
-        if self.dictionary is None or not isinstance(self.encoder, TableEncoder):
+    def with_used_terms(self, also: Array | None = None) -> "LogLinearPolicy":
+        """Without the terms that have no weight here, nor in `also`."""
+        if self.dictionary is None:
             return self
         stacked = np.vstack(
             [self.imitation, self.weights, self.imitation if also is None else also]
         )
         blocks = stacked.reshape(len(stacked), len(self.actions), -1)
         dictionary, terms = self.dictionary.keeping(blocks.any(axis=(0, 1)))
-        stacked = blocks[: 1 + len(self.weights), :, terms].reshape(1 + len(self.weights), -1)
+        stacked = blocks[:-1, :, terms].reshape(len(stacked) - 1, len(self.actions) * len(terms))
+        return replace(self, imitation=stacked[0], weights=stacked[1:], dictionary=dictionary)
+
+    def pruned(self, also: Array | None = None) -> "LogLinearPolicy":
+        policy = self.with_used_terms(also)
+        if (dictionary := policy.dictionary) is None or not isinstance(self.encoder, TableEncoder):
+            return self
         used = np.isin(range(len(self.encoder.state_names)), dictionary.columns)
         if self.table is not None:
             used |= self.table.states.telling(self.encoder)
         encoder, kept = self.encoder.keeping(used)
-        return replace(
-            self,
-            encoder=encoder,
-            imitation=stacked[0],
-            weights=stacked[1:],
-            dictionary=dictionary.renumbered(kept),
-            table=None if self.table is None else self.table.keeping(kept),
-        )
+        table = None if self.table is None else self.table.keeping(kept)
+        return replace(policy, encoder=encoder, dictionary=dictionary.renumbered(kept), table=table)
 
     def as_json(self) -> dict[str, Any]:
         return {
