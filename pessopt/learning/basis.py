@@ -134,13 +134,13 @@ class RuleOn:
 
 
 def _recurring(study: Study, rows: Rows) -> Mask:
-    """A row of numbers needs several episodes behind it. A lone label need only be no one's own."""
+    """A row of numbers needs several episodes behind it. Labels need only be no one's own."""
     encoder, n_states = study.log.encoder, rows.states.shape[0]
     visitors = episodes_in(rows.state, rows.episode, n_states)
     recurring = visitors >= FEWEST_EPISODES
     transforms = encoder.transforms if isinstance(encoder, TableEncoder) else ()
-    labelled = any(isinstance(transform, Indicators) for transform in transforms)
-    if labelled and len({transform.column for transform in transforms}) == 1:
+    labelled = {transform.column for transform in transforms if isinstance(transform, Indicators)}
+    if labelled and labelled == {transform.column for transform in transforms}:
         # A state that an episode moved to describes the world, and the goal may be reached once.
         brought_along = np.bincount(rows.state[rows.step == 0], minlength=n_states) > 0
         recurring = visitors > brought_along

@@ -74,7 +74,9 @@ def learn_policy(study: Study, recipe: Recipe, clock: Clock) -> Learned:
         if optional and not selection.ahead:
             (policy, trial), origin, chosen = _the_logger(basis, folds, clock), "behaviour", 0
         refit = None if folds.apart or origin == "mixture" else RuleOn(basis, policy)
-        bound = lower_bound(study, trial, recipe.delta / (1 + optional * len(tried)), refit)
+        # A bound that is not asymptotic must hold for each policy that could have been chosen.
+        choices = 1 + len(tried) if optional and study.finite_sample else 1
+        bound = lower_bound(study, trial, recipe.delta / choices, refit)
         policy = policy.pruned()
     runs = [final, *(proposal for each in tried for proposal in each.proposals)]
     unjudged = len(tried) < len(learners) * bool(folds.held_out)
@@ -103,7 +105,7 @@ def learn_policy(study: Study, recipe: Recipe, clock: Clock) -> Learned:
 def _learners(
     basis: Basis, recipe: Recipe, folds: Folds, clock: Clock
 ) -> tuple[Mapping[str, Learner], Proposal | None]:
-    """The candidates. The paper's algorithm is the only one, so its run on all episodes is first."""
+    """The candidates. The paper's algorithm is alone, so its run on all episodes is first."""
     if not recipe.as_published:
         return default_learners(basis, recipe), None
     from pessopt.learning.published import PublishedLearner
