@@ -18,9 +18,11 @@ class ReadingKeywords(TypedDict, total=False):
     """The keywords of `read_log`.
 
     Args:
-        log: A table with a row for each step (CSV, TSV, Parquet), an NPZ file, or minari:ID.
-        episode: The episode column (default: episode). Without one, each row is an episode.
-        step: The step column (default: step). Without one, the file's order holds.
+        log: A table with a row for each step (text, Parquet, Excel), an NPZ file, or minari:ID.
+        episode: The episode column (default: episode or episode_id). Without one, end flags split
+            the rows into episodes, or else each row is an episode.
+        step: The column of step numbers or times (default: step). Without one, the file's order
+            holds.
         action: The action column (default: action).
         reward: The reward column (default: reward).
         cost: A column of costs, in place of rewards: lower is better.

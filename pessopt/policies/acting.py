@@ -33,6 +33,8 @@ def steps_of(policy: Policy, table: Table, step: int | str | None, episode: str 
         return np.zeros(len(table), np.int64)
     encoder = policy.encoder if isinstance(policy.encoder, TableEncoder) else TableEncoder((), ())
     name = table.find_any([encoder.step_column, *STEP]) if step is None else step
+    if name is None and policy.stationary:
+        return np.zeros(len(table), np.int64)
     if name is None:
         raise InputError(
             f"the policy differs by step, and {table.source} has no column "

@@ -83,6 +83,11 @@ def test_uneven_steps_are_read_as_in_the_log(days):
         act(uneven, log[:1].assign(day=2))
 
 
+def test_a_policy_that_is_the_same_at_every_step_needs_none():
+    same = LogLinearPolicy.uniform(policy().encoder, 2)
+    assert act(same, {"x": [1]}).probabilities.tolist() == [[0.5, 0.5]]
+
+
 def test_sampling_follows_the_probabilities():
     chosen = act(policy(), {"x": [1] * 2000}, step=0, sample=True).chosen
     assert chosen.count("wait") / 2000 == pytest.approx(LIKELY, abs=0.03)

@@ -39,20 +39,32 @@ def robust_problem(
         if forged == 1 or clock.expired or _earns_enough(problem, values, limited):
             break
         forged //= 2
-    thin = np.count_nonzero(log.counts.most_visits <= 2 * log.forged)
-    if forged < log.forged:
+    _explain(limited, forged)
+    return problem, limited
+
+
+def _explain(log: TransitionLog, doubted: int) -> None:
+    rows, (low, high) = log.rows, log.limits
+    if doubted < log.forged:
         logger.warning(
             "doubting %d rows leaves too little to learn from, so the policy doubts %d; "
             "its bound allows for them all",
-            *(log.forged, forged),
+            *(log.forged, doubted),
         )
-    elif thin:
+    elif thin := np.count_nonzero(log.counts.most_visits <= 2 * doubted):
         logger.warning(
             "in %d state(s) no action has over %d rows, so forged rows could decide the choice "
             "there; the bound allows for that",
-            *(thin, 2 * forged),
+            *(thin, 2 * doubted),
         )
-    return problem, limited
+    outside = (rows.reward < low) | (rows.reward > high)
+    sizes = np.abs(rows.reward - low) / (log.stated_limits[1] - log.stated_limits[0] or 1.0)
+    if 2 * (sizes * rows.repeats)[outside].sum() > sizes @ rows.repeats:
+        logger.warning(
+            "the policy takes %d extreme reward(s), which outweigh all the others, for forged; "
+            "if they are real, lower `corruption`",
+            rows.repeats[outside].sum(),
+        )
 
 
 def without_best_rewards(log: TransitionLog) -> TransitionLog:

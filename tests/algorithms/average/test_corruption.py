@@ -85,6 +85,14 @@ def test_doubt_is_relaxed_where_it_would_erase_every_reward(caplog):
     assert result.doubted < 300 and "too little to learn from" in caplog.text
 
 
+def test_rare_rewards_that_decide_the_matter_are_named_when_doubted(caplog):
+    rows = [(0, "a", 1, 0, 5000), (0, "b", 0, 0, 4950), (0, "b", 500, 0, 50)]
+    table = pd.DataFrame(rows, columns=COLUMNS)
+    assert pessopt.average(table, corruption=0.001).policy[0] == "b" and not caplog.text
+    assert pessopt.average(table, corruption=0.01).policy[0] == "a"
+    assert "takes 50 extreme reward(s)" in caplog.text
+
+
 def test_states_that_are_seldom_visited_do_not_become_traps():
     mdp = controlled_queue()
     table = mdp.walk(np.full(mdp.rewards.shape, 1 / 3), 50_000).table()
