@@ -84,7 +84,7 @@ def test_uneven_steps_are_read_as_in_the_log(days):
 
 
 def test_a_policy_that_is_the_same_at_every_step_needs_none():
-    same = LogLinearPolicy.uniform(policy().encoder, 2)
+    same = replace(policy(), weights=0 * policy().weights[:1])
     assert act(same, {"x": [1]}).probabilities.tolist() == [[0.5, 0.5]]
 
 

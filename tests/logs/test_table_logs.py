@@ -328,3 +328,17 @@ def test_an_encoder_forgets_unused_labels_and_keeps_its_values(caplog):
     values = encoder_from_json(json.loads(saved)).encode(frame[["zone"]]).values
     np.testing.assert_equal(values, encoder.encode(frame).values[:, kept])
     assert "did not" not in caplog.text
+
+
+def test_an_encoder_saved_by_the_first_release_reads_the_cells_that_it_respelled(tmp_path):
+    columns = [
+        {"column": "code", "levels": [1, 250.1], "skipped": 1},
+        {"column": "at", "levels": ["09:00:00", "10:30:00"], "skipped": 1},
+        {"column": "day", "levels": ["2024-01-01 09:00:00", "2024-01-02 00:00:00"], "skipped": 0},
+        {"column": "allowed_a", "centre": 0.0, "scale": 1.0},
+    ]
+    roles = {"action_column": "action", "step_column": "step", "first_step": 0}
+    encoder = encoder_from_json({"kind": "table", "columns": columns, "actions": ["a"], **roles})
+    (tmp_path / "new.csv").write_text("code,at,day,allowed_a\n250.10,10:30,2024-01-01T09:00,0\n")
+    states = encoder.encode(tmp_path / "new.csv")
+    assert (states.values.tolist(), states.allowed) == ([[1, 1, 1, 1, 0, 0]], None)
