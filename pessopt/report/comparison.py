@@ -13,7 +13,7 @@ _AXES = {"alpha": "radius α", "sparsity": "sparsity s", "features": "features d
 
 
 def plot_comparison(rows: Sequence[Row], title: str) -> Figure:
-    """Each row's value beside the optimum, and its time."""
+    """Each row's value beside the optimum, and its time. A line is a solver's own open gap."""
     figure = Figure(figsize=(9, 1.3 + 0.3 * len(rows)), layout="constrained")
     values, times = figure.subplots(1, 2, sharey=True, width_ratios=(2, 1))
     for kind in KINDS:
@@ -21,16 +21,19 @@ def plot_comparison(rows: Sequence[Row], title: str) -> Figure:
         if shown:
             style = {"color": _COLOURS[kind], "marker": _MARKERS[kind], "label": kind}
             values.plot(*zip(*shown, strict=True), linestyle="", **style)
+    for i, row in enumerate(rows):
+        if row.kind == "upper" and row.value is not None and row.bound is not None:
+            values.hlines(i, row.bound, row.value, _COLOURS["upper"], linewidth=1)
     if optimum := [row.value for row in rows if row.kind == "exact" and row.value is not None]:
         values.axvline(optimum[0], color="0.6", linewidth=1, zorder=0)
-    seconds = [0.0 if row.value is None else row.seconds for row in rows]
+    seconds = [0.0 if row.value is None else row.cpu_seconds for row in rows]
     times.barh(range(len(rows)), seconds, 0.6, color=[_COLOURS[row.kind] for row in rows])
     names = [row.name + (" (none)" if row.value is None else "") for row in rows]
     values.set_yticks(range(len(rows)), names)
     values.set(xlabel="value", title=title)
     values.invert_yaxis()
     values.grid(axis="y", color="0.92")
-    times.set(xlabel="seconds", xscale="log" if any(seconds) else "linear")
+    times.set(xlabel="CPU seconds", xscale="log" if any(seconds) else "linear")
     figure.legend(loc="outside right upper")
     return figure
 
