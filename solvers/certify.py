@@ -45,7 +45,7 @@ def certify(
     if scored:
         # The refit comes first and wins near-ties, which a solver earns only by its tolerances.
         objective, point = scored[0]
-        if scored[-1][0] < objective - problem.tolerance(objective):
+        if scored[-1][0] < objective - problem.tolerance(objective) / 2:
             objective, point = scored[-1]
         tolerance = problem.tolerance(objective)
         if bound is not None and bound > objective + tolerance:

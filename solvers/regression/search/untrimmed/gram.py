@@ -32,6 +32,10 @@ class Gram:
     unit: float  # the objective for a cost of 1
     lengths: Array  # of the columns before that, ridge included
 
+    @property
+    def circuits(self) -> list[Index]:
+        return [marks[:-1].nonzero()[0] for marks in self.tables.circuits if marks[:-1].any()]
+
 
 def ball_binds(problem: RegressionProblem, fit: Fit) -> bool:
     return bool(np.abs(fit.weights).sum() > problem.l1 * (1 - 1e-6))

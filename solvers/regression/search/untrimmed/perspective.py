@@ -105,8 +105,24 @@ class PerspectiveTree:
         sizes = sizes[quadratic.groups]
         sizes[forced] = 0
         best = np.flatnonzero(sizes)
-        root = _Node(0.0, 0, tuple(forced), (), np.arange(0), np.empty(0), 0.0)
-        self._branch(root, best[np.argsort(-sizes[best])].tolist()[: self._size - len(forced)])
+        best = best[np.argsort(-sizes[best])].tolist()
+        for root in self._roots(tuple(forced)):
+            free = [g for g in best if g not in root.fixed + root.excluded]
+            self._branch(root, free[: self._size - len(root.fixed)])
+
+    def _roots(self, forced: tuple[int, ...]) -> list[_Node]:
+        """A support gains nothing from a whole circuit, so split by the first group left out."""
+        roots = [_Node(0.0, 0, forced, (), np.arange(0), np.empty(0), 0.0)]
+        for circuit in self._quadratic.circuits:
+            split = []
+            for root in roots:
+                if set(circuit) & set(root.excluded):
+                    split.append(root)
+                else:
+                    rest = [g for g in circuit.tolist() if g not in root.fixed]
+                    split += self._children(root, rest)[:-1]
+            roots = [root for root in split if len(root.fixed) <= self._size]
+        return roots
 
     @property
     def open(self) -> bool:
@@ -136,7 +152,7 @@ class PerspectiveTree:
         self.work += self._set.add(needed)
         states = np.full((len(batch), len(self._quadratic.groups)), FREE, np.int8)
         betas, relaxed = np.zeros((len(batch), len(self._set.columns) + 1)), []
-        limit = self.work + _BATCH_WORK
+        limit = self.work + min(_BATCH_WORK, 1e6 + self.work)
         for node, state, beta in zip(batch, states, betas, strict=True):
             if self.work > limit:
                 self._push(node)
@@ -261,7 +277,18 @@ class PerspectiveTree:
         self.work += self._leaves.settle(groups)
 
     def _branch(self, node: _Node, groups: list[int]) -> None:
+        for child in self._children(node, groups):
+            self._push(child)
+
+    def _children(self, node: _Node, groups: list[int]) -> list[_Node]:
         """Child i fixes the groups before the i-th and excludes that one. The last fixes all."""
-        for i in range(len(groups) + 1):
-            fixed, excluded = (*node.fixed, *groups[:i]), (*node.excluded, *groups[i : i + 1])
-            self._push(_Node(node.bound, next(self._serials), fixed, excluded, *node[4:7]))
+        return [
+            _Node(
+                node.bound,
+                next(self._serials),
+                (*node.fixed, *groups[:i]),
+                (*node.excluded, *groups[i : i + 1]),
+                *node[4:7],
+            )
+            for i in range(len(groups) + 1)
+        ]

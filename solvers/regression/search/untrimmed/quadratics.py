@@ -1,5 +1,6 @@
 """Two ways to split a cost into a convex quadratic and a ridge, for the perspective bound."""
 
+import math
 from typing import Protocol
 
 import numpy as np
@@ -9,6 +10,8 @@ from pessopt.problems.regression import RegressionProblem
 from pessopt.solvers.regression.orthogonal import weighted_vectors
 from pessopt.solvers.regression.search.untrimmed.gram import ROUNDING, Gram
 
+_MOST_WAYS = 1000  # to omit one column of each circuit, as each starts a branch of the tree
+
 
 class Quadratic(Protocol):
     """objective = unit·(‖y − Xβ‖² + ‖β‖²) − offset, with ‖β‖₁ ≤ radius, over `groups`."""
@@ -16,6 +19,7 @@ class Quadratic(Protocol):
     fixed: Index  # the problem's groups that are already projected out
     groups: Index
     starts: Index
+    circuits: list[Index]  # sets of groups: it is convex once one of each is excluded
     constant: float  # ‖y‖²
     unit: float
     offset: float
@@ -42,6 +46,7 @@ class RidgeOnly:
         self._problem, self._root = problem, np.sqrt(n * ridge)
         self.fixed, self.groups = np.arange(0), np.arange(problem.group_count)
         self.starts, self._columns = problem.starts_of(self.groups), problem.columns_of(self.groups)
+        self.circuits: list[Index] = []
         self.unit, self.radius = 1 / n, float(problem.l1 * self._root)
         self.offset = (ridge - problem.ridge) * problem.l1**2 if ridge > problem.ridge else 0.0
         self._target = self._centred(np.arange(0))[-1]
@@ -82,14 +87,17 @@ class RidgeOnly:
 class SpareCurvature:
     """Moves a diagonal that the Gram matrix can spare into the ridge."""
 
-    def __init__(self, gram: Gram, spare: Array) -> None:
+    def __init__(self, gram: Gram, definite: Array, spare: Array) -> None:
         self.fixed, self.groups = gram.family
         self.starts, self.radius = gram.tables.starts, np.inf
+        self.circuits = [self.starts.searchsorted(circuit) for circuit in gram.circuits]
+        self.ridge = float(spare.mean() * (gram.lengths**2).mean())  # roughly, in the data's units
         scale = np.append(spare**-0.5, 1)
         products = gram.tables.products * np.outer(scale, scale)
         self._products, self._linear = products[:-1, :-1] - np.eye(len(spare)), products[-1, :-1]
         # Raised until the quadratic is a sum of squares, which lets the bound scale the residual.
-        least = products[-1, -1] - self._linear @ np.linalg.solve(self._products, self._linear)
+        linear = gram.tables.products[-1, :-1]
+        least = products[-1, -1] - linear @ np.linalg.solve(definite - np.diag(spare), linear)
         lift = max(0.0, -1.01 * float(least))
         self.constant = float(products[-1, -1] + lift)
         self.unit, self.offset = gram.unit, gram.unit * lift
@@ -108,18 +116,36 @@ class SpareCurvature:
         return np.abs(pulls), overlaps, lengths + ROUNDING * self.constant
 
 
-def spare_curvature(gram: Gram) -> Array | None:
-    """A diagonal D that leaves the Gram matrix positive definite when it is taken off, or None.
+def _definite(gram: Gram) -> Array:
+    """A matrix that the Gram matrix exceeds on supports that omit a column of every circuit.
+
+    There, a circuit's null vector v has (v·w)² ≤ (1 − its least vⱼ²)·‖w on the circuit‖².
+    """
+    products, circuits = gram.tables.products[:-1, :-1].copy(), gram.circuits
+    step = np.linalg.eigvalsh(products)[len(circuits)] / 2 if circuits else 0.0
+    for circuit in circuits:
+        block = np.ix_(circuit, circuit)
+        null = np.linalg.eigh(gram.tables.products[block])[1][:, 0]
+        products[block] += step * (np.outer(null, null) - (1 - min(null**2)) * np.eye(len(null)))
+    return products
+
+
+def spare_curvature(gram: Gram, keep_ties: bool) -> SpareCurvature | None:
+    """Finds a diagonal that leaves the Gram matrix positive definite, if there is one.
 
     Its shape is each column's squared distance from the span of all the others, so that a few
-    dependent columns do not spoil it for the rest. It is level within each group.
+    nearly dependent columns do not spoil it for the rest. It is level within each group.
     """
-    products, starts = gram.tables.products[:-1, :-1], gram.tables.starts
-    values, vectors = np.linalg.eigh(products)
+    starts, circuits = gram.tables.starts, gram.circuits
+    alone = np.repeat(np.diff(starts) == 1, np.diff(starts))
+    ways = math.prod(map(len, circuits))
+    if circuits and (keep_ties or ways > _MOST_WAYS or not alone[np.concatenate(circuits)].all()):
+        return None
+    definite = _definite(gram)
+    values, vectors = np.linalg.eigh(definite)
     if not values[0] > 1e-6:
         return None
     distances = 1 / (vectors**2 @ (1 / values))
     shape = np.repeat(np.minimum.reduceat(distances, starts[:-1]), np.diff(starts))
-    most = np.linalg.eigvalsh(products / np.sqrt(np.outer(shape, shape)))[0]
-    spare: Array = 0.99 * most * shape
-    return spare
+    most = np.linalg.eigvalsh(definite / np.sqrt(np.outer(shape, shape)))[0]
+    return SpareCurvature(gram, definite, 0.99 * most * shape)

@@ -19,7 +19,6 @@ from pessopt.solvers.regression.search.untrimmed.perspective import PerspectiveT
 from pessopt.solvers.regression.search.untrimmed.quadratics import (
     Quadratic,
     RidgeOnly,
-    SpareCurvature,
     spare_curvature,
 )
 
@@ -121,13 +120,14 @@ class SubsetSearch:
 
     @property
     def _share(self) -> float:
-        """The tree's work for each of the listing's: more if it proved the last rung sooner."""
+        """The tree's work for each of the listing's. A bound proved with less work earns more."""
+        ladder = self._ladder
         if min(self._listing.work, self._tree_work) < _EVEN:
             return 1.0
-        at = min(bisect_left(self._history, (self._ladder.bound, 0.0)), len(self._history) - 1)
-        bounds, works = zip(self._history[at - 1] if at else (0, 0), self._history[at], strict=True)
-        needed = np.interp(self._ladder.bound, bounds, works)
-        return _FAVOUR if 2 * needed < self._ladder.work else 1 / _FAVOUR
+        at = bisect_left(self._history, (ladder.bound, 0.0))
+        if at == len(self._history):
+            return 1 / _FAVOUR if ladder.work < self._tree_work else 1.0
+        return _FAVOUR if self._history[at][1] < 2 * ladder.work else 1.0
 
     def _plant(self) -> None:
         problem, self._planted = self._problem, True
@@ -141,12 +141,12 @@ class SubsetSearch:
         """Start a new tree, if the Gram matrix can spare a good deal more than the ridge."""
         problem, self._spared = self._problem, True
         columns = problem.columns_of(gram.family.candidates)
-        spare = spare_curvature(gram) if len(columns) < len(problem.y) else None
-        ridge = len(problem.y) * problem.ridge
-        if spare is not None and spare.mean() * (gram.lengths**2).mean() >= 1.5 * ridge:
+        tall = len(columns) < len(problem.y)
+        spare = spare_curvature(gram, self._options.best > 1) if tall else None
+        if spare is not None and spare.ridge >= 1.5 * len(problem.y) * problem.ridge:
             if self._tree:
                 self._retired = (self._tree.bound, self._tree.work, self._tree.nodes)
-            self._grow(SpareCurvature(gram, spare), len(columns))
+            self._grow(spare, len(columns))
             self._lead = 0.0
 
     def _grow(self, quadratic: Quadratic, rows: int) -> None:

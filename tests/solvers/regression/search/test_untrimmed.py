@@ -15,7 +15,6 @@ from pessopt.solvers.regression.search.untrimmed.listing import Ladder, Listing
 from pessopt.solvers.regression.search.untrimmed.perspective import PerspectiveTree
 from pessopt.solvers.regression.search.untrimmed.quadratics import (
     RidgeOnly,
-    SpareCurvature,
     spare_curvature,
 )
 from pessopt.solvers.regression.search.untrimmed.search import SubsetSearch
@@ -51,8 +50,8 @@ def methods(problem, fit):
         found["tree with no memory"] = tree(RidgeOnly(problem, ridge), 3, 0)
     if problem.sparsity > len(root.fixed):
         gram = gram_of(problem, root, fit, False)
-        if (spare := spare_curvature(gram)) is not None:
-            found["tree on spare curvature"] = tree(SpareCurvature(gram, spare))
+        if (spare := spare_curvature(gram, False)) is not None:
+            found["tree on spare curvature"] = tree(spare)
     return found
 
 
@@ -110,9 +109,25 @@ def test_a_strong_ridge_proves_a_wide_problem_without_copying_it(monkeypatch):
     assert np.array_equal(result.point.support, np.flatnonzero(w))
 
 
-def test_spare_curvature_proves_a_tall_problem_with_places_to_spare():
+@pytest.mark.parametrize("seed", range(6))
+def test_text_columns_with_every_indicator_keep_the_optimum(seed):
+    rng, (X, y, _) = np.random.default_rng(seed), planted(seed, 40, 3, 2, noise=0.5)
+    labels = np.hstack([np.eye(levels)[rng.integers(levels, size=40)] for levels in (2, 3, 4)])
+    y += labels @ rng.normal(size=9)
+    problem = regression(
+        np.c_[X, labels], y, 3 + seed, intercept=seed != 1, include=(5,) * (seed > 3)
+    )
+    best = ranked_fits(problem)[0]
+    assert seed == 1 or "tree on spare curvature" in methods(problem, best)
+    assert_each_method_finds(problem, best)
+
+
+@pytest.mark.parametrize("levels", [1, 4])
+def test_spare_curvature_proves_a_tall_problem_with_places_to_spare(levels):
     X, y, _ = planted(0, 1000, 80, 5, noise=2, correlation=0.3)
-    result = solve_regression(regression(X, y, 18), SEARCH)
+    labels = np.eye(levels)[np.arange(1000) % levels]
+    problem = regression(np.c_[X, labels], y + labels[:, 0], 18, intercept=True)
+    result = solve_regression(problem, SEARCH)
     assert result.status == "optimal" and result.nodes < 30_000
 
 
