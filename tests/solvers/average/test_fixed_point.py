@@ -1,3 +1,4 @@
+import signal
 from decimal import Decimal, localcontext
 
 import numpy as np
@@ -122,8 +123,9 @@ def test_a_run_cut_short_is_feasible_and_still_brackets(solver):
 
 
 def test_ctrl_c_keeps_the_best_point(monkeypatch):
-    def interrupt(*_):
-        raise KeyboardInterrupt
+    def interrupt(*arguments):
+        signal.raise_signal(signal.SIGINT)
+        return linear.relative_value(*arguments)
 
     monkeypatch.setattr(strategy, "relative_value", interrupt)
     result = solve_average(sampled(garnet(8), 100))
