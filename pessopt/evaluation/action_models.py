@@ -19,6 +19,7 @@ _ITERATIONS = 30
 _SETTLED = 0.05  # nats: an iteration that promises less ends a fit
 _SCALING_ROWS = 500
 _BOOSTED_COLUMNS = 16
+_MOST_TREES = 128  # over all actions
 _PRODUCTS = 3
 _PRODUCT_WORK = 300_000_000  # multiplications
 
@@ -134,7 +135,7 @@ def boosting(rows: Rows, training: Index) -> Path:
     def fit(complexity: float) -> Predictor:
         model = HistGradientBoostingClassifier(
             learning_rate=0.3,
-            max_iter=int(2 * complexity),
+            max_iter=min(int(2 * complexity), _MOST_TREES // n_actions + 1),
             max_leaf_nodes=8,
             l2_regularization=5.0,
             early_stopping=False,

@@ -34,8 +34,8 @@ def assumptions(study: Study, bound: Bound) -> list[str]:
         found.append("The logged propensities are the logger's true probabilities.")
     else:
         found.append(
-            "The log holds all that the logger looked at, and its probabilities are close to "
-            f"those fitted by {study.logger_model.model}."
+            "The log holds all that the logger looked at, and the model of the logger "
+            f"({study.logger_model.model}) is right, within its own uncertainty."
         )
     if isinstance(method, MarginalWeights):
         found += _of_marginal_weights(study, method.trial)
@@ -106,6 +106,11 @@ def warnings_for(study: Study, bound: Bound | None) -> list[str]:
         )
     if bound.method is None:
         found.append("no held-out check was made, so the pessimistic value is the worst possible")
+    elif study.logger_model.unfinished and study.propensities is None:
+        found.append(
+            "time ran out before the logger was modelled, which lowers the pessimistic value; "
+            "raise `time_limit`"
+        )
     elif (untried := _untried_share(study, bound.method.trial)) > _NOTABLE:
         found.append(
             f"in about {untried:.0%} of the logged decisions the policy takes an action that the "

@@ -8,7 +8,7 @@ from pessopt.arrays import Array, Mask
 from pessopt.evaluation.study import Study
 from pessopt.evaluation.trial import Trial
 
-_LARGEST = 1e12  # weight; a smaller weight is always safe
+_REACH = 14.0  # of the weights' logarithms; beyond it they are lowered, which is always safe
 
 
 def raised_propensities(study: Study, forged: Mask) -> Array:
@@ -39,10 +39,10 @@ def weighted_returns(trial: Trial, forged: Mask, floor: float) -> Array:
     for choices, held in trial.parts:
         ratios = np.zeros(log.rewards.shape)
         ratios[log.alive] = np.log(choices.at_rows(study).clip(min=1e-300)) - np.log(propensities)
-        weights = np.exp(ratios.cumsum(axis=1).clip(-700, math.log(_LARGEST)))
-        if study.propensities is None and (judges := held & ~forged).any():
-            weights /= (weights[judges].sum(axis=0) / held.sum()).clip(
-                min=1
-            )  # true ones average ≤ 1
+        logs = ratios.cumsum(axis=1)
+        weights = np.exp(logs.clip(-_REACH, _REACH)) * (logs > -_REACH)
+        if study.propensities is None and log.horizon > 1:
+            # Errors of the fit multiply over the steps, but true weights average at most 1.
+            weights /= (weights[held & ~forged].sum(axis=0) / held.sum()).clip(min=1)
         total += held * np.bincount(rows.episode, weights[log.alive] * earned, len(forged))
     return total / trial.verdicts.clip(min=1)

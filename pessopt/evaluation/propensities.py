@@ -26,7 +26,8 @@ _STRENGTHS = (1000.0, 300.0, 100.0, 30.0, 10.0, 3.0, 1.0, 0.3, 0.1)  # of a prio
 _CONVINCING = 2.0  # nats of held-out likelihood: an idle model gains e² with chance below 1 in 7
 _TUNING_ENTRIES = 20_000  # rows times actions, that a model is chosen on
 _FITTING_ENTRIES = 100_000  # and that the chosen one is fitted to
-_PLENTY = 20  # rows for each state, with which counts leave little for a smooth model to add
+_PLENTY = 20  # rows for each state, with which counts show all that a smooth model would
+_FULL_DOUBT = 20.0  # when time ran out before every model was tried: propensities are raised to 1
 _SURE = 0.02  # nearer than this to 0 or 1, log-odds are unstable and no longer matter
 
 
@@ -36,6 +37,7 @@ class Logger:
     taken: Array  # (n,): those of the logged actions
     model: str  # in words
     doubt: float  # root mean square gap between the log-odds of fits to two halves of the log
+    unfinished: bool
 
 
 class _Contest:
@@ -46,7 +48,7 @@ class _Contest:
         self.folds = range(int(fold.max()) + 1)
         self.judged = sample(trusted)
         shares = [constant_shares(rows, np.flatnonzero(self.training(k))) for k in self.folds]
-        self.name = CONSTANT
+        self.name, self.unfinished = CONSTANT, False
         self.fits: Sequence[Predictor] = [
             lambda at, each=each: np.tile(each, (len(at), 1))  # type: ignore[misc]
             for each in shares
@@ -90,11 +92,12 @@ class _Contest:
             by_fold, last = paths(name, _TUNING_ENTRIES), math.inf
             for complexity in _COMPLEXITIES:
                 if clock.expired:
+                    self.unfinished = True
                     return
                 fits = [path(complexity) for path in by_fold]
                 if self.enter(name, fits, loss := self.loss(fits)):
                     winner = complexity
-                if loss > last:
+                if loss >= last:
                     break
                 last = loss
         if winner and self.training(0).sum() * n_actions > _TUNING_ENTRIES:
@@ -125,6 +128,8 @@ class _Contest:
 
     def doubt(self) -> float:
         """Fits that each leave out one of F folds differ 2(F−1)²/F times less, in mean square."""
+        if self.unfinished:
+            return _FULL_DOUBT
         if self.name == CONSTANT:
             return 0.0
         taken = (self.taken(self.predict(fit, self.judged)) for fit in self.fits)
@@ -136,11 +141,12 @@ class _Contest:
 def fit_logger(rows: Rows, trusted: Mask, fold: Index, clock: Clock) -> Logger:
     """Choose among constant shares, logits, boosted trees and counts. The masks are by row."""
     contest, recur = _Contest(rows, trusted, fold), states_recur(rows)
-    plenty = recur and len(rows) >= _PLENTY * rows.states.shape[0]
-    if not plenty and all(contest.training(k).any() for k in contest.folds):
-        contest.try_smooth_models(clock)
     if recur:
         contest.try_counts(rows.state, "state")
+    plenty = recur and len(rows) >= _PLENTY * rows.states.shape[0]
+    splits = all(contest.training(k).any() for k in contest.folds)
+    if contest.name == CONSTANT and splits and not plenty:
+        contest.try_smooth_models(clock)
     if rows.step.any():
         contest.try_counts(rows.step, "step")
     if recur and rows.step.any():
@@ -148,5 +154,9 @@ def fit_logger(rows: Rows, trusted: Mask, fold: Index, clock: Clock) -> Logger:
         contest.try_counts(both, "state and step")
     everywhere = contest.held_out(contest.fits, np.arange(len(rows)))
     return Logger(
-        everywhere, everywhere[np.arange(len(rows)), rows.action], contest.name, contest.doubt()
+        everywhere,
+        everywhere[np.arange(len(rows)), rows.action],
+        contest.name,
+        contest.doubt(),
+        contest.unfinished,
     )

@@ -16,7 +16,7 @@ from pessopt.learning.learning import Learned
 from pessopt.policies.base import FeaturePolicy
 from pessopt.policies.matching import rules_for
 from pessopt.problems.regression import trim_count
-from pessopt.report.plain_words import Habitat, habitat, state_frame, traits_of
+from pessopt.report.plain_words import Subgroup, find_subgroup, state_frame, traits_of
 
 _DESCRIBED_ROWS = 5000
 _MOST_COMPONENTS = 10  # of a mixture, evenly spaced
@@ -32,7 +32,7 @@ class ActionUse:
     label: object
     share: float  # of the logged decisions, had the policy made them
     logged: float
-    habitat: Habitat | None
+    subgroup: Subgroup | None
 
 
 def _number(value: float | None) -> str:
@@ -42,11 +42,11 @@ def _number(value: float | None) -> str:
     return text.replace("-", "−")
 
 
-def _percent(share: float) -> str:
+def _percent(share: float, down: bool = False) -> str:
     """A share near 0 or 1 keeps the digits that tell it from them."""
-    distance = min(share, 1 - share)
-    digits = 0 if not 1e-5 < distance < 0.095 else int(-np.floor(np.log10(distance))) - 1
-    return f"{round(100 * share, digits):g}%"
+    distance = round(min(share, 1 - share), 9)
+    scale = 10.0 ** (1 - np.floor(np.log10(distance or 0.1)))
+    return f"{100 * np.floor(share * scale + (1e-9 if down else 0.5)) / scale:.7g}%"
 
 
 def _probabilities(study: Study, policy: FeaturePolicy, at: Index) -> Array:
@@ -64,7 +64,7 @@ def _action_uses(study: Study, at: Index, chosen: Array) -> list[ActionUse]:
     shown = np.argsort(-np.maximum(shares, logged), kind="stable")[:_MOST_ACTIONS]
     traits, values = traits_of(study, at, chosen)
     return [
-        ActionUse(labels[a], shares[a], logged[a], habitat(traits, values, chosen[:, a]))
+        ActionUse(labels[a], shares[a], logged[a], find_subgroup(traits, values, chosen[:, a]))
         for a in shown[np.argsort(-shares[shown], kind="stable")]
     ]
 

@@ -46,7 +46,7 @@ class Trait:
 
 
 @dataclass(frozen=True)
-class Habitat:
+class Subgroup:
     """Where an action is commoner than elsewhere."""
 
     conditions: Sequence[str]
@@ -100,7 +100,7 @@ def traits_of(study: Study, at: Index, probabilities: Array) -> tuple[list[Trait
     return [found[j][0] for j in used], values[:, used]
 
 
-def habitat(traits: Sequence[Trait], values: Array, share: Array) -> Habitat | None:
+def find_subgroup(traits: Sequence[Trait], values: Array, share: Array) -> Subgroup | None:
     """The node of a two-level tree in which the action most exceeds its usual share."""
     if not traits or np.ptp(share) < _LEAST_CONTRAST:
         return None
@@ -130,4 +130,4 @@ def habitat(traits: Sequence[Trait], values: Array, share: Array) -> Habitat | N
     if there - elsewhere < _LEAST_CONTRAST:
         return None
     conditions = [traits[j].words(values[:, j], *span) for j, span in limits.items()]
-    return Habitat(conditions, there, elsewhere, bool(share[inside].sum() > share.sum() / 2))
+    return Subgroup(conditions, there, elsewhere, bool(share[inside].sum() > share.sum() / 2))
