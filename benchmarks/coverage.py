@@ -79,8 +79,8 @@ def _without_marginal_weights() -> AbstractContextManager:
 
 
 STAGES = {
-    "a model of the logger": (_with_constant_logger, "logger uses 8 of 500"),
-    "raising fitted propensities": (_without_raising, "logger uses 8 of 500"),
+    "a model of the logger": (_with_constant_logger, "logger uses 3 columns"),
+    "raising fitted propensities": (_without_raising, "logger uses 40 of 120"),
     "logged propensities": (_without_logged_propensities, "logger's reason not logged"),
     "the K largest terms": (_without_poison_charge, "failures praised"),
     "counting suspects' losses": (_with_suspects_dropped, "rare real losses"),

@@ -63,8 +63,18 @@ class Cells:
         return len(self.step)
 
 
-def _rewards_to_go(rows: Rows, rewards: Array) -> Array:
-    """The sum of each row's reward and the later ones of its episode."""
+def _rewards_to_go(rows: Rows, training: Mask) -> Array:
+    """The sum of each training row's reward and the later ones of its episode.
+
+    Where no episode ends before another, the rewards' level would only tell the step, and is left
+    out.
+    """
+    rewards, ends = (
+        rows.reward * training,
+        rows.step[training & (rows.following < 0) & ~rows.cut_off],
+    )
+    if (ends == rows.step.max()).all():
+        rewards -= training * rewards.sum() / max(training.sum(), 1)
     total = np.cumsum(rewards)
     last = np.cumsum(np.bincount(rows.episode))[rows.episode] - 1
     return np.asarray(total[last] - total + rewards)
@@ -80,8 +90,9 @@ def _leaves(
     from sklearn.tree import DecisionTreeRegressor
 
     at, values = sample(training, _GROWN_ON), columns(rows.states)
-    earned = rows.reward * training
-    outcomes = np.column_stack([earned, _rewards_to_go(rows, earned), rows.following < 0])[at]
+    outcomes = np.column_stack([rows.reward, _rewards_to_go(rows, training), rows.following < 0])[
+        at
+    ]
     few = slice(None, None, len(at) // 5000 + 1)
     used = telling_columns(values[rows.state[at[few]]], outcomes[few], _MOST_COLUMNS)
     inputs = np.column_stack([values[np.ix_(where.state, used)], rewards.mean(axis=1)])
@@ -143,7 +154,7 @@ def find_cells(
         of_row * rewards.shape[1] + rows.action,
         np.append(cell, len(keys))[where.following],
     )
-    to_go = _rewards_to_go(rows, rows.reward * training)
+    to_go = _rewards_to_go(rows, training)
     worth = group_means(of_row[training], to_go[training], len(keys) + 1)[ahead]
     residuals = rows.reward - rewards[where.of_row, rows.action]
     # A reward that comes with a poorer future, as a prize that ends the episode does, would be

@@ -146,13 +146,12 @@ class Study:
         if self.log.horizon == 1:
             return True
         rows, shared = self.rows, self.cells(True, 0)
-        trusted = ~self.left_out[rows.episode]
+        held = (~self.left_out & (self.fold == 0))[rows.episode]
         if self.screening.fits > 1:
-            held = trusted & (self.fold == 0)[rows.episode]
             gains = (shared.residuals**2 - self.cells(False, 0).residuals ** 2)[held]
             if gains.sum() > 3 * np.linalg.norm(gains):
                 return False
-        return not depends_on_step(rows, shared, trusted, self.moves)
+        return not depends_on_step(rows, shared, held, self.moves)
 
     def situations(self, pooled: bool) -> Situations:
         if pooled not in self._situations:

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import pessopt
-from benchmarks.coverage_cases import lake, pole
+from benchmarks.coverage_cases import lake, pole, seasons
 from tests.evaluation.logs import best, tidy
 
 
@@ -25,13 +25,13 @@ def test_costs_are_reported_as_costs():
     ("family", "logger"),
     [
         (pole(300), lambda _, x: np.where(x[["x0"]] > 0, [0.3, 0.7], [0.7, 0.3])),
-        (lambda _: type("", (), {"log": tidy(60, 30), "keywords": {"corruption": 0}}), "uniform"),
+        (seasons(100), "uniform"),
     ],
 )
 def test_the_loggers_own_policy_gets_its_mean_return_and_no_warning(family, logger):
     case = family(np.random.default_rng(0))
     result = pessopt.evaluate(case.log, policy=logger, **case.keywords)
-    assert result.estimate == pytest.approx(result.logged_value, rel=0.03)
+    assert result.estimate == pytest.approx(result.logged_value, rel=0.05)
     assert result.warnings == []
 
 

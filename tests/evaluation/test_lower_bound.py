@@ -30,7 +30,7 @@ def test_it_holds_on_several_steps(name):
     assert slacks(family(n), 1).min() >= 0
 
 
-@pytest.mark.parametrize("stage", set(coverage.STAGES) - {"marginal weights"})
+@pytest.mark.parametrize("stage", sorted(set(coverage.STAGES) - {"marginal weights"}))
 def test_it_fails_without_each_stage(stage):
     removed, name = coverage.STAGES[stage]
     with removed():
@@ -38,7 +38,7 @@ def test_it_fails_without_each_stage(stage):
         assert any(slack < 0 for slack in found)
 
 
-@pytest.mark.parametrize(("family", "n"), [(seasons, 150), (lake, 500), (pole, 100)])
+@pytest.mark.parametrize(("family", "n"), [(seasons, 150), (lake, 500), (pole, 50)])
 def test_it_tightens_with_more_data(family, n):
     assert 0 <= slacks(family(8 * n), 1)[0] < 0.7 * slacks(family(n), 1)[0]
 
@@ -53,7 +53,7 @@ def test_what_cells_hide_is_charged(monkeypatch):
     def swing(step, x):
         return np.c_[x.x0 <= 0, x.x0 > 0] * 1.0
 
-    case = pole(1500)(np.random.default_rng(0))
+    case = pole(400)(np.random.default_rng(0))
     result, truth = pessopt.evaluate(case.log, policy=swing, **case.keywords), case.value(swing)
     assert result.pessimistic_value < truth
     monkeypatch.setattr(methods.MarginalWeights, "_blur", 0.0)
