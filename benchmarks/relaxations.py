@@ -1,9 +1,10 @@
-"""Print the tables of docs/guide/relaxations.md on the gaps closed, and on SCIP's time.
+"""Print the tables of docs/guide/relaxations.md: the gaps closed, SCIP's time, and ADMM's.
 
 python -m benchmarks.relaxations [FOLDER]    (a folder keeps the runs, so that it can resume)
 """
 
 import sys
+import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -12,6 +13,14 @@ import pandas as pd
 from sklearn.datasets import load_diabetes
 
 import pessopt
+from pessopt.clock import Clock
+from pessopt.commands.critic_problem import critic_problem
+from pessopt.solvers.critic.anchored.freeze import freeze
+from pessopt.solvers.critic.anchored.mip import formulate
+from pessopt.solvers.mip.conic import Conic
+from pessopt.solvers.mip.solve import scaled_program
+from pessopt.solvers.options import Options
+from pessopt.solvers.relaxations.dense import by_admm
 
 SECONDS = 10
 RELAXATIONS = ["l1", "tight", "perspective", "sdp", "rank-one"]
@@ -85,6 +94,23 @@ def report(table: pd.DataFrame) -> None:
     show("nodes", solved, "nodes")
 
 
+def admm_against_clarabel() -> None:
+    """The critic without ℓ0, where its ℓ1 balls bind. Building the model is not timed."""
+    print("\nthe l1 relaxation, CPU seconds")
+    for d in 40, 160, 640:
+        log = pessopt.generate(episodes=300, features=d, sparsity=4, horizon=4).log
+        critic = critic_problem(log, sparsity=4, corruption=0.1, alpha=0.3, l1=1.0)
+        anchored = freeze(critic, Options("heuristic")).anchored
+        cones = Conic(scaled_program(formulate(anchored, "sos1").model, relax=True))
+        times = [time.process_time()]
+        _, ours = by_admm(anchored, 1e-6, Clock())
+        times.append(time.process_time())
+        theirs = cones.relaxation().bound / cones.program.factor
+        admm, clarabel = np.diff([*times, time.process_time()])
+        print(f"d={d}: ADMM {admm:.2g}, Clarabel {clarabel:.2g}; bounds {ours:.6f}, {theirs:.6f}")
+
+
 if __name__ == "__main__":
     with TemporaryDirectory() as scratch:
         report(measure(sys.argv[1] if sys.argv[1:] else scratch))
+    admm_against_clarabel()

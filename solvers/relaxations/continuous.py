@@ -87,7 +87,7 @@ def without_a_model(
     anchored: AnchoredCritic, relaxation: str | Formulation, clock: Clock, gap: float = 1e-6
 ) -> Relaxed | None:
     """The anchored critic without ℓ0, where that is quicker than building its model."""
-    if relaxation != WITHOUT_L0:
+    if relaxation != WITHOUT_L0 or anchored.critic.discounted:
         return None
     critic, (weights, bound) = anchored.critic, dense.closed_form(anchored)
     if all(np.abs(w).sum() <= step.l1 for w, step in zip(weights, critic.steps, strict=True)):

@@ -128,7 +128,7 @@ def inside(anchored: AnchoredCritic, weights: Array) -> Array:
     """Weights in the ℓ1 balls, drawn towards the plain backward pass to fit the ellipsoids."""
     critic, weights, share = anchored.critic, weights.copy(), 1.0
     for h in reversed(range(critic.horizon)):
-        centre = anchored.anchors[h].centre(weights[h + 1] if h + 1 < critic.horizon else None)
+        centre = anchored.anchors[h].centre(critic.following(weights)[h])
         if not (alpha := critic.steps[h].alpha):
             weights[h] = centre
         elif (distance := critic.distance(h, weights[h], centre)) > alpha:
