@@ -26,7 +26,7 @@ _PRODUCT_WORK = 300_000_000  # multiplications
 
 def normalised(shares: Array, allowed: Mask | None) -> Array:
     shares = shares + LEAST if allowed is None else (shares + LEAST) * allowed
-    return shares / shares.sum(axis=1, keepdims=True)
+    return np.asarray(shares / shares.sum(axis=1, keepdims=True))
 
 
 def constant_shares(rows: Rows, training: Index) -> Array:

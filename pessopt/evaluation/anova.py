@@ -5,7 +5,7 @@ import math
 import numpy as np
 from scipy.sparse import csr_array
 
-from pessopt.arrays import Array, Index
+from pessopt.arrays import Array, Index, Mask
 
 
 def gather(labels: Index, size: int, weights: Array | None = None) -> csr_array:
@@ -14,8 +14,12 @@ def gather(labels: Index, size: int, weights: Array | None = None) -> csr_array:
     return csr_array((weights, (labels, np.arange(len(labels)))), shape=(size, len(labels)))
 
 
+def totals(group: Index, values: Array | Mask, size: int = 0) -> Array:
+    return np.bincount(group, values, size).astype(np.float64, copy=False)
+
+
 def group_means(group: Index, values: Array, size: int = 0) -> Array:
-    return np.bincount(group, values, size) / np.bincount(group, minlength=size).clip(min=1)
+    return np.asarray(totals(group, values, size) / np.bincount(group, minlength=size).clip(min=1))
 
 
 def prior_strength(outcomes: Array, group: Index, parent: Index) -> float:
@@ -32,7 +36,7 @@ def prior_strength(outcomes: Array, group: Index, parent: Index) -> float:
         return math.inf
     outcomes = outcomes - outcomes.mean()
     (by_group, sizes), (by_parent, parents) = explained(group), explained(parent)
-    groups = np.count_nonzero(sizes)
+    groups = int(np.count_nonzero(sizes))
     within = max(float(outcomes @ outcomes) - by_group, 0.0) / max(n - groups, 1)
     excess = by_group - by_parent - (groups - np.count_nonzero(parents)) * within
     spread = n - float((sizes[group] / parents[parent]).sum())

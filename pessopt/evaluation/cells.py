@@ -14,9 +14,9 @@ from pessopt.logs.rows import Rows
 _MOST_COLUMNS = 12
 _GROWN_ON = 40_000  # rows
 _SIGNIFICANT = 6.0  # standard errors; with few groups the statistic is skewed like a χ²
-_MASQUERADE = (
-    0.05  # of what cells hide, the step passed for at most 0.02 in Gymnasium's control tasks
-)
+# Of an outcome's variance. The step stands in for what a tree's cells hide, and so explained up to
+# 0.01 in Gymnasium's control tasks, where it does not matter.
+_MASQUERADE = 0.03
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,7 +116,7 @@ def _hidden_share(rows: Rows, inputs: Array, pair: Index, outcomes: Array, at: I
         return 0.0
     points = inputs[at] / inputs[at].std(axis=0).clip(min=1e-300)
     points = np.column_stack([points, 1e3 * pair[at]])
-    distance, nearest = KDTree(points).query(points, 2)
+    distance, nearest = map(np.asarray, KDTree(points).query(points, 2))
     # With no one else in its pair, or with a tie, a row may be its own or a stranger's neighbour.
     other = np.where(nearest[:, 1] == np.arange(len(at)), nearest[:, 0], nearest[:, 1])
     paired = distance[:, 1] < 1e3
@@ -174,14 +174,15 @@ def find_cells(
 
     both = priors(residuals, training), priors(worth, training & moves)
     if inputs is not None:
-        at = sample(training & moves, _GROWN_ON)
-        hidden = _hidden_share(rows, inputs[where.of_row], pair, residuals + worth, at)
+        drawn = sample(at)
+        hidden = _hidden_share(rows, inputs[where.of_row], pair, residuals + worth, drawn)
     return Cells(cell, step, of_row, pair, ahead, worth, rewards, residuals, *both, hidden)
 
 
-def depends_on_step(rows: Rows, cells: Cells, trusted: Mask, moves: Mask) -> bool:
-    """Whether the step says more about a reward, or the next cell's worth, than cell and action."""
-    for outcome, at in ((rows.reward, trusted), (cells.worth, trusted & moves)):
+def depends_on_step(rows: Rows, cells: Cells, trusted: Mask, moves: Mask, recur: bool) -> bool:
+    """Whether the step says more about a reward or what follows it than cell and action."""
+    ends, moved = 1.0 * (cells.ahead == len(cells)), trusted & moves
+    for outcome, at in ((cells.residuals, trusted), (cells.worth, moved), (ends, moved)):
         pair, step = cells.pair[at], rows.step[at]
         residuals = outcome[at] - group_means(pair, outcome[at])[pair]
         if np.abs(residuals).max(initial=0) <= 1e-9 * np.abs(outcome[at]).max(initial=0):
@@ -189,6 +190,6 @@ def depends_on_step(rows: Rows, cells: Cells, trusted: Mask, moves: Mask) -> boo
         for within in (rows.action[at], pair):
             share, errors = likeness(residuals, within * (int(step.max()) + 1) + step)
             explained = share * residuals.var() / outcome[at].var()
-            if explained > _MASQUERADE * cells.hidden and errors > _SIGNIFICANT:
+            if explained > _MASQUERADE * (not recur) and errors > _SIGNIFICANT:
                 return True
     return False

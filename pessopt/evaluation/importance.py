@@ -45,4 +45,4 @@ def weighted_returns(trial: Trial, forged: Mask, floor: float) -> Array:
             # Errors of the fit multiply over the steps, but true weights average at most 1.
             weights /= (weights[held & ~forged].sum(axis=0) / held.sum()).clip(min=1)
         total += held * np.bincount(rows.episode, weights[log.alive] * earned, len(forged))
-    return total / trial.verdicts.clip(min=1)
+    return np.asarray(total / trial.verdicts.clip(min=1))

@@ -66,14 +66,14 @@ def lower_bound(
 ) -> Bound:
     """The bound for the trial's mixture, or for `refit`, a policy fitted as those were but to all.
 
-    A refitted policy gets the lower of the trial's figure and its own on the whole log.
+    A refitted policy gets the lower of the trial's figure and its own on the same episodes.
     """
     least = study.floor * float(study.steps_from(0))
     if trial is None or not (honest := trial.judged & ~study.suspect).any():
         return Bound(least, "finite-sample" if study.range_given else "asymptotic")
     trials = [trial]
     if refit is not None:
-        trials.append(judge(study, [(refit, np.ones(len(honest), bool))]))
+        trials.append(judge(study, [(refit, trial.asked)]))
 
     def lowest(forged: Mask, floor: float) -> Method:
         each = (_best_method(one, forged, floor, delta) for one in trials)

@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pessopt.arrays import Array, Index, Mask
+from pessopt.evaluation.anova import totals
 from pessopt.evaluation.study import Study
 from pessopt.evaluation.value_model import Choices, ValueModel
 
@@ -59,7 +60,7 @@ def _passage(model: ValueModel, start: Array, pair: Index, ahead: Index, known: 
 
 def _falls(episode: Index, errors: Array, stakes: Array, n: int) -> Array:
     """The most that falling at one row would cost: its stake, and the errors from there on."""
-    total = np.bincount(episode, errors, n)
+    total = totals(episode, errors, n)
     later = np.cumsum(total)[episode] - np.cumsum(errors) + errors
     falls = np.zeros(n)
     np.maximum.at(falls, episode, later + stakes)
@@ -96,7 +97,7 @@ def doubly_robust(
     stakes = now * model.rewards[where.of_row[held], rows.action[held]] + then * passage.promised
     errors, episode = now * earned + then * following - stakes, rows.episode[held]
 
-    values = np.bincount(episode, errors, n).astype(np.float64)
+    values = totals(episode, errors, n)
     opening = model.values[0, cells.of_situation[starts]] + model.extra[starts]
     given = where.start is not None
     values[rows.episode[first & in_fold]] += opening.mean() if given else opening[in_fold[first]]
@@ -106,6 +107,6 @@ def doubly_robust(
         values,
         _falls(episode, errors, stakes, n),
         _falls(episode, errors, stakes - then * passage.assured, n),
-        np.bincount(episode, (cells.hidden + doubt**2) * squares, n),
-        np.bincount(episode, (stakes + errors) * (1 - 1 / now.clip(min=1)), n),
+        totals(episode, (cells.hidden + doubt**2) * squares, n),
+        totals(episode, (stakes + errors) * (1 - 1 / now.clip(min=1)), n),
     )

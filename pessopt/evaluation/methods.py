@@ -22,7 +22,7 @@ class Method(ABC):
 
     def __init__(self, trial: Trial, forged: Mask, floor: float, delta: float) -> None:
         self.trial, self.forged, self.floor = trial, forged, floor
-        self.asked: Mask = trial.verdicts > 0
+        self.asked = trial.asked
         self.least = floor * float(trial.study.steps_from(0))
         self._risk = 0.0 if self.asked.all() else delta * _SPLIT_RISK
         self._delta = delta - self._risk

@@ -4,6 +4,7 @@ import numpy as np
 from scipy.special import gammaln
 
 from pessopt.arrays import Array, Mask
+from pessopt.evaluation.anova import totals
 from pessopt.logs.rows import Rows
 
 _FALSE_SHARE = 0.05  # of the accused, expected at most if the logger's model is right
@@ -19,9 +20,9 @@ def oddness(rows: Rows, taken: Array, possible: Mask, trim: int) -> Array:
     """
     n, prior = len(possible), 1 / rows.states.shape[1]
     pairs, counts = np.unique(rows.episode * rows.states.shape[1] + rows.action, return_counts=True)
-    own = np.bincount(pairs // rows.states.shape[1], gammaln(counts + prior) - gammaln(prior), n)
+    own = totals(pairs // rows.states.shape[1], gammaln(counts + prior) - gammaln(prior), n)
     own -= gammaln(np.bincount(rows.episode, minlength=n) + 1)
-    nats = (own - np.bincount(rows.episode, np.log(taken.clip(min=1e-6)), n)) * possible
+    nats = (own - totals(rows.episode, np.log(taken.clip(min=1e-6)), n)) * possible
     ranked = -np.sort(-nats)
     due = np.log(n / _FALSE_SHARE / np.arange(1, trim + 1))
     reached = due[ranked[:trim] >= due]

@@ -50,13 +50,12 @@ class _Contest:
         shares = [constant_shares(rows, np.flatnonzero(self.training(k))) for k in self.folds]
         self.name, self.unfinished = CONSTANT, False
         self.fits: Sequence[Predictor] = [
-            lambda at, each=each: np.tile(each, (len(at), 1))  # type: ignore[misc]
-            for each in shares
+            lambda at, each=each: np.tile(each, (len(at), 1)) for each in shares
         ]
         self.best = self.loss(self.fits)
 
     def training(self, k: int) -> Mask:
-        return self.trusted & (self.fold != k)
+        return self.trusted & np.not_equal(self.fold, k)
 
     def predict(self, fit: Predictor, at: Index) -> Array:
         allowed = self.rows.states.allowed
@@ -112,7 +111,7 @@ class _Contest:
             np.bincount(pair[self.training(k)], minlength=size).reshape(-1, n_actions)
             for k in self.folds
         ]
-        seen = np.array(counts)[self.fold[judged], group[judged]]
+        seen = np.array(counts, np.float64)[self.fold[judged], group[judged]]
         same, total = self.taken(seen), seen.sum(axis=1)
         prior = self.taken(self.held_out(self.fits, judged)).clip(min=action_models.LEAST)
         loss, strength = min(

@@ -23,7 +23,7 @@ def possible_episodes(log: Log, low: float, high: float, trim: int) -> Mask:
     """The episodes whose every reward is in the range. All the others must be poison."""
     slack = 1e-9 * (high - low)
     outside = ((log.rewards < low - slack) | (log.rewards > high + slack)) & log.alive
-    possible: Mask = ~outside.any(axis=1)
+    possible: Mask = np.asarray(~outside.any(axis=1))
     require(
         (~possible).sum() <= trim,
         f"{(~possible).sum()} episodes have rewards outside `reward_range`, but at most {trim} can "

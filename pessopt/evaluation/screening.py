@@ -10,6 +10,7 @@ from scipy.special import chdtri
 
 from pessopt.arrays import Array, Index, Mask
 from pessopt.clock import Clock
+from pessopt.evaluation.anova import totals
 from pessopt.evaluation.states import MOST_ROWS, columns, pick, pick_repeated, sample
 from pessopt.logs.rows import Rows
 from pessopt.logs.states import States
@@ -95,12 +96,12 @@ def _suspicions(rows: Rows) -> Iterator[Array]:
     """Poison may pay too much, too little or both, or lie far out in the features."""
     episode = np.unique(rows.episode, return_inverse=True)[1]
     surplus = rows.reward - np.median(rows.reward)
-    yield np.bincount(episode, np.abs(surplus))
-    yield np.bincount(episode, surplus)
-    yield -np.bincount(episode, surplus)
+    yield totals(episode, np.abs(surplus))
+    yield totals(episode, surplus)
+    yield -totals(episode, surplus)
     distinct, position = np.unique(rows.state, return_inverse=True)
     size = np.abs(columns(pick(rows.states, distinct))).max(axis=1)
-    yield np.bincount(episode, size[position]) / np.bincount(episode)
+    yield totals(episode, size[position]) / np.bincount(episode)
 
 
 def _trimmed_model(rows: Rows, trim: int, horizon: int, clock: Clock) -> RewardModel:
@@ -150,7 +151,7 @@ def screen(rows: Rows, possible: Mask, trim: int, horizon: int, clock: Clock) ->
     model = _trimmed_model(part, trimmed, horizon, clock)
     expected = model.predict(rows.states, rows.state, rows.step)[np.arange(len(rows)), rows.action]
     squares = (rows.reward - expected).clip(-1e100, 1e100) ** 2
-    misfits = np.bincount(rows.episode, squares, len(possible))[possible]
+    misfits = totals(rows.episode, squares, len(possible))[possible]
     trusted = np.flatnonzero(possible)[without_largest(misfits, trim)]
     spread = float(np.ptp(rows.reward[np.isin(rows.episode, trusted)]))
     least = max(_RESOLUTION * spread, 1e-9 * float(np.median(np.abs(rows.reward))), 1e-50)

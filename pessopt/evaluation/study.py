@@ -135,10 +135,10 @@ class Study:
         rows = self.rows
         last = rows.step == self.log.horizon - 1
         if not rows.cut_off[last].any():
-            return ~rows.cut_off & (bool(self.discount) | ~last)
+            return np.asarray(~rows.cut_off & (bool(self.discount) | ~last))
         pair = rows.state * self.log.n_actions + rows.action
         alone = self.recur & ~np.isin(pair, pair[~last | rows.cut_off])
-        return ~rows.cut_off & (alone | ~last)
+        return np.asarray(~rows.cut_off & (alone | ~last))
 
     @cached_property
     def pooled(self) -> bool:
@@ -151,7 +151,7 @@ class Study:
             gains = (shared.residuals**2 - self.cells(False, 0).residuals ** 2)[held]
             if gains.sum() > 3 * np.linalg.norm(gains):
                 return False
-        return not depends_on_step(rows, shared, held, self.moves)
+        return not depends_on_step(rows, shared, held, self.moves, self.recur)
 
     def situations(self, pooled: bool) -> Situations:
         if pooled not in self._situations:

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from pessopt.arrays import Array, Mask
+from pessopt.arrays import Mask
 from pessopt.evaluation.marginal import Terms
 from pessopt.evaluation.propensities import CONSTANT
 from pessopt.evaluation.states import columns, new_labels, sample
@@ -41,10 +41,10 @@ def _vouched(study: Study, choices: Choices, fold: int, trusted: Mask, strange: 
     seen = np.bincount(cells.pair[trusted[rows.episode]], minlength=len(cells) * n_actions) > 0
     seen = seen.reshape(-1, n_actions)
     if logger.model == CONSTANT:  # then only chance kept an action from a cell that was visited
-        seen = seen.any(axis=1, keepdims=True) & seen.any(axis=0)
-    share: Array = seen[cells.of_situation] * ~strange[where.state, None] * 1.0
+        seen = np.outer(seen.any(axis=1), seen.any(axis=0))
+    share = seen[cells.of_situation] & ~strange[where.state, None]
     if rows.states.allowed is not None:
-        share *= rows.states.allowed[where.state]
+        share &= rows.states.allowed[where.state]
     if study.recur:
         return Choices(choices.pooled, pi * share)
     # A cell may hide where the logger avoids an action, so its model must vouch for each state too.

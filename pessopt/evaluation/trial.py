@@ -19,7 +19,7 @@ from pessopt.problems.screening import without_largest
 
 _MOST_ENTRIES = 20_000_000  # of a table of probabilities by step, state and action
 
-_logger_values: WeakKeyDictionary[Study, dict[bool, Array]] = WeakKeyDictionary()
+_logger_values: WeakKeyDictionary[Study, dict[tuple[bool, bytes], Array]] = WeakKeyDictionary()
 
 
 def choices_of(study: Study, rule: Rule) -> Choices:
@@ -76,11 +76,15 @@ class Trial:
     @cached_property
     def verdicts(self) -> Array:
         """How many of the policies each episode judges."""
-        return sum((held for _, held in self.parts), np.zeros(self.study.log.n_episodes))
+        return np.sum([held for _, held in self.parts], axis=0, dtype=np.float64)
+
+    @property
+    def asked(self) -> Mask:
+        return self.verdicts > 0
 
     @cached_property
     def judged(self) -> Mask:
-        return (self.verdicts > 0) & self._counted & self.study.log.alive[:, 0]
+        return self.asked & self._counted & self.study.log.alive[:, 0]
 
     def terms(
         self,
@@ -120,17 +124,16 @@ class Trial:
         """The same estimate for the logger's own policy."""
         study, pooled = self.study, all(choices.pooled for choices, _ in self.parts)
         known = _logger_values.setdefault(study, {}) if self.ignored is None else {}
-        if pooled not in known:
-            everyone = np.ones(len(study.fold), bool)
+        if (key := (pooled, self.asked.tobytes())) not in known:
             own = averaged_choices(study, study.logger, pooled)
-            known[pooled] = Trial(study, [(own, everyone)], self.ignored).estimate
-        return known[pooled]
+            known[key] = Trial(study, [(own, self.asked)], self.ignored).estimate
+        return known[key]
 
     @cached_property
     def flattery(self) -> float:
         """By how much the estimate overrates the logger, whose value is known from its returns."""
         study = self.study
-        if study.logged_value is None or not (kept := self._counted & ~study.suspect).any():
+        if study.logged_value is None or not (kept := self.judged & ~study.suspect).any():
             return 0.0
         return float((self._loggers - study.returns)[kept].mean())
 

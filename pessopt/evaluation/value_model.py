@@ -29,13 +29,13 @@ class Choices:
     def by_row(self, study: Study, at: Index | slice = slice(None)) -> Array:
         """(rows, A): the probabilities at the logged rows."""
         step = study.rows.step[at].clip(max=len(self.probabilities) - 1)
-        return self.probabilities[step, study.situations(self.pooled).of_row[at]]
+        return np.asarray(self.probabilities[step, study.situations(self.pooled).of_row[at]])
 
     def at_rows(self, study: Study) -> Array:
         """The probability of each logged action."""
         rows, steps = study.rows, len(self.probabilities)
         where = study.situations(self.pooled).of_row
-        return self.probabilities[rows.step.clip(max=steps - 1), where, rows.action]
+        return np.asarray(self.probabilities[rows.step.clip(max=steps - 1), where, rows.action])
 
 
 class _Averager:

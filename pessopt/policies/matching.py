@@ -8,9 +8,8 @@ import numpy as np
 
 from pessopt.arrays import Array
 from pessopt.errors import InputError, require
-from pessopt.logs.cells import Label
+from pessopt.logs.cells import Label, match_labels
 from pessopt.logs.encoders import ArrayEncoder
-from pessopt.logs.features import match_labels
 from pessopt.logs.log import Log
 from pessopt.logs.states import ArrayStates, States
 from pessopt.logs.steps import Rule, uniform
