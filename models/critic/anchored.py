@@ -20,8 +20,9 @@ def anchored_critic(anchored: AnchoredCritic, bounds: Sequence[Bounds]) -> pyo.C
     m.name = "anchored_critic"
     for h, b in m.step.items():
         a, M = anchored.anchors[h].offset, anchored.anchors[h].slope
+        following = anchored.critic.successor(h)
         b.anchor = pyo.Constraint(b.T, doc="c = a + M·(the next step's w)")
         for k, j in enumerate(b.T):
-            future = times(M[k], m.step[h + 1].w) if h + 1 in m.step else 0
+            future = 0 if following is None else times(M[k], m.step[following].w)
             b.anchor[j] = b.centre[j] == float(a[k]) + future
     return m

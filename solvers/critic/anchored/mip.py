@@ -8,6 +8,7 @@ from pessopt.clock import Clock, stoppable
 from pessopt.models.built import Built
 from pessopt.models.critic.bounds import no_bounds
 from pessopt.models.critic.build import build_anchored
+from pessopt.models.critic.discounted import with_moving_centre
 from pessopt.models.formulations import Formulation, formulation_for
 from pessopt.models.limits import require_buildable
 from pessopt.problems.critic import AnchoredCritic, CriticPoint
@@ -15,6 +16,7 @@ from pessopt.solvers.certify import Claim
 from pessopt.solvers.critic.anchored.freeze import plain_point
 from pessopt.solvers.critic.anchored.presolve import presolve
 from pessopt.solvers.critic.anchored.refit import refit
+from pessopt.solvers.critic.discounted import as_one_step
 from pessopt.solvers.mip.proof import presolve_clock, prove, require_mip
 from pessopt.solvers.options import Options
 from pessopt.solvers.relaxations.semidefinite import with_best_cuts
@@ -35,16 +37,17 @@ def formulate(
     With `keep_all` the model may be given more constraints, so it keeps every weight.
     """
     chosen, start = formulation_for(formulation, "anchored"), start or plain_point(anchored)
-    boxes, presolved = (
-        [step.weights for step in no_bounds(anchored)],
-        chosen.presolve and not keep_all,
-    )
+    presolved, discounted = chosen.presolve and not keep_all, anchored.critic.discounted
+    plain = as_one_step(anchored) if discounted else anchored  # it has the same feasible weights
+    boxes = [step.weights for step in no_bounds(plain)]
     if presolved:
-        found = presolve(anchored, start, presolve_clock(options))
+        found = presolve(plain, plain.point(start.weights), presolve_clock(options))
         boxes = [ours & theirs for ours, theirs in zip(boxes, found.weights, strict=True)]
-        start = found.start
+        start = anchored.point(found.start.weights)
     require_buildable(sum(len(box.live) ** 2 // 2 for box in boxes))
-    bounds = chosen.bounds.critic(anchored, boxes)
+    bounds = chosen.bounds.critic(plain, boxes)
+    if discounted:
+        bounds = [with_moving_centre(anchored, bounds[0])]
     if keep_all:
         bounds = [replace(step, weights=step.weights.unscreened()) for step in bounds]
     built = build_anchored(anchored, chosen, bounds, start, presolved=presolved)

@@ -43,6 +43,7 @@ def formulate(
     Unless the formulation lists all patterns, the native search lists those that can win.
     """
     chosen, clock = formulation_for(formulation, "exact"), Clock(options.time_limit)
+    require(not problem.discounted, "a discounted critic is always anchored; drop `coupling`")
     require(problem.sparsity > 0, "`sparsity=0` leaves nothing to model; give 1 or more")
     require(problem.steps[0].l1 > 0, "`l1=0` leaves nothing to model; give a larger radius")
     if chosen.presolve and start is None:
