@@ -1,6 +1,7 @@
 """Write a poisoned one-step log from scikit-learn's breast-cancer data, or score a policy on it.
 
 python examples/breast_cancer.py                # writes log.csv
+pessopt learn log.csv --corruption 0.1 --reward-range 0,1 --out policy.json
 python examples/breast_cancer.py policy.json    # scores the policy on the other rows
 """
 

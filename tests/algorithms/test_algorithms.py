@@ -14,11 +14,19 @@ from pessopt.instances.public import from_gymnasium
 from pessopt.instances.sparse import sparse_mdp
 from pessopt.logs.steps import CriticSettings, Regressions, uniform
 from pessopt.models.critic.uniform import uniform_critic_model
+from pessopt.problems.bonus import Bonus
+from pessopt.solvers.backward import step_oracle
 from pessopt.solvers.critic.uniform import solve_uniform_critic
 from pessopt.solvers.mip.solve import solve_model
 from pessopt.solvers.options import Options
+from pessopt.solvers.oracles import SRLE1, SRLE2, SRLE3
 
-QUICK = Options("heuristic")
+QUICK = step_oracle(Options("heuristic"))
+
+
+def bonuses(data, settings, reading):
+    sizes = settings.regulariser, settings.alpha[0], settings.sparsity
+    return [Bonus.of(Z, *sizes, reading) for Z in data.Z if reading != "none"]
 
 
 def settings(trim, horizon=4, sparsity=4, alpha=0.05):
@@ -29,7 +37,7 @@ def settings(trim, horizon=4, sparsity=4, alpha=0.05):
 def test_lsvi_resists_gross_poison_only_when_it_trims(oracle):
     mdp = sparse_mdp()
     data = Regressions(poison(sample(mdp, 300), "gross", 0.1).log())
-    options = replace(QUICK, oracle=oracle)
+    options = step_oracle(Options("heuristic", oracle=oracle))
     assert mdp.regret(lsvi(data, settings(30), options).policy) <= 0.2
     assert mdp.regret(lsvi(data, settings(0), options).policy) > 0.8
 
@@ -48,7 +56,10 @@ def test_lsvi_on_a_tabular_log_is_value_iteration():
 def test_bonuses_lower_the_value_and_the_policy_reloads(tmp_path):
     mdp = sparse_mdp(features=12, states=40)
     data = Regressions(sample(mdp, 300).log())
-    plain, tight, printed = (lsvi(data, settings(0), QUICK, b) for b in ("none", "tight", "sparse"))
+    plain, tight, printed = (
+        lsvi(data, settings(0), QUICK, bonuses(data, settings(0), reading))
+        for reading in ("none", "tight", "sparse")
+    )
     assert printed.value < tight.value < mdp.value(tight.policy)
     assert tight.value < plain.value
     for result in plain, printed:
@@ -62,7 +73,8 @@ def test_a_bonus_turns_away_from_a_thinly_covered_action():
     features = np.broadcast_to(np.eye(3), (100, 1, 3, 3))
     data = Regressions(Log(features, actions, np.where(actions, 0.6, 0.5) - 1))
     for bonus, choice in ("none", 1), ("sparse", 0):
-        policy = lsvi(data, settings(0, 1, alpha=0.2), QUICK, bonus, reward_range=(-1, 0)).policy
+        given = settings(0, 1, alpha=0.2)
+        policy = lsvi(data, given, QUICK, bonuses(data, given, bonus), (-1, 0)).policy
         # Action 2 is never logged, so its estimate of 0 would otherwise win.
         assert policy.probabilities(0, np.eye(3)[None])[0, choice] == 1
 
@@ -70,7 +82,8 @@ def test_a_bonus_turns_away_from_a_thinly_covered_action():
 def test_lsvi_on_a_ragged_table():
     mdp = from_gymnasium("FrozenLake-v1", 6, is_slippery=False)
     data = Regressions(read_log(sample(mdp, 300, 0.7).table()))
-    result = lsvi(data, settings(0, 6, sparsity=8, alpha=0.01), QUICK, "tight")
+    given = settings(0, 6, sparsity=8, alpha=0.01)
+    result = lsvi(data, given, QUICK, bonuses(data, given, "tight"))
     assert mdp.value(result.policy) == pytest.approx(1)
 
 
@@ -93,11 +106,13 @@ def test_the_uniform_critic_matches_its_model_and_the_truth():
 
 def test_the_theorems_settings():
     sizes = {"episodes": 300, "features": 600, "horizon": 4, "actions": 4, "sparsity": 4}
-    one, two, three = (paper_preset(f"srle{k}", corruption=0.1, **sizes) for k in (1, 2, 3))
+    one, two, three = (
+        paper_preset(each, corruption=0.1, **sizes) for each in (SRLE1, SRLE2, SRLE3)
+    )
     assert two.settings.ridge == pytest.approx(0.10675, abs=1e-5)
     assert two.settings.alpha == pytest.approx(np.array([4, 3, 2, 1]) * 2.0224, rel=1e-4)
     assert three.settings.alpha[-1] == pytest.approx(2.1807, rel=1e-4)
-    assert (three.settings.ridge, three.settings.floor) == (0, two.settings.floor)
+    assert (three.settings.ridge, three.settings.regulariser) == (0, two.settings.regulariser)
     assert (one.step_size, two.step_size) == pytest.approx((0.067978, 0.016994), rel=1e-4)
     assert (two.iterations, two.settings.trim, two.settings.l1) == (300, 30, (4, 3, 2, 1))
     assert [preset.uniform_coverage for preset in (one, two, three)] == [True, False, False]

@@ -1,0 +1,119 @@
+"""Each stage of the default learner, on a log where the policy is worse without it."""
+
+from functools import cache
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn import datasets
+
+import pessopt
+from benchmarks import tasks
+from benchmarks.ablations import ABLATIONS
+from pessopt.instances.public import from_gymnasium
+from tests.learning.logs import STATES, chance, tidy
+
+
+def on_task(task, attack="none", **flags):
+    log, corruption = task.attacked(attack, 0), tasks.CORRUPTION * (attack != "none")
+    return task.value_of(pessopt.learn(log, corruption=corruption, **flags).policy)
+
+
+def right_choices(log, step=0, corruption=0):
+    right = chance(pessopt.learn(log, corruption=corruption), "right", step)
+    return (1 - right[0] + right[1]) / 2
+
+
+def reversed_rewards():
+    log = tidy(horizon=1)
+    log.loc[:14, "reward"] = 100 * (0.5 - log.reward[:15])
+    return right_choices(log, corruption=0.05)
+
+
+def circles():
+    return on_task(tasks.guessing(*datasets.make_circles(600, noise=0.05, random_state=0), seed=0))
+
+
+def dominant_state():
+    log = tidy(horizon=1).assign(u=np.random.default_rng(1).normal(size=300))
+    log["reward"] += 20 * log.u
+    result = pessopt.learn(log, corruption=0)
+    return np.diff(chance(result, "right", states=STATES.assign(u=0)))[0]
+
+
+def few_long_episodes():
+    log = tidy(episodes=12, horizon=25)
+    result = pessopt.learn(
+        log.assign(reward=log.reward + log.x.shift(-1, fill_value=0) / 4), corruption=0
+    )
+    return np.mean([np.diff(chance(result, "right", step))[0] for step in range(25)])
+
+
+def rule_that_flips():
+    log = tidy(episodes=200)
+    log.loc[log.step == 0, "reward"] = 1 - log.reward
+    result = pessopt.learn(log, corruption=0)
+    return (np.diff(chance(result, "right", 1)) - np.diff(chance(result, "right", 0)))[0] / 2
+
+
+def digits():
+    columns, labels = datasets.load_digits(return_X_y=True)
+    return on_task(tasks.guessing(columns[:750], labels[:750], seed=0))
+
+
+def maze():
+    mdp = from_gymnasium("FrozenLake-v1", 30)
+    return on_task(tasks.known(mdp, 0.0, 2000, seed=0)) / mdp.optimal_value
+
+
+def rare_arms():
+    return np.mean([on_task(tasks.TASKS["rare arms"](seed), sparsity=40) for seed in range(2)])
+
+
+def balancing():
+    return on_task(tasks.control("CartPole-v1", 2, 0.5, (120, 60), 1, seed=0)) / 60
+
+
+def close_calls():
+    near_tie = pd.DataFrame({"x": [-0.15, 0.15]})
+    return np.diff(chance(pessopt.learn(tidy(horizon=1), corruption=0), "right", 0, near_tie))[0]
+
+
+def never_tried_there():
+    log = tidy(episodes=600, horizon=1)
+    log.loc[log.x < 0, "action"] = "left"
+    log["reward"] += 1.0 * (log.action == "right")
+    return 1 - chance(pessopt.learn(log, corruption=0), "right")[0]
+
+
+@cache
+def poisoned_trial():
+    return tasks.trial([0.01, 0.03], [1, 1], 4000, seed=0)
+
+
+def forged_successes():
+    return on_task(poisoned_trial(), "hidden", sparsity=2) / poisoned_trial().logger_value
+
+
+@pytest.mark.parametrize(
+    ("stage", "score", "between"),
+    [
+        ("screening", reversed_rewards, 0.9),
+        ("the dictionary", circles, 0.85),
+        ("the baseline", dominant_state, 0.9),
+        ("pooling the steps", few_long_episodes, 0.9),
+        ("the per-step critic", rule_that_flips, 0.9),
+        ("the dense advantage", digits, 0.7),
+        ("planning on counts", maze, 0.85),
+        ("pessimism", rare_arms, 0.47),
+        ("clipping the values", balancing, 0.95),
+        ("sharpening", close_calls, 0.99),
+        ("keeping to logged actions", never_tried_there, 0.99),
+        ("dropping the witnesses", forged_successes, 0.95),
+        ("refitting without them", forged_successes, 0.95),
+    ],
+)
+def test_the_policy_is_worse_without(stage, score, between):
+    whole = score()
+    with ABLATIONS[stage]():
+        assert score() < between < whole
