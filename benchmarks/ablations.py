@@ -28,8 +28,9 @@ def _without_candidate(name: str) -> Ablation:
 
 def _unscreened(whole: study.Study) -> study.Study:
     nobody = np.zeros_like(whole.suspect)
-    screening = replace(whole.screening, suspect=nobody, left_out=nobody)
-    return replace(whole, screening=screening, impossible=nobody)
+    return replace(
+        whole, screening=replace(whole.screening, scores=nobody * 0.0), impossible=nobody
+    )
 
 
 def _selecting(**changes: Any) -> Ablation:

@@ -123,7 +123,9 @@ class Advantage:
         if most is None and listable is not None:
             # A weight for every other state is not sparse: planning on counts does that better.
             most = len(listable) // 2 + self.features.shape[1]
-        return forward_selection(Z.gram_column, Z.norms, pull, y @ y, freedom, most)
+        return forward_selection(
+            Z.gram_column, Z.norms, pull, y @ y, freedom, most, self.basis.prices
+        )
 
     def policy(self, step: int, v: Array) -> Array:
         """The actor's probabilities at these states."""

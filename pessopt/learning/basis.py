@@ -21,6 +21,7 @@ from pessopt.policies.log_linear import LogLinearPolicy
 from pessopt.policies.privacy import FEWEST_EPISODES, episodes_in
 from pessopt.policies.recurring import RecurringStates, StateTable
 from pessopt.policies.weights import softmax
+from pessopt.solvers.regression.forward import feature_price
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +38,7 @@ class Basis:
     @classmethod
     def of(cls, study: Study, episodes: Mask, expand: bool, seed: int) -> "Basis":
         """From these episodes' states and actions. Without `expand`, the terms are the columns."""
-        experience, dictionary = Experience.of(study).take(episodes & ~study.left_out), None
+        experience, dictionary = Experience.of(study, episodes), None
         if 2 * len(experience.rows) < experience.rows.states.shape[0] and expand:
             experience = experience.compacted()
         rows = experience.rows
@@ -76,6 +77,15 @@ class Basis:
         actions = [f"{encoder.action_column}={action}" for action in encoder.actions]
         terms = self.dictionary.names(encoder)
         return [f"{term} × {action}" if term else action for action in actions for term in terms]
+
+    @cached_property
+    def prices(self) -> Array | None:
+        """What each feature must gain. A few plain terms need not outbid a crowd of exotic ones."""
+        if self.dictionary is None:
+            return None
+        kinds = np.r_[0, 1 + self.dictionary.kinds[1:]]  # the constant is a kind of its own
+        rivals = np.bincount(kinds)[kinds] * self.features.shape[1] * len(set(kinds))
+        return np.tile(list(map(feature_price, rivals)), self.features.shape[1])
 
     def listed_visits(self, rows: Rows) -> Array:
         """(M + 1, A): how often each action was taken in each listable state, and a row of 0."""

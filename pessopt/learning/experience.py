@@ -20,9 +20,9 @@ class Scale:
     high: float
 
     @classmethod
-    def of(cls, study: Study, shiftable: bool = True) -> "Scale":
+    def of(cls, study: Study, episodes: Mask, shiftable: bool = True) -> "Scale":
         """An ended episode earns 0, so rewards are shifted only if none ends early."""
-        log, kept = study.log, ~study.suspect
+        log, kept = study.log, episodes & ~study.suspect
         rewards = study.rows.reward[kept[study.rows.episode]]
         low, high = float(rewards.min()), float(rewards.max())
         ends_early = (log.lengths < log.lengths[kept].max()) & ~log.truncated & kept
@@ -46,10 +46,11 @@ class Experience:
     scale: Scale
 
     @classmethod
-    def of(cls, study: Study) -> "Experience":
-        scale = Scale.of(study)
+    def of(cls, study: Study, episodes: Mask) -> "Experience":
+        """These episodes, but for those that screening left out."""
+        scale = Scale.of(study, episodes)
         rows = replace(study.rows, reward=scale.scaled(study.rows.reward))
-        return cls(rows, study.moves, study.start, scale)
+        return cls(rows, study.moves, study.start, scale).take(episodes & ~study.left_out)
 
     @property
     def start(self) -> Index:

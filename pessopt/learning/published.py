@@ -45,7 +45,7 @@ class PublishedLearner:
     def of(cls, basis: Basis, recipe: Recipe, episodes: Mask, clock: Clock) -> "PublishedLearner":
         """With the settings that are left open taken from the preset, on these episodes."""
         study, log, seed = basis.study, basis.study.log, recipe.options.seed
-        scale = Scale.of(study, shiftable=calibration.has_constant(log))
+        scale = Scale.of(study, episodes, shiftable=calibration.has_constant(log))
         data = Regressions(log, scale.scaled(log.rewards))
         clean, eps = data.restricted(episodes & ~study.left_out), study.corruption
         sparsity = recipe.sparsity or calibration.cross_validate_sparsity(clean, seed, clock)

@@ -39,22 +39,25 @@ def forward_selection(
     squares: float | None = None,
     freedom: float = math.inf,
     most: int | None = None,
+    prices: Array | None = None,
 ) -> SparseFit:
     """Add the feature that gains most, while it gains more than the best idle one would.
 
     This is the risk inflation criterion. `norms` is the diagonal of XᵀX, `pull` is Xᵀy and
     `squares` is yᵀy. The noise's variance is estimated from the residuals, or else is 1.
+    `prices` sets, in units of that variance, what each feature must gain.
     """
-    threshold = feature_price(int(np.count_nonzero(norms)))
+    if prices is None:
+        prices = np.full(len(norms), feature_price(int(np.count_nonzero(norms))))
     left, rest, residual = pull.copy(), norms.copy(), squares or 0.0
     support: list[int] = []
     rows = np.empty((16, len(pull)))
     while len(support) < min(len(pull) if most is None else most, freedom - 1):
         usable = (rest > _COLLINEAR * norms) & (norms > 0)
         gains = np.divide(left**2, rest, out=np.zeros(len(left)), where=usable)
-        j, size = int(gains.argmax()), len(support)
+        j, size = int((gains / prices).argmax()), len(support)
         variance = 1.0 if squares is None else (residual - gains[j]) / (freedom - size - 1)
-        if gains[j] <= max(threshold * variance, _EXACT * (squares or 0.0)):
+        if gains[j] <= max(prices[j] * variance, _EXACT * (squares or 0.0)):
             break
         if size == len(rows):
             rows = np.vstack([rows, np.empty_like(rows)])

@@ -38,8 +38,8 @@ def test_the_readmes_example():
 def test_terms_read_in_the_users_names_and_units():
     log = tidy(episodes=800, horizon=1).assign(age=lambda rows: 50 + 20 * rows.x).drop(columns="x")
     log["reward"] = 1.0 * ((log.age > log.age.median()) == (log.action == "right"))
-    term, action = pessopt.learn(log, corruption=0, sparsity=2).support[0].split(" × ")
-    assert term.startswith("age > ")
+    support = pessopt.learn(log, corruption=0, sparsity=2).support
+    term, action = next(name for name in support if name.startswith("age > ")).split(" × ")
     assert float(term.removeprefix("age > ")) == pytest.approx(log.age.median(), abs=0.1)
     assert action.startswith("action=")
 

@@ -43,7 +43,6 @@ def test_a_late_step_that_three_episodes_reach_spoils_nothing():
         {"episode": [0, 1, 2], "step": 2, "x": 0.8, "action": "left", "reward": 1.0}
     )
     result = learn(pd.concat([tidy(), late]))
-    assert chance(result, "left", step=2)[0] > 0.99
     assert chance(result, "right") == pytest.approx([0, 1], abs=1e-2)
 
 

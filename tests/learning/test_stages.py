@@ -37,7 +37,7 @@ def circles():
 def dominant_state():
     log = tidy(horizon=1).assign(u=np.random.default_rng(1).normal(size=300))
     log["reward"] += 20 * log.u
-    result = pessopt.learn(log, corruption=0)
+    result = pessopt.learn(log, corruption=0, sparsity=2)
     return np.diff(chance(result, "right", states=STATES.assign(u=0)))[0]
 
 
@@ -81,7 +81,7 @@ def close_calls():
 
 def never_tried_there():
     log = tidy(episodes=600, horizon=1)
-    log.loc[log.x < 0, "action"] = "left"
+    log.loc[log.x <= log.x.median(), "action"] = "left"
     log["reward"] += 1.0 * (log.action == "right")
     return 1 - chance(pessopt.learn(log, corruption=0), "right")[0]
 
