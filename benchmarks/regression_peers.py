@@ -17,7 +17,7 @@ from functools import partial
 import numpy as np
 
 GAP = 1e-6
-CHARGES = (0.3, 0.6, 0.1, 0.03)  # as shares of what the weakest of our features gains
+CHARGES = (0.6, 0.85, 0.3, 0.1)  # as shares of what the weakest of our features gains
 
 
 def el0ps(X, y, ridge, most, charge):
@@ -87,7 +87,8 @@ def quickest(peer, file, limit):
 if __name__ == "__main__":
     peer, limit, *files = sys.argv[1:]
     with redirect_stdout(sys.stderr):
-        X = np.random.default_rng(0).normal(size=(20, 30)) / 20**0.5
-        attempts(peer, X, X[:, :2].sum(axis=1) + X[::-1, 5] / 2, 2, 0.1, np.eye(30)[0])[0]()()
+        X, weights = np.random.default_rng(0).normal(size=(40, 60)) / 40**0.5, np.arange(60) < 3
+        for prepare in attempts(peer, X, X @ weights + X[::-1, 5] / 3, 3, 0.1, 1.0 * weights):
+            prepare()()  # compiles
         answers = [quickest(peer, file, float(limit)) for file in files]
     print(json.dumps(answers))

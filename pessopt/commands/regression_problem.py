@@ -114,7 +114,7 @@ def regression_problem(
         finder.features(include, "include"),
         together,
         weights,
-    )
+    ).checked_range()
 
 
 def _finder(data: RegressionData) -> FeatureFinder:

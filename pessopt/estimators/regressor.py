@@ -90,7 +90,7 @@ class LinearRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
             finder.features(self.include, "include"),
             finder.groups(self.groups),
             None if sample_weight is None else row_weights_of(sample_weight, len(y)),
-        )
+        ).checked_range()
 
     def _options(self) -> Options:
         seed = self.random_state or 0

@@ -5,6 +5,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from functools import cached_property
 from numbers import Integral
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,6 +17,7 @@ from pessopt.problems.matrix import Matrix
 
 FEASIBILITY = 1e-8  # relative slack that a checked point may take in a norm constraint
 RELATIVE_GAP = 1e-6
+_RANGE = 1e145  # leaves squares some room inside double precision's 1e±308
 _ROUNDING = 8 * float(np.finfo(np.float64).eps)  # of a residual, as a share of its target
 
 
@@ -123,6 +125,22 @@ class RegressionProblem:
                 "`sample_weight` is negative, not finite or all zero; give weights of 0 or more",
             )
         object.__setattr__(self, "sparsity", min(int(self.sparsity), self.group_count))
+
+    def checked_range(self) -> Self:
+        """Refuse a user's data if their squares would overflow or vanish."""
+        with np.errstate(over="ignore"):
+            squares = np.append(self.column_norms, np.sum((self.y * self.row_scale) ** 2))
+        d = len(squares) - 1
+        filled = squares != 0
+        if not filled.all():  # zeros, or so small that their squares are
+            probe = np.random.default_rng(0).uniform(1, 2, len(self.y)) * self.row_scale
+            filled |= np.append(self.X.correlate(probe), self.y @ probe) != 0
+        for j in np.flatnonzero(filled & ~((squares > _RANGE**-2) & (squares < _RANGE**2))):
+            raise InputError(
+                f"{'the target' if j == d else self.labels.feature(int(j))} is of a size outside "
+                f"{1 / _RANGE:g} to {_RANGE:g}; rescale it, or remove the rows that are so large"
+            )
+        return self
 
     @cached_property
     def group_of(self) -> Index:

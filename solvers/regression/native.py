@@ -17,7 +17,7 @@ _AUTO_WORK = 1e10  # at most: `auto` stops once its share done is below (work / 
 _AUTO_ENTRIES = 20_000_000
 _AUTO_TRIMMED_ROWS = 50_000
 _TRIAL_WORK = 4e8  # after this much, `auto` may give up
-_EXPLORING_WORK = 4e6  # a shorter proof is quicker than the heuristic's other starts
+_EXPLORING_WORK = 8e6  # a shorter proof is quicker than the heuristic's other starts
 _BEST_FOUND = "this is the best point found"
 _UNPROVED = f"no quick proof; {_BEST_FOUND} (`solver='search'` goes on to a proof)"
 _INTERRUPTED = f"interrupted; {_BEST_FOUND}"

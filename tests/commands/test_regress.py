@@ -238,3 +238,13 @@ def test_the_command_line_takes_constraints_and_lists_alternatives(tmp_path, cap
 def test_bad_constraints_are_refused_with_their_cause(keywords, cause):
     with pytest.raises(InputError, match=cause):
         regress(with_text(), **(SETTINGS | keywords))
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("factor", [1e-200, 1e200])
+@pytest.mark.parametrize("column", ["x1", "y"])
+def test_numbers_whose_squares_do_not_fit_are_refused(column, factor):
+    frame = table().assign(zeros=0.0)
+    frame[column] *= factor
+    with pytest.raises(InputError, match="rescale"):
+        regress(frame, **SETTINGS)
