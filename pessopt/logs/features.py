@@ -9,8 +9,7 @@ from itertools import compress
 import numpy as np
 
 from pessopt.arrays import Array, Index, Mask
-from pessopt.logs.cells import Label, folded, meaning, natural_key
-from pessopt.logs.cells import match_labels as match_labels
+from pessopt.logs.cells import Label, folded, match_labels, meaning, natural_key
 from pessopt.logs.columns import distinct_labels
 from pessopt.logs.tables import Table, name_key
 from pessopt.progress import logger
