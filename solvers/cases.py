@@ -120,12 +120,15 @@ class Case(ABC, Generic[Point]):
         """Ways to get points from methods that are meant for another problem, by name."""
         return {}
 
-    def relax(self, relaxation: str | Formulation, options: Options, clock: Clock) -> Relaxed:
+    def require_time_to_build(self, clock: Clock) -> None:
         seconds = self.coefficients / _COEFFICIENTS_A_SECOND
         require(
             seconds <= max(clock.remaining, 1.0),
             f"its model takes about {seconds:.2g} s to build; raise `time_limit`",
         )
+
+    def relax(self, relaxation: str | Formulation, options: Options, clock: Clock) -> Relaxed:
+        self.require_time_to_build(clock)
         built = self.formulate(formulation_of(relaxation), options)
         return relax_model(built, self.shape[1], clock)
 

@@ -12,7 +12,7 @@ from typing import Any
 from pessopt.arrays import Array
 from pessopt.clock import Clock, interrupted
 from pessopt.errors import InputError
-from pessopt.models.formulations import Formulation
+from pessopt.models.formulations import Formulation, formulation_for
 from pessopt.problems.result import Result
 from pessopt.solvers.cases import Case
 from pessopt.solvers.options import Options
@@ -61,11 +61,17 @@ def solver_row(case: Case[Any], options: Options) -> Row:
     """The solver's log goes into the row, so that rows made anywhere can share one file."""
     name, formulation = name_of(options), None if options.native else str(options.formulation)
     empty = Row(name, "upper", "unknown", solver=options.solver, formulation=formulation)
+
+    def solve(options: Options) -> Row:
+        if not options.native and not formulation_for(options.formulation, case.kind).presolve:
+            case.require_time_to_build(Clock(options.time_limit))
+        return row_of(name, case.solve(options))
+
     with tempfile.TemporaryDirectory() as folder:
         log = Path(folder, "solver.log")
         log.touch()
         own = options if options.solver_log is None else replace(options, solver_log=log)
-        row = _measured(case, empty, lambda: row_of(name, case.solve(own)))
+        row = _measured(case, empty, partial(solve, own))
         text = log.read_text(encoding="utf-8", errors="replace")
     if options.warm_start and not row.presolved and row.value is not None:
         row = replace(row, note="; ".join(filter(None, ["from a warm start", row.note])))

@@ -159,6 +159,13 @@ def test_rows_without_time_prove_nothing():
     assert "limit" in rows["hull"].note
 
 
+def test_a_model_that_would_outlast_its_row_is_not_built():
+    flags = CRITIC | {"coupling": "anchored", "corruption": 0.0, "time_limit": 0.1}
+    how = {"relaxations": "tight", "formulation": "big-m"}
+    rows = by_name(pessopt.compare("critic", random_log(0, d=600), **how, **flags))
+    assert all("s to build" in rows[name].note for name in ("tight", "scip big-m"))
+
+
 def test_ctrl_c_keeps_the_rows_so_far(monkeypatch):
     def interrupt(*_):
         signal.raise_signal(signal.SIGINT)
