@@ -42,6 +42,11 @@ nav:
       - guide/instances.md
       - guide/sweep.md
       - guide/extending.md
+  - Notebooks:
+      - notebooks/inspect_a_critic.ipynb
+      - notebooks/compare_relaxations.ipynb
+      - notebooks/export_and_solve.ipynb
+      - notebooks/average_reward.ipynb
   - Measurements:
       - benchmarks.md
       - evidence.md

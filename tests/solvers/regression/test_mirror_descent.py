@@ -1,3 +1,5 @@
+import signal
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -139,7 +141,7 @@ def test_ctrl_c_keeps_the_best_point(monkeypatch):
 
     def interrupted(*arguments, **keywords):
         if next(calls) == 3:
-            raise KeyboardInterrupt
+            signal.raise_signal(signal.SIGINT)
         return descend(*arguments, **keywords)
 
     monkeypatch.setattr(kernels, "descend", interrupted)
