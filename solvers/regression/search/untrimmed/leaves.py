@@ -9,6 +9,8 @@ from pessopt.problems.regression import RegressionProblem
 from pessopt.solvers.regression.refit import best_fit
 from pessopt.solvers.regression.search.incumbents import Pool
 
+_REMEMBERED = 100_000
+
 
 class Leaves:
     """Fits each support once, from the data, and offers it to the pool."""
@@ -23,6 +25,8 @@ class Leaves:
         groups = np.sort(groups)
         if groups.tobytes() in self._seen:
             return 5e3
+        if len(self._seen) == _REMEMBERED:
+            self._seen.clear()
         self._seen.add(groups.tobytes())
         fit, bound = best_fit(self.problem, groups)
         self.bound = min(self.bound, bound)

@@ -31,7 +31,7 @@ def root_of(problem):
     )
 
 
-def methods(problem, fit):
+def methods(problem, fit, width=99):
     """Each method that applies, as a function of its leaves. `fit` only tilts the Gram matrix."""
     root = root_of(problem)
 
@@ -40,10 +40,10 @@ def methods(problem, fit):
             leaves, lambda family: (gram_of(problem, family, fit, False), 0), root, most_columns
         )
 
-    def tree(quadratic, most_columns=99, memory=1e9):
+    def tree(quadratic, most_columns=width, memory=1e9):
         return lambda leaves: PerspectiveTree(leaves, quadratic, most_columns, memory, 1)
 
-    found = {"listing": listing(99), "listing by blocks": listing(4)}
+    found = {"listing": listing(width), "listing by blocks": listing(4)}
     if problem.ridge or problem.l1 < np.inf:
         ridge = problem.ridge or 1e-7 * problem.objective(fit) / problem.l1**2
         found["tree"] = tree(RidgeOnly(problem, ridge))
@@ -147,6 +147,24 @@ def test_an_indicator_for_every_label_costs_what_one_fewer_does(levels):
     )
     assert full.status == "optimal" and full.objective <= coded.objective * (1 + 1e-9)
     assert full.nodes <= 2 * coded.nodes
+
+
+def test_repeated_columns_in_a_wide_table_cost_nothing():
+    X, y, _ = planted(0, 60, 100, 3)
+    once, twice = (solve_regression(regression(A, y, 3), SEARCH) for A in (X, np.c_[X, -2 * X]))
+    assert (twice.objective, twice.nodes) == (pytest.approx(once.objective), once.nodes)
+
+
+def test_the_tree_and_the_listing_rank_the_same_supports():
+    X, y, _ = planted(0, 100, 400, 3, noise=0.5, correlation=0.8)
+    problem, ranks = regression(X, y, 3, 0, 0.3), []
+    for name in ("tree", "listing"):
+        pool = BestSupports(problem, Fit(np.zeros(400)), 5)
+        search = methods(problem, pool.fit, 400)[name](Leaves(problem, pool))
+        while search.open:
+            search.advance()
+        ranks.append([list(point.fit.support) for point in pool.ranked])
+    assert ranks[0] == ranks[1] and len(ranks[0]) == 5
 
 
 def test_the_ladder_climbs_to_the_optimum_from_below():
