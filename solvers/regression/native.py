@@ -79,6 +79,9 @@ def _prove(
                         message = _UNPROVED
         if search is not None:
             bound = max(bound, search.bound)
+            if search.open and not interrupted():  # a swap may still improve what it found
+                heuristic.resume(pool.fit)
+                pool.offer(heuristic.fit)
     except MemoryError:
         message = _OUT_OF_MEMORY
     if not message and pool.cutoff > 0 and (search is None or search.open):

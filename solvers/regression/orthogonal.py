@@ -35,7 +35,7 @@ def weighted_vectors(
 def noise_of(vectors: Array, origin: Array) -> Array:
     """How much of each of the `weighted_vectors` may be rounding in the data."""
     lengths = np.sqrt(np.einsum("ji,ji->j", vectors, vectors))
-    return _ROUNDING * (lengths + np.abs(origin) * lengths[0])
+    return np.asarray(_ROUNDING * (lengths + np.abs(origin) * lengths[0]))
 
 
 @vector_kernel
