@@ -3,14 +3,14 @@
 import numpy as np
 
 from pessopt.arrays import Array, Index
-from pessopt.solvers.jit import inner_kernel
-from pessopt.solvers.regression.search.design import OUTLYING, Design
-from pessopt.solvers.regression.search.nodes import COUNT, FREE, HEADER, KEPT, TRIMMED
+from pessopt.solvers.jit import bare_kernel
+from pessopt.solvers.regression.search.trimmed.nodes import COUNT, FREE, HEADER, KEPT, TRIMMED
+from pessopt.solvers.regression.search.trimmed.table import OUTLYING, Table
 
 RANK_TOLERANCE = 1e-11  # a column this close to the span of others, in every row, lies in it
 
 
-@inner_kernel
+@bare_kernel
 def list_rows(node: Array, n: int, trim: int, order: Index) -> tuple[int, int, int]:
     """Fill `order`; count the free rows, the untrimmed rows, and the rows still to be trimmed."""
     free = kept = 0
@@ -29,13 +29,13 @@ def list_rows(node: Array, n: int, trim: int, order: Index) -> tuple[int, int, i
     return free, rows, rows - (n - trim)
 
 
-@inner_kernel
-def gather(design: Design, node: Array, order: Index, rows: int, basis: Array, size: Array) -> int:
+@bare_kernel
+def gather(table: Table, node: Array, order: Index, rows: int, basis: Array, size: Array) -> int:
     """Fill `basis`, and `size` with each row's largest feature. Counts the rows, ridge included."""
-    columns, ridge = design.columns, design.ridge
+    columns, ridge = table.columns, table.ridge
     p, at = int(node[COUNT]), HEADER + columns.shape[1]
-    length = rows + p if ridge[0] > 0 else rows
-    if design.outlying:
+    length = rows + p if ridge[0] > 0 else rows  # the first column is a feature, if any is
+    if table.outlying:
         _put_outliers_first(columns, node[at:], p, order, rows, size)
     for i in range(length):
         size[i] = 0.0
@@ -50,7 +50,7 @@ def gather(design: Design, node: Array, order: Index, rows: int, basis: Array, s
     return length
 
 
-@inner_kernel
+@bare_kernel
 def _put_outliers_first(
     columns: Array, chosen: Array, p: int, order: Index, rows: int, peak: Array
 ) -> None:
@@ -66,7 +66,7 @@ def _put_outliers_first(
         chosen[at], peak[at] = j, largest
 
 
-@inner_kernel
+@bare_kernel
 def orthonormalise(
     basis: Array, p: int, n: int, weight: Array, size: Array, factor: Array
 ) -> float:
@@ -108,7 +108,7 @@ def orthonormalise(
     return left
 
 
-@inner_kernel
+@bare_kernel
 def invert(factor: Array, p: int, inverse: Array) -> bool:
     """Invert the triangular factor over its independent columns; say whether all of them are."""
     regular = True

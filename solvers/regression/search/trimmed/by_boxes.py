@@ -1,33 +1,41 @@
 """Branch and bound on the weights of one support, in whitened, homogeneous coordinates.
 
 Up to scale, every point lies on a face of the cube around the origin, so the search starts from
-those faces and needs no bound on the weights. A box ends by the bound in `corners`, or by
-handing its few undecided rows to `branching`.
+those faces and needs no bound on the weights. A box ends by the bound in `box_bound`, or by
+handing its few undecided rows to `by_rows`.
 """
 
 import numpy as np
 
 from pessopt.arrays import Array, Index
-from pessopt.solvers.jit import inner_kernel
-from pessopt.solvers.regression.search.basis import gather, invert, list_rows, orthonormalise
-from pessopt.solvers.regression.search.corners import (
-    CORNER,
+from pessopt.solvers.jit import bare_kernel
+from pessopt.solvers.regression.search.rows import keep_smallest, select
+from pessopt.solvers.regression.search.trimmed.basis import (
+    gather,
+    invert,
+    list_rows,
+    orthonormalise,
+)
+from pessopt.solvers.regression.search.trimmed.box_bound import (
+    CENTRE,
     FIXED,
     GRADIENT,
+    HALF,
+    MOVED,
     RESIDUAL,
     SIDE,
     SPARE,
     SPREAD,
     TERM,
+    Layout,
+    choose_dual,
     evaluate_centre,
     linearise,
     lowest_corner,
 )
-from pessopt.solvers.regression.search.design import Design
-from pessopt.solvers.regression.search.nodes import (
+from pessopt.solvers.regression.search.trimmed.nodes import (
     BOX,
     COUNT,
-    CUTOFF,
     HALVINGS,
     HEADER,
     KEPT,
@@ -39,42 +47,51 @@ from pessopt.solvers.regression.search.nodes import (
     SHARE,
     TRIMMED,
     WORK,
-    Scratch,
+    Workspace,
     choose,
     push,
 )
-from pessopt.solvers.regression.search.rows import keep_smallest, select
+from pessopt.solvers.regression.search.trimmed.table import Table
 
 _NARROW = 0.25  # a wider box decides too few rows to be worth the count
 _NARROWEST = 2.0 ** (1 - HALVINGS)
-_AT_INFINITY = 2.0**-8  # an open box this narrow that touches v_y = 0 may never close
+_AT_INFINITY = 2.0**-8  # an open box this narrow that touches t = 0 may never close
 
 
-@inner_kernel
+@bare_kernel
 def search_boxes(
-    design: Design, stack: Array, top: int, tally: Array, work: Scratch, improving: bool
+    table: Table,
+    price: Array | None,
+    stack: Array,
+    top: int,
+    cutoff: float,
+    tally: Array,
+    work: Workspace,
+    improving: bool,
 ) -> int:
     """Search the box of `work.node`, or all of space; push what is left and return the new top."""
-    node, order, basis, factor, inverse, by_row, by_column, slopes, boxes = work
-    total, p = design.columns.shape[1], int(node[COUNT])
+    node, order, basis, factor, inverse, by_row, by_column, single, boxes = work
+    total, p = table.columns.shape[1], int(node[COUNT])
     m, at, base = p + 1, HEADER + total + p + 1, top
-    free, rows, trim = list_rows(node, total, design.trim, order)
-    size, weight = by_row[SPARE], by_row[CORNER]
-    n = gather(design, node, order, rows, basis, size)
+    free, rows, trim = list_rows(node, total, table.trim, order)
+    size, weight = by_row[SPARE], by_row[MOVED]
+    n = gather(table, node, order, rows, basis, size)
     for i in range(n):
         outlying = (max(size[i], abs(basis[p, i])) / 6) ** 2
-        weight[i] = design.trust[order[i]] / (1 + outlying) if i < free else 1.0
-    unit = np.sqrt(max(orthonormalise(basis, p, n, weight, size, factor), design.unit))
+        weight[i] = table.trust[order[i]] / (1 + outlying) if i < free else 1.0
+    unit = np.sqrt(max(orthonormalise(basis, p, n, weight, size, factor), table.unit))
     for i in range(n):
         basis[p, i] /= unit
     factor[p, p] = unit
-    ball = design.price[0] > 0
-    priced = ball and invert(factor, p, inverse)
-    for j in range(p if priced else 0):
-        for k in range(m):
-            inverse[j, k] *= design.price[int(node[at - m + j])] * unit
+    priced = False
+    if price is not None:
+        priced = invert(factor, p, inverse)
+        improving &= priced
+        for j in range(p):
+            for k in range(m):
+                inverse[j, k] *= price[int(node[at - m + j])] * unit
     depth = _first_boxes(node, at, m, factor, boxes)
-    level, shape = np.sqrt(tally[CUTOFF]) / unit, (m, p, free, n, trim)
+    cutoff, layout = cutoff / unit**2, Layout(m, p, free, rows, n, trim)
     tally[WORK] += 200 + n * m * m / 2
     low, high = node[at : at + m], node[at + m : at + 2 * m]
     paused = False
@@ -89,16 +106,28 @@ def search_boxes(
             continue
         tally[NODES] += 1
         if low[p] < high[p] and n > free:
-            least = _least_fixed_norm(basis, m, free, n, low, high) / level
+            least = _least_fixed_norm(basis, m, free, n, low, high) / np.sqrt(cutoff)
             if least > high[p]:
                 continue
             low[p] = max(low[p], least)
-        evaluate_centre(basis, m, n, low, high, by_row)
-        edge, cost = linearise(basis, shape, low, high, level, by_row, by_column, slopes)
-        excess = _charge_for_ball(inverse, m, low, high, by_column) if priced else 0.0
-        lowest, passes = lowest_corner(shape, low, high, 1.0, edge, 0.0, by_row, by_column, slopes)
-        tally[WORK] += 150 + n * (6 + m) + passes * (6 + free / 4)
-        if lowest >= 0 or excess == np.inf:
+        for k in range(m):
+            by_column[CENTRE, k], by_column[HALF, k] = (
+                (low[k] + high[k]) / 2,
+                (high[k] - low[k]) / 2,
+            )
+        for i in range(n):
+            by_row[SPREAD, i] = 0.0
+        cost, edge = evaluate_centre(basis, layout, by_row, by_column)
+        choose_dual(basis, layout, cutoff, edge, (0.0, 0.0), by_row, by_column)
+        margin, edge = linearise(basis, layout, cutoff, by_row, by_column, single)
+        excess = 0.0
+        if price is not None and priced:
+            excess, margin = _charge_for_ball(inverse, m, margin, by_column)
+        lower, upper, passes = lowest_corner(
+            layout, margin, edge, 1.0, p, by_row, by_column, single
+        )
+        tally[WORK] += 250 + n * (14 + 2 * m) + passes * (8 + free / 10)
+        if min(lower, upper) >= 0 or excess == np.inf:
             continue
         side = p
         for k in range(p):
@@ -119,14 +148,14 @@ def search_boxes(
             return push(stack, base + 1, node, at)
         if width <= _NARROW:
             push(stack, top, node, at)
-            ways = _mark_rows(basis, shape, low, high, by_row, order, stack[top])
+            ways = _mark_rows(basis, layout, by_row, by_column, order, stack[top])
             tally[WORK] += n * (10 + m)
             if ways <= 2 ** (p + 4) or width <= _NARROWEST:
                 stack[top, KIND] = ROWS
                 top += 1
                 continue
-        better = cost < (level * (low[p] + high[p]) / 2) ** 2 and excess <= 0
-        if better and improving and priced == ball:
+        better = cost < cutoff * by_column[CENTRE, p] ** 2 and excess <= 0
+        if better and improving:
             push(stack, top, node, at)
             _mark_centre(by_row, free, trim, order, stack[top])
             top += 1
@@ -148,7 +177,7 @@ def search_boxes(
     return top
 
 
-@inner_kernel
+@bare_kernel
 def _first_boxes(node: Array, at: int, m: int, factor: Array, boxes: Array) -> int:
     if node[KIND] == BOX:
         for k in range(2 * m):
@@ -168,7 +197,7 @@ def _first_boxes(node: Array, at: int, m: int, factor: Array, boxes: Array) -> i
     return depth
 
 
-@inner_kernel
+@bare_kernel
 def _least_fixed_norm(basis: Array, m: int, free: int, n: int, low: Array, high: Array) -> float:
     """A bound over the box on the norm of the rows that cannot be trimmed."""
     total = 0.0
@@ -181,26 +210,29 @@ def _least_fixed_norm(basis: Array, m: int, free: int, n: int, low: Array, high:
     return float(np.sqrt(total) / 2)
 
 
-@inner_kernel
-def _charge_for_ball(inverse: Array, m: int, low: Array, high: Array, by_column: Array) -> float:
-    """Add a multiple of signs·w − v_y, which is at most 0 in the ℓ1 ball, to flatten the bound.
+@bare_kernel
+def _charge_for_ball(
+    inverse: Array, m: int, margin: float, by_column: Array
+) -> tuple[float, float]:
+    """Add a multiple of signs·w − t, which is at most 0 in the ℓ1 ball, to flatten the bound.
 
-    Returns the centre's excess over the ball, or infinity if the whole box lies outside.
+    Returns the centre's excess over the ball, or infinity if the whole box lies outside; and the
+    new margin at the centre.
     """
-    v_y = (low[m - 1] + high[m - 1]) / 2
-    excess, linear, nearest = -v_y, -v_y, -high[m - 1]
+    t, top = by_column[CENTRE, m - 1], by_column[CENTRE, m - 1] + by_column[HALF, m - 1]
+    excess, linear, nearest = -t, -t, -top
     for k in range(m):
-        by_column[SIDE, k] = -(high[k] - low[k]) / 2 if k == m - 1 else 0.0
+        by_column[SIDE, k] = -by_column[HALF, k] if k == m - 1 else 0.0
     for j in range(m - 1):
         w = reach = 0.0
         for k in range(m):
-            w += inverse[j, k] * (low[k] + high[k]) / 2
-            reach += abs(inverse[j, k]) * (high[k] - low[k]) / 2
+            w += inverse[j, k] * by_column[CENTRE, k]
+            reach += abs(inverse[j, k]) * by_column[HALF, k]
         sign = w / max(abs(w), reach / 2, 1e-300)
         excess, linear = excess + abs(w), linear + sign * w
         nearest += max(0.0, abs(w) - reach)
         for k in range(m):
-            by_column[SIDE, k] += sign * inverse[j, k] * (high[k] - low[k]) / 2
+            by_column[SIDE, k] += sign * inverse[j, k] * by_column[HALF, k]
     # The tangent's bound is concave and piecewise linear in the multiplier: try each kink.
     best, multiplier, reach = -np.inf, 0.0, 0.0
     for kink in range(-1, m):
@@ -211,30 +243,31 @@ def _charge_for_ball(inverse: Array, m: int, low: Array, high: Array, by_column:
                 value -= abs(by_column[GRADIENT, k] + trial * by_column[SIDE, k])
             if value > best:
                 best, multiplier = value, trial
-    by_column[SIDE, m] = linear - 1e-12 * v_y
+    by_column[SIDE, m] = linear - 1e-12 * t
     for k in range(m + 1):
         by_column[FIXED, k] += multiplier * by_column[SIDE, k]
         by_column[GRADIENT, k] += multiplier * by_column[SIDE, k]
         reach += abs(by_column[SIDE, k]) if k < m else 0.0
-    return np.inf if max(nearest, linear - reach) > 1e-9 * high[m - 1] else excess
+    return np.inf if max(
+        nearest, linear - reach
+    ) > 1e-9 * top else excess, margin + multiplier * by_column[SIDE, m]
 
 
-@inner_kernel
+@bare_kernel
 def _mark_rows(
     basis: Array,
-    shape: tuple[int, int, int, int, int],
-    low: Array,
-    high: Array,
+    at: Layout,
     by_row: Array,
+    by_column: Array,
     order: Index,
     node: Array,
 ) -> float:
     """Mark the rows that all of the box keeps, or trims; count the ways to settle the rest."""
-    m, _, free, _, trim = shape
+    m, free, trim = at.columns, at.free, at.trim
     for i in range(free):
         by_row[SPREAD, i] = 1e-12 * abs(by_row[RESIDUAL, i])
     for k in range(m):
-        half = (high[k] - low[k]) / 2 + 1e-12
+        half = by_column[HALF, k] + 1e-12
         for i in range(free):
             by_row[SPREAD, i] += half * abs(basis[k, i])
     for i in range(free):
@@ -254,7 +287,7 @@ def _mark_rows(
     return choose(float(undecided), float(trim))
 
 
-@inner_kernel
+@bare_kernel
 def _mark_centre(by_row: Array, free: int, trim: int, order: Index, node: Array) -> None:
     """Make `node` the leaf that keeps the rows that the centre fits best."""
     keep_smallest(by_row[RESIDUAL, :free], free - trim, by_row[SPARE])

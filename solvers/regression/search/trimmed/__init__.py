@@ -1,0 +1,1 @@
+"""The exact search for problems that trim rows."""
