@@ -41,7 +41,7 @@ class Layout(NamedTuple):
 
 @bare_kernel
 def evaluate_centre(
-    basis: Array, at: Layout, by_row: Array, by_column: Array
+    basis: Array, at: Layout, share: float, by_row: Array, by_column: Array
 ) -> tuple[float, float]:
     """Add the box's variance to SPREAD. Returns the centre's cost and largest kept residual."""
     for i in range(at.rows):
@@ -50,7 +50,7 @@ def evaluate_centre(
         centre, half = by_column[CENTRE, k], by_column[HALF, k]
         for i in range(at.rows):
             by_row[RESIDUAL, i] += centre * basis[k, i]
-            by_row[SPREAD, i] += (half * basis[k, i]) ** 2
+            by_row[SPREAD, i] += (half * basis[k, i]) ** 2 / share
     for i in range(at.rows):
         by_row[SPARE, i] = abs(by_row[RESIDUAL, i])
     edge, cost = select(by_row[SPARE], at.free, at.free - at.trim - 1), 0.0
@@ -86,13 +86,13 @@ def choose_dual(
         over, spread = abs(by_row[RESIDUAL, i]) - edge, by_row[SPREAD, i]
         by_row[KEEP, i] = 1.0 if over <= 0 else spread / (2 * (spread + over * over))
         blur += min(spread, edge * edge)
-    unit = 1 / (edge * (0.7 + 0.3 / (1 + 8 * blur / (at.free * edge * edge))))
+    unit = 1 / (edge * (0.6 + 0.4 / (1 + 8 * blur / (at.free * edge * edge))))
     for anchored in range(2):
         norm, room = 1e-200, 1e-200
         for i in range(at.data):
             size, spread = abs(by_row[MOVED, i]) * unit, by_row[SPREAD, i] * unit * unit
             # The last part keeps an outlier's term within a hundred times the threshold.
-            damping = size * (size + 5.5 * spread + size * (size * size + spread) / 2500)
+            damping = size * (size + spread * (6 + size / 2) + size * size * size / 2500)
             by_row[STEP, i] = 1 / np.sqrt(max(1.0, damping))
             norm += by_row[KEEP, i] * (by_row[STEP, i] * by_row[MOVED, i]) ** 2
         for i in range(at.data, at.rows):
@@ -108,7 +108,7 @@ def choose_dual(
             for i in range(at.rows if half > 0 else 0):
                 slope += by_row[SPARE, i] * basis[k, i] * by_row[MOVED, i]
                 curve += by_row[SPARE, i] * basis[k, i] * basis[k, i]
-            step = max(-half, min(half, -1.25 * slope / curve))
+            step = max(-half, min(half, -0.9 * slope / curve))
             by_column[ANCHOR, k] = by_column[CENTRE, k] + step
             for i in range(at.rows if half > 0 else 0):
                 by_row[MOVED, i] += step * basis[k, i]

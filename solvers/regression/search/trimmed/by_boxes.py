@@ -8,7 +8,7 @@ handing its few undecided rows to `by_rows`.
 import numpy as np
 
 from pessopt.arrays import Array, Index
-from pessopt.solvers.jit import bare_kernel
+from pessopt.solvers.jit import bare_kernel, vector_kernel
 from pessopt.solvers.regression.search.rows import keep_smallest, select
 from pessopt.solvers.regression.search.trimmed.basis import (
     gather,
@@ -35,7 +35,9 @@ from pessopt.solvers.regression.search.trimmed.box_bound import (
 )
 from pessopt.solvers.regression.search.trimmed.nodes import (
     BOX,
+    CEILING,
     COUNT,
+    CUTOFF,
     HALVINGS,
     HEADER,
     KEPT,
@@ -58,20 +60,25 @@ _NARROWEST = 2.0 ** (1 - HALVINGS)
 _AT_INFINITY = 2.0**-8  # an open box this narrow that touches t = 0 may never close
 
 
-@bare_kernel
+@vector_kernel
 def search_boxes(
     table: Table,
     price: Array | None,
     stack: Array,
     top: int,
-    cutoff: float,
     tally: Array,
     work: Workspace,
     improving: bool,
 ) -> int:
-    """Search the box of `work.node`, or all of space; push what is left and return the new top."""
+    """Search the top node's box, or all of space; push what is left and return the new top.
+
+    If `improving`, a centre that beats the cutoff is pushed as a leaf, and the search pauses.
+    """
     node, order, basis, factor, inverse, by_row, by_column, single, boxes = work
-    total, p = table.columns.shape[1], int(node[COUNT])
+    top -= 1
+    for i in range(len(node)):
+        node[i] = stack[top, i]
+    total, p, cutoff = table.columns.shape[1], int(node[COUNT]), min(tally[CUTOFF], node[CEILING])
     m, at, base = p + 1, HEADER + total + p + 1, top
     free, rows, trim = list_rows(node, total, table.trim, order)
     size, weight = by_row[SPARE], by_row[MOVED]
@@ -117,7 +124,7 @@ def search_boxes(
             )
         for i in range(n):
             by_row[SPREAD, i] = 0.0
-        cost, edge = evaluate_centre(basis, layout, by_row, by_column)
+        cost, edge = evaluate_centre(basis, layout, 1.0, by_row, by_column)
         choose_dual(basis, layout, cutoff, edge, (0.0, 0.0), by_row, by_column)
         margin, edge = linearise(basis, layout, cutoff, by_row, by_column, single)
         excess = 0.0
@@ -248,9 +255,8 @@ def _charge_for_ball(
         by_column[FIXED, k] += multiplier * by_column[SIDE, k]
         by_column[GRADIENT, k] += multiplier * by_column[SIDE, k]
         reach += abs(by_column[SIDE, k]) if k < m else 0.0
-    return np.inf if max(
-        nearest, linear - reach
-    ) > 1e-9 * top else excess, margin + multiplier * by_column[SIDE, m]
+    outside = max(nearest, linear - reach) > 1e-9 * top
+    return np.inf if outside else excess, margin + multiplier * by_column[SIDE, m]
 
 
 @bare_kernel

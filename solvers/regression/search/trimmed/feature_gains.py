@@ -161,11 +161,11 @@ def improve_dual(
     state: tuple[float, float, float],
     work: Workspace,
     space: ItemSpace,
-) -> tuple[float, float, int]:
+) -> tuple[float, int]:
     """Raise the margin less the largest gains of the first `count` active items, by steps in u.
 
     `state` is the margin at the centre and at the two ends of the watched side. Returns τ for
-    the chords, the ratio of the gains to the margin that was reached, and the steps taken.
+    the chords, and the steps taken.
     """
     basis, by_row, by_column, single = work.basis, work.by_row, work.by_column, work.single
     by_item, sums, values = space.by_item, space.sums, features.by_column
@@ -211,7 +211,7 @@ def improve_dual(
         )
         stalled = ratio - 1 > 2 * (earlier - ratio) + 0.03
         if not 0.97 < ratio < 10 or step == _STEPS or stalled:
-            return edge, ratio, step
+            return edge, step
         # The gradient is the mean kept residual over the centre and the items that gain most.
         softness, ceiling, mass = _SOFTNESS * total / places, space.largest[places // 2], 1e-300
         for a in range(count):

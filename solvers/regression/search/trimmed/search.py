@@ -18,6 +18,7 @@ from pessopt.solvers.regression.search.trimmed.table import scaled
 from pessopt.solvers.regression.search.trimmed.trimmings import ByTrimmings, list_trimmings
 
 _SHORT = 2e6  # the work of a search that ends before any other strategy could be set up
+_RIVALS = 1.5e7  # the work left that makes setting up other strategies worthwhile
 _SCAN = 100  # times the entries: a search has at least this work ahead
 _FEW_SUPPORTS, _FEW_COLUMNS = 100, 8  # on these, listing the supports always wins
 _FAVOUR = 8  # the likelier strategy gets this many times the other's work
@@ -42,12 +43,15 @@ class Strategy(Protocol):
     def advance(self, cutoff: float) -> None: ...
 
 
+def _remaining(strategy: Strategy) -> float:
+    return strategy.work * (1 - strategy.done) / max(strategy.done, 1e-300)
+
+
 def _whose_turn(strategies: Sequence[Strategy]) -> Strategy:
     """The first knows its pace. The others are favoured until they have had their chance."""
     first, *others = strategies
-    remaining = first.work * (1 - first.done) / max(first.done, 1e-300)
     spent = sum(other.work for other in others)
-    ratio = _FAVOUR if spent * _FAVOUR < remaining else 1 / _FAVOUR
+    ratio = _FAVOUR if spent * _FAVOUR < _remaining(first) else 1 / _FAVOUR
     waiting = others if spent < ratio * first.work else []
     return min(waiting, key=lambda other: other.work, default=first)
 
@@ -135,7 +139,7 @@ class TrimmedSearch:
         elif long and cutoff < 0.99 * self._examined:
             if (gone := self._outliers(cutoff)).sum() > self._gone.sum():
                 self._start(gone)
-        elif long and self._alone and self._trees[0].work > 0:
+        elif long and self._alone and _remaining(self._trees[0]) > _RIVALS:
             self._add_rivals(cutoff)
         elif long and self._trees and _FAVOUR * self._probes.work < self.work - _FIRST_PROBE:
             self._probes.advance(self._trees, cutoff)

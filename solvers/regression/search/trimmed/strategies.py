@@ -13,13 +13,14 @@ from pessopt.problems.regression import RegressionProblem
 from pessopt.solvers.regression.refit import best_fit
 from pessopt.solvers.regression.search.incumbents import SLACK, Pool
 from pessopt.solvers.regression.search.trimmed import support_tree, weight_tree
+from pessopt.solvers.regression.search.trimmed.by_boxes import search_boxes
 from pessopt.solvers.regression.search.trimmed.feature_gains import (
     ItemSpace,
     features_of,
     item_space,
 )
 from pessopt.solvers.regression.search.trimmed.nodes import HEADER, Workspace, workspace
-from pessopt.solvers.regression.search.trimmed.support_tree import BEST, BEST_OF_EACH
+from pessopt.solvers.regression.search.trimmed.support_tree import BEST, BEST_OF_EACH, EVERY
 from pessopt.solvers.regression.search.trimmed.table import Scaled
 from pessopt.solvers.regression.search.trimmed.workers import Worker, Workers
 
@@ -53,18 +54,15 @@ class BySupports:
         n, width = table.columns.shape[1], HEADER + table.columns.shape[1] + 3 * m
 
         def run(worker: Worker[Workspace], tally: Array) -> Array:
-            found = np.empty((_LEAVES, width))
-            worker.top = support_tree.search_supports(
-                table,
-                units.price,
-                task.wanted,
-                worker.space,
-                worker.stack,
-                worker.top,
-                tally,
-                found,
-            )
-            return found
+            found, price, space = np.empty((_LEAVES, width)), units.price, worker.space
+            stack, top, improving = worker.stack, worker.top, task.wanted != EVERY
+            while True:
+                worker.top, boxes = support_tree.search_supports(
+                    table, price, task.wanted, space, stack, top, tally, found
+                )
+                if not boxes:
+                    return found
+                top = search_boxes(table, price, stack, worker.top, tally, space, improving)
 
         new_space = partial(workspace, m, n, width)
         nodes = support_tree.nodes_for(table, m, None if listing else [])

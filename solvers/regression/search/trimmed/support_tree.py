@@ -11,7 +11,6 @@ import numpy as np
 from pessopt.arrays import Array, Index, Mask
 from pessopt.solvers.jit import bare_kernel, vector_kernel
 from pessopt.solvers.regression.search.incumbents import SLACK
-from pessopt.solvers.regression.search.trimmed.by_boxes import search_boxes
 from pessopt.solvers.regression.search.trimmed.by_rows import (
     BY_BOXES,
     BY_ROWS,
@@ -105,10 +104,12 @@ def search_supports(
     top: int,
     tally: Array,
     found: Array,
-) -> int:
-    """Work until the quota is spent or an array is full; return the new top.
+) -> tuple[int, bool]:
+    """Work until the quota is spent, an array is full, or the top node needs boxes.
 
-    Leaves below the cutoff go to `found`, with their cost as their share.
+    Returns the new top, and whether it does. The boxes are a kernel of their own, which small
+    problems need never compile. Leaves below the cutoff go to `found`, with their cost as their
+    share.
     """
     node, at, quota = work.node, HEADER + table.columns.shape[1], tally[QUOTA]
     # Nodes above `trial` are a shortcut with a budget. If it works, the node there is closed.
@@ -120,8 +121,8 @@ def search_supports(
             top, tally[QUOTA] = trial if top == trial + 1 else trial + 1, quota
             trial, superset = -1, False
             continue
-        if spent:
-            break
+        if spent or stack[top - 1, KIND] >= BOXES:
+            return top, not spent
         top -= 1
         length = at + 3 * (int(stack[top, COUNT]) + 1)
         for i in range(length):
@@ -131,26 +132,19 @@ def search_supports(
             budget = _superset_budget(table, node, len(work.basis) - 1) if cutoff < np.inf else 0.0
             if budget > 0:
                 trial, superset, tally[QUOTA] = top, True, tally[WORK] + budget
-                stack[top, TRIED], node[KIND], top = 1, OPEN, top + 1
+                stack[top, TRIED], node[KIND], top = 1, ROWS, top + 1
                 _append(table, node, table.starts[int(node[FIRST])], table.starts[-1])
             else:
                 top = _split_range(table, stack, top, node)
             top = push(stack, top, node, at + int(node[COUNT]) + 1)
             tally[WORK] += 50 + at
             continue
-        step, value, bound = BY_BOXES, 0.0, 0.0
-        if node[KIND] < BOXES:
-            step, value, bound = bound_rows(table, price, cutoff, tally, work)
-        if step == TRY_ROWS and trial < 0:
-            trial, tally[QUOTA] = top, tally[WORK] + min(value, _MAX_TRIAL_WORK)
-            stack[top, KIND], node[KIND] = BOXES, ROWS
-            top = push(stack, top + 1, node, length)
-        elif step == BY_BOXES or (step == TRY_ROWS and node[PLACES] == 0):
-            improving = superset or wanted != EVERY
-            top = search_boxes(table, price, stack, top, cutoff, tally, work, improving)
-        elif step == TRY_ROWS:
-            node[KIND] = ROWS
-            top = push(stack, top, node, length)
+        step, value, bound = bound_rows(table, price, cutoff, tally, work)
+        if step >= BY_BOXES:
+            stack[top, KIND], node[KIND], top = BOXES, ROWS, top + 1
+            if step == TRY_ROWS:
+                trial, tally[QUOTA] = top - 1, tally[WORK] + min(value, _MAX_TRIAL_WORK)
+                top = push(stack, top, node, length)
         elif step == BY_ROWS:
             top = branch_on_rows(table, stack, top, cutoff, value, tally, work)
         elif step == LEAF and superset:
@@ -164,7 +158,7 @@ def search_supports(
                 tally[CUTOFF] = min(cutoff, value * (1 - SLACK))
             elif wanted == BEST_OF_EACH:
                 _lower_ceilings(stack, top, node, at, min(cutoff, value * (1 - SLACK)))
-    return top
+    return top, False
 
 
 @bare_kernel

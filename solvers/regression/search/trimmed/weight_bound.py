@@ -15,6 +15,7 @@ from pessopt.solvers.regression.search.trimmed.box_bound import (
     CENTRE,
     DUAL,
     FIXED,
+    GRADIENT,
     HALF,
     SPARE,
     SPREAD,
@@ -52,10 +53,11 @@ _NOISE_PULL = 4.0  # the largest charge that noise earns, in units of 2‖u‖
 _BOX_PER_REACH = 0.4  # a box wider than this share of the other features' reach is halved
 _LONGEST_TIE = 2.0  # as is a watched side whose ends differ by this factor
 _ACTIVE = 96  # items that u is fitted to
-_BULK, _STRONG = 16, 1.6  # an item is strong if it gains this many times the 16th largest gain
+_BULK, _STRONG = 6, 1.6  # an item is strong if it gains this many times the seventh largest gain
 _HOPELESS = 1.7  # the ascent does not close a node whose gains are this many times too large
-_FAN = 0.1  # the share of the items that may exceed their allowance before the level falls
+_FAN = 0.03  # the share of the items that may exceed their allowance before the level falls
 _LEVEL_STEP = 0.8
+_ATTEMPTS = 3  # passes over the matrix at one level, with an ascent between each two
 _FINEST = 0.03  # of a typical residual: nothing smaller is divided
 
 
@@ -91,19 +93,20 @@ def bound_weights(
     first = True
     while True:
         reach = width * level
+        distance = radius + reach
+        share = radius / distance if min(radius, reach) > 0 else 1.0
         for i in range(at.rows):
-            by_row[SPREAD, i] = reach * reach * features.spread[i] if i < n else 0.0
-        cost, edge = evaluate_centre(basis, at, by_row, by_column)
+            by_row[SPREAD, i] = reach * distance * features.spread[i] if i < n else 0.0
+        cost, edge = evaluate_centre(basis, at, share, by_row, by_column)
         others = (features.ridge * reach * level / (t * t), claimed)
         choose_dual(basis, at, cutoff, edge, others, by_row, by_column)
         tally[WORK] += 300 + n * (12 + 2 * at.columns)
         for item in range(items if reach > 0 else 0):
             if by_item[LIMIT, item] > level:
                 by_item[LOWER_LIMIT, item] = by_item[UPPER_LIMIT, item] = level
-        distance, far_edge, weak, lower, upper, margin = radius + reach, 0.0, items, 0.0, 0.0, 0.0
-        for attempt in range(3):
+        far_edge, weak, lower, upper, margin = 0.0, items, 0.0, 0.0, 0.0
+        for attempt in range(_ATTEMPTS):
             margin, edge = linearise(basis, at, cutoff, by_row, by_column, single)
-            share = radius / distance if reach > 0 else 1.0
             lower, upper, passes = lowest_corner(
                 at, margin, edge, share, watched, by_row, by_column, single
             )
@@ -121,9 +124,9 @@ def bound_weights(
             if _weigh(features.items, places, top_t, lower, upper, space) and level == tallest:
                 return CLOSED, 0.0
             weak, count = _pick_active(table.starts[table.places], space)
-            if weak == 0 or count < places or attempt == 2:
+            if weak == 0 or count < places or attempt == _ATTEMPTS - 1:
                 break
-            far_edge, ratio, steps = improve_dual(
+            far_edge, steps = improve_dual(
                 features,
                 at,
                 cutoff,
@@ -137,9 +140,6 @@ def bound_weights(
                 space,
             )
             tally[WORK] += 6 * items + (steps + 0.5) * n * (8 + 2 * at.columns + count / 6)
-            if ratio > 1.15 and level > smallest:
-                weak, lower = items, -1.0
-                break
         norm = 0.0
         for k in range(at.columns):
             norm += abs(by_column[CENTRE, k]) * work.square[0, k]

@@ -53,7 +53,7 @@ from pessopt.solvers.regression.search.trimmed.weight_bound import (
 _WATCHED, _TIED, _STRONG, _BEFORE, _HALVED, _HEADER = range(3, 9)
 _FEW_CHILDREN = 12  # all count as strong
 _WIDEST_TIE = 3.0  # a watched side whose ends differ by more is halved unseen
-_FINITE = 2.0  # weights up to this, in units of the target's size, are searched with t fixed
+_FINITE = 0.6  # weights up to this, in units of the target's size, are searched with t fixed
 
 
 def roots(table: Table, features: Features) -> Array:
