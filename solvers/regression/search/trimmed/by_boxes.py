@@ -9,7 +9,7 @@ import numpy as np
 
 from pessopt.arrays import Array, Index
 from pessopt.solvers.jit import bare_kernel, vector_kernel
-from pessopt.solvers.regression.search.rows import keep_smallest, select
+from pessopt.solvers.regression.search.rows import select
 from pessopt.solvers.regression.search.trimmed.basis import (
     gather,
     invert,
@@ -296,7 +296,13 @@ def _mark_rows(
 @bare_kernel
 def _mark_centre(by_row: Array, free: int, trim: int, order: Index, node: Array) -> None:
     """Make `node` the leaf that keeps the rows that the centre fits best."""
-    keep_smallest(by_row[RESIDUAL, :free], free - trim, by_row[SPARE])
     for i in range(free):
-        node[HEADER + order[i]] = KEPT if by_row[SPARE, i] else TRIMMED
+        by_row[SPARE, i] = abs(by_row[RESIDUAL, i])
+    edge, ties = select(by_row[SPARE], free, free - trim - 1), trim
+    for i in range(free):
+        ties -= abs(by_row[RESIDUAL, i]) > edge
+    for i in range(free):
+        size = abs(by_row[RESIDUAL, i])
+        node[HEADER + order[i]] = TRIMMED if size > edge or (size == edge and ties > 0) else KEPT
+        ties -= size == edge
     node[SHARE], node[KIND] = 0.0, OPEN

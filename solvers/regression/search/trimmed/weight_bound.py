@@ -15,7 +15,6 @@ from pessopt.solvers.regression.search.trimmed.box_bound import (
     CENTRE,
     DUAL,
     FIXED,
-    GRADIENT,
     HALF,
     SPARE,
     SPREAD,
