@@ -9,6 +9,7 @@ and a bound on the weights of 1.5 times our largest.
 
 import json
 import multiprocessing
+import os
 import sys
 import time
 from contextlib import redirect_stdout
@@ -75,6 +76,7 @@ def quickest(peer, file, limit):
         receiver, sender = multiprocessing.Pipe()
         process = multiprocessing.get_context("fork").Process(target=timed, args=(prepare, sender))
         process.start()
+        sender.close()  # so that a peer that crashes is an error, and no time-out
         if receiver.poll(limit if best is None else 2 * best + 0.5):
             seconds, weights = receiver.recv()
             if np.count_nonzero(weights) <= sparsity and cost(weights) <= cost(ours) * (1 + 1e-3):
@@ -85,6 +87,7 @@ def quickest(peer, file, limit):
 
 
 if __name__ == "__main__":
+    os.environ |= {"NUMBA_THREADING_LAYER": "workqueue", "NUMBA_NUM_THREADS": "1"}  # survives forks
     peer, limit, *files = sys.argv[1:]
     with redirect_stdout(sys.stderr):
         X, weights = np.random.default_rng(0).normal(size=(40, 60)) / 40**0.5, np.arange(60) < 3

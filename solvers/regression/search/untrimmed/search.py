@@ -35,7 +35,7 @@ def tree_comes_first(problem: RegressionProblem, fit: Fit) -> bool:
     above a fifth of the noise's largest pull, and thousands below a twentieth.
     """
     n, d = problem.X.shape
-    if problem.trim or problem.ridge == 0 or gram_work(problem, d) < _SHORT / 4:
+    if problem.trim or problem.ridge == 0 or gram_work(problem, d) < _SHORT / 10:
         return False
     sizes = problem.by_group(fit.weights**2)
     sizes[problem.forced_groups] = 0
@@ -63,7 +63,7 @@ class SubsetSearch:
         self._planted = self._spared = False
         gram = gram_work(problem, min(problem.X.shape[1], self._most))
         first = tree_comes_first(problem, pool.fit)
-        self._lead = 2 * gram if first else -_SHORT  # the tree's head start
+        self._lead = max(2 * gram, _SHORT) if first else -_SHORT  # the tree's head start
 
     @property
     def open(self) -> bool:
