@@ -12,11 +12,13 @@ import tempfile
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
+import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from benchmarks.harness import Comparison, Run, measure, versus
+from benchmarks.harness import Comparison, Run, measure, measure_command, versus
 from benchmarks.regression_cases import Case, HalfLive, Spaced
 from benchmarks.regression_r import fit_in_r, has_r
 from pessopt.problems.regression import RegressionProblem
@@ -166,6 +168,19 @@ def _constrained(case: Spaced | HalfLive, seed: int, limit: float) -> Iterator[C
         yield versus(name, str(case), ours, "ourselves without it", plain, note=_note(ours))
 
 
+def _command(case: Case, seed: int) -> Iterator[Comparison]:
+    problem = case.draw(seed)[0]
+    flags = f"--target y --sparsity {case.sparsity} --trim {case.trim} --ridge {case.ridge}".split()
+    with tempfile.TemporaryDirectory() as folder, patch.dict(os.environ, NUMBA_CACHE_DIR=folder):
+        path = Path(folder, "table.csv")
+        table = pd.DataFrame(problem.X.dense()).add_prefix("x").assign(y=problem.y)
+        table.to_csv(path, index=False)
+        for work in ("regress command, compiling", "regress command"):
+            run = measure_command(["regress", str(path), *flags])
+            proved = run.answer.startswith("optimal")
+            yield Comparison(work, str(case), run.seconds, run.megabytes, agree=proved)
+
+
 def suite(quick: bool, seed: int) -> Iterator[Comparison]:
     limit, few = (2.0, slice(2)) if quick else (5.0, slice(None))
     with threadpool_limits(1):
@@ -179,3 +194,5 @@ def suite(quick: bool, seed: int) -> Iterator[Comparison]:
             yield from _textbook("small", str(small), problem, ours, ["gurobi", "scip"], limit)
         for case in CONSTRAINED[few]:
             yield from _constrained(case, seed, limit)
+    for small in () if quick else SMALL[1:3]:
+        yield from _command(small, seed)
