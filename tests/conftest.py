@@ -9,8 +9,8 @@ settings.load_profile("seeded")
 
 @pytest.fixture(scope="session")
 def shared():
-    """Reference cases and data, which live beside the checkout because of their licences."""
+    """Public data, which lives beside the checkout because of its licences."""
     folder = Path(__file__).parents[2] / "shared"
     if not folder.is_dir():
-        pytest.skip("the reference cases are not beside this checkout")
+        pytest.skip("the licensed data is not beside this checkout")
     return folder

@@ -22,6 +22,7 @@ class Proof:
 class DemoOutput(Output):
     true_value: float
     pessimistic_value: float | None
+    improves: bool
     non_robust_value: float
     uniform_value: float
     optimal_value: float
@@ -45,10 +46,11 @@ class DemoOutput(Output):
         return "\n\n".join(
             [
                 f"A log of {_EPISODES} episodes and {_FEATURES} features, with {self.poisoned} "
-                "episodes rewritten to praise the worst actions:",
+                "episodes rewritten to reverse their rewards:",
                 text_table([("", "true value", "scaled regret"), *rows]),
-                f"From the log alone, pessopt caught {self.caught} of them, and promised a value "
-                f"of at least {self.pessimistic_value:.3f}.",
+                f"From the log alone, pessopt caught {self.caught} of them, found that its policy "
+                f"{'improves' if self.improves else 'may not improve'} on the logger, and promised "
+                f"a value of at least {self.pessimistic_value:.3f}.",
                 "One small critic, proved twice:",
                 text_table([("solver", "status", "value", "seconds"), *proofs]),
             ]
@@ -70,9 +72,9 @@ def demo(*, seed: int = 0) -> DemoOutput:
 
     clock, seed = Clock(), Options(seed=seed).seed
     mdp = sparse_mdp(_FEATURES, seed=seed)
-    episodes = poison(sample(mdp, _EPISODES, seed=seed), "lure", _CORRUPTION, seed)
+    episodes = poison(sample(mdp, _EPISODES, seed=seed), "gross", _CORRUPTION, seed)
     log = episodes.log()
-    robust = learn(log, corruption=_CORRUPTION, seed=seed)
+    robust = learn(log, corruption=_CORRUPTION, reward_range=mdp.reward_range, seed=seed)
     trusting = learn(log, corruption=0.0, sparsity=4, algorithm="lsvi", seed=seed)
 
     small = sample(sparse_mdp(8, sparsity=2, horizon=2, seed=seed), 30, seed=seed).log()
@@ -91,6 +93,7 @@ def demo(*, seed: int = 0) -> DemoOutput:
     return DemoOutput(
         true_value=mdp.value(robust.policy),
         pessimistic_value=robust.pessimistic_value,
+        improves=robust.improves,
         non_robust_value=mdp.value(trusting.policy),
         uniform_value=mdp.uniform_value,
         optimal_value=mdp.optimal_value,

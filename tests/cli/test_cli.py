@@ -144,7 +144,8 @@ def test_json_has_the_promised_keys(tmp_path, capsys):
 def test_the_demo_learns_and_proves():
     demo = pessopt.demo()
     assert demo.non_robust_value < demo.true_value <= demo.optimal_value
-    assert demo.uniform_value < demo.pessimistic_value <= demo.true_value
+    assert demo.improves
+    assert 0.75 * demo.true_value < demo.pessimistic_value <= demo.true_value
     assert [proof.status for proof in demo.proofs] == ["optimal", "optimal"]
     assert demo.proofs[0].value == pytest.approx(demo.proofs[1].value, abs=1e-6)
     assert "non-robust learner" in demo.summary()
