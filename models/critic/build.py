@@ -1,7 +1,7 @@
 """A critic in a formulation: the model, its units, and the way back."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import pyomo.environ as pyo
@@ -12,7 +12,7 @@ from pessopt.models.critic.anchored import anchored_critic
 from pessopt.models.critic.bounds import Bounds
 from pessopt.models.critic.exact import exact_critic
 from pessopt.models.critic.exact_bounds import Candidates
-from pessopt.models.critic.patterns import Pattern, pattern_forms
+from pessopt.models.critic.patterns import Pattern
 from pessopt.models.formulations import Formulation
 from pessopt.models.limits import require_buildable
 from pessopt.models.scaling import LEAST_ROW_UNIT, round_unit, set_unit, set_units
@@ -45,9 +45,11 @@ def build_exact(
     formulation: Formulation,
     steps: Sequence[Candidates],
     start: CriticPoint | None,
+    point_on: Callable[[Sequence[Pattern], Array], CriticPoint],
     *,
     presolved: bool = False,
 ) -> Built[CriticPoint]:
+    """`point_on(patterns, weights)` recomputes the centres from the data."""
     require_buildable(sum(len(s.patterns) * int(s.following.together.sum()) for s in steps))
     m = exact_critic(critic, steps)
     for b in m.step.values():
@@ -58,16 +60,10 @@ def build_exact(
     vectors = _finish(m, critic, formulation, bounds, centres, start)
 
     def read(solved: pyo.ConcreteModel) -> CriticPoint:
-        """The centres are recomputed from the data, on the chosen patterns."""
-        weights = read_weights(solved, critic)
-        centres, trimmed = np.zeros_like(weights), []
-        for h, w_next in enumerate([*weights[1:], np.zeros(critic.shape[1])]):
-            b = solved.step[h]
-            pattern: Pattern = b.pattern[max(b.P, key=lambda p: b.chosen[p].value)]
-            rows = pattern_forms(critic, h, pattern).centre
-            centres[h, list(pattern.support)] = rows @ np.append(w_next, 1.0)
-            trimmed.append(np.array(pattern.trimmed, np.int64))
-        return CriticPoint(weights, centres, tuple(trimmed))
+        patterns = [
+            b.pattern[np.argmax([z.value for z in b.chosen.values()])] for b in solved.step.values()
+        ]
+        return point_on(patterns, read_weights(solved, critic))
 
     return Built(m, read, vectors, formulation.name, presolved, start)
 

@@ -62,7 +62,7 @@ class Conic:
 
     def complete(self, hint: Array, run: Run | None = None) -> ConicAnswer:
         """The best point with the hint's integers and SOS1 choices. NaN leaves an integer open."""
-        bounds = _settled(self.program, hint)
+        bounds = settled(self.program, hint)
         return ConicAnswer("unknown") if bounds is None else self._solve(*bounds, run)
 
     def multipliers(self, hint: Array) -> tuple[Array, Array] | None:
@@ -71,7 +71,7 @@ class Conic:
         # Other rows must stay rows: as bounds, they would lose their multipliers.
         links = np.flatnonzero(abs(program.A) @ program.integer)
         low, high = program.row_lower[links], program.row_upper[links]
-        bounds = _settled(replace(program, A=program.A[links], row_lower=low, row_upper=high), hint)
+        bounds = settled(replace(program, A=program.A[links], row_lower=low, row_upper=high), hint)
         if bounds is None or (form := self.standard_form(*bounds)) is None:
             return None
         status, solution = _clarabel(None, *form.data)
@@ -156,7 +156,7 @@ def _solve(program: Program, _: Array | None, run: Run) -> Answer:
 BACK_END = BackEnd("clarabel", frozenset({"convex"}), _solve, smallest=0.0)
 
 
-def _settled(program: Program, hint: Array) -> tuple[Array, Array] | None:
+def settled(program: Program, hint: Array) -> tuple[Array, Array] | None:
     """The bounds once the hint's choices are made, or None if an integer is still open."""
     given = program.integer & ~np.isnan(hint)
     lower = np.where(given, np.maximum(program.lower, hint.round()), program.lower)

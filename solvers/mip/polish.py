@@ -8,14 +8,16 @@ import pyomo.environ as pyo
 from scipy import sparse
 
 from pessopt.arrays import Array
+from pessopt.solvers.clarabel_solver import LOOSE_TOLERANCE
 from pessopt.solvers.mip.cones import nonconvex_parts
-from pessopt.solvers.mip.conic import Conic
+from pessopt.solvers.mip.conic import Conic, settled
 from pessopt.solvers.mip.expressions import Quadratic, matrix_of
 from pessopt.solvers.mip.program import Program
 
 # Newton's steps on the parts that are not convex. A solver's point is within about the root of its
 # tolerance of the optimum, and each step leaves an error of about the square of its own length.
-_STEPS = 1e-3, 1e-5, 1e-7
+_STEPS = 1e-3, 1e-5
+_LAST_STEP = 1e-6
 _DIFFERENCE = 1e-6  # about the cube root of the machine's precision
 
 
@@ -29,7 +31,30 @@ def polished(program: Program, x: Array) -> Array | None:
         if point is None or (tangent := _linearised(program, nonconvex, point, step)) is None:
             return None
         point = Conic(tangent).complete(point).x
-    return point
+    return None if point is None else _refined(program, point)
+
+
+def _refined(program: Program, x: Array) -> Array:
+    """A last step, with every curve linearised and the move magnified: iterative refinement.
+
+    An exact critic's optimum often lies on a tie, which must hold to more digits than Clarabel has.
+    """
+    tangent = _linearised(program, [*program.quadratics, program.objective], x, _LAST_STEP)
+    if tangent is None or (bounds := settled(tangent, x)) is None:
+        return x
+    near = replace(tangent.relaxed(), lower=bounds[0], upper=bounds[1])
+    near = near.substituted(x, np.full(len(x), _LAST_STEP))
+    # Rows that oppose each other need some room between them, for an interior-point method.
+    room = LOOSE_TOLERANCE * (near.row_lower < near.row_upper)
+    magnified = replace(
+        near,
+        A=near.A / _LAST_STEP,
+        row_lower=near.row_lower / _LAST_STEP - room,
+        row_upper=near.row_upper / _LAST_STEP + room,
+        objective=near.objective.scaled(1 / _LAST_STEP),
+    )
+    move = Conic(magnified).relaxation().x
+    return x if move is None else np.clip(x + _LAST_STEP * move, *bounds)
 
 
 def fill_duals(model: pyo.Block, program: Program, x: Array) -> None:

@@ -98,9 +98,9 @@ class Program:
         origin, units = np.zeros(len(narrow)), np.ones(len(narrow))
         origin[narrow] = (self.upper[narrow] + self.lower[narrow]) / 2
         units[narrow] = (self.upper[narrow] - self.lower[narrow]) / 2
-        return self._substituted(origin, units)
+        return self.substituted(origin, units)
 
-    def _substituted(self, origin: Array, units: Array) -> "Program":
+    def substituted(self, origin: Array, units: Array) -> "Program":
         """The same program in the columns t, where x = origin + units·t."""
         A, moved = self.A.copy(), self.A @ origin
         A.data *= units[A.indices]
@@ -265,7 +265,7 @@ def compile_model(model: pyo.Block, scale: float = 1.0, *, in_units: bool = True
         indicators,
         objective,
     )
-    return program._substituted(program.origin, np.nan_to_num(units, nan=1.0))
+    return program.substituted(program.origin, np.nan_to_num(units, nan=1.0))
 
 
 def _read_rows(model: pyo.Block, reader: Reader) -> tuple[list[_Row], list[Index]]:

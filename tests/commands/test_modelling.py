@@ -9,7 +9,6 @@ from scipy.optimize import lsq_linear
 
 import pessopt
 from pessopt.errors import InputError
-from pessopt.models.formulations import names_for
 from tests.solvers.critic.cases import random_log
 from tests.solvers.mip.cases import BACK_ENDS, IPOPT, data, regression
 from tests.solvers.regression.enumeration import enumerate_regression
@@ -96,7 +95,7 @@ def test_contradictions_and_nonlinear_constraints():
     assert pessopt.solve(m).status == "infeasible"
 
 
-def test_forbidding_a_critics_feature_gives_the_next_best_in_every_formulation():
+def test_forbidding_a_critics_feature_gives_the_next_best_in_any_formulation():
     log = random_log(1, n=12, d=4)
     free = pessopt.solve(pessopt.model("critic", log, **CRITIC))
     expected = pessopt.critic(log, coupling="anchored", **CRITIC)
@@ -104,7 +103,9 @@ def test_forbidding_a_critics_feature_gives_the_next_best_in_every_formulation()
     assert free.value == pytest.approx(expected.value, abs=1e-6)
     banned = int(np.flatnonzero(free.stages[0].weights)[-1])
     values = []
-    for k, formulation in enumerate(names_for("anchored")):
+    for k, formulation in enumerate(
+        ["presolved", "big-m", "sos1", "perspective", "hull", "rank-one"]
+    ):
         m = pessopt.model("critic", log, formulation=formulation, **CRITIC)
         m.ban = pyo.Constraint(expr=m.selected[0, f"x{banned}"] == 0)
         m.sign = pyo.Constraint(expr=m.weight[1, "x0"] >= 0.2)

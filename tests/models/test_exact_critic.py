@@ -1,9 +1,10 @@
 import math
 
-import pyomo.environ as pyo
 import pytest
 
 from pessopt.errors import InputError
+from pessopt.models.critic.exact import drop_nonconvex_cuts
+from pessopt.solvers.critic.exact import mip
 from pessopt.solvers.critic.exact.mip import formulate
 from pessopt.solvers.critic.exact.solve import solve_exact
 from pessopt.solvers.mip.solve import solve_model
@@ -19,38 +20,41 @@ def small(seed, **settings):
     ("solver", "formulation", "settings"),
     [
         ("scip", None, {"horizon": 3, "sparsity": 1}),
-        ("scip", "big-m", {"l1": 0.3}),
+        ("scip", "big-m", {"l1": 0.3, "sparsity": 1}),
         ("scip", "sos1", {}),
-        ("scip", "perspective", {}),
+        ("scip", "perspective", {"sparsity": 1}),
         ("scip", "hull", {"horizon": 1}),
         ("ortools", None, {}),
-        ("scip", "enumerated", {}),
         ("scip", "enumerated", {"l1": 0.3, "sparsity": 1}),
     ],
 )
 def test_back_ends_prove_the_native_optimum(solver, formulation, settings):
     problem = small(3, **settings)
-    result = solve_exact(problem, Options(solver, formulation, time_limit=60))
+    result = solve_exact(problem, Options(solver, formulation))
     assert (result.status, result.solver) == ("optimal", solver)
     assert_feasible(problem, result.point)
     assert result.objective == pytest.approx(solve_exact(problem, Options()).objective, abs=1e-6)
 
 
-@pytest.mark.parametrize(("l1", "seeds"), [(math.inf, [3, 10]), (0.3, [46, 53])])
-def test_the_built_model_needs_its_cuts_and_no_more(l1, seeds):
-    optima, relaxed = [], []
-    for seed in seeds:
-        problem = small(seed, l1=l1)
-        model, optimum = formulate(problem).model, solve_exact(problem, Options()).objective
-        assert solve_model(model, "scip", time_limit=60).objective == pytest.approx(
-            optimum, abs=1e-5
-        )
-        for block in model.component_objects(pyo.Block):
-            if block.local_name == "rival":
-                block.deactivate()
-        optima.append(optimum)
-        relaxed.append(solve_model(model, "scip", time_limit=60).objective)
-    assert sum(relaxed) < sum(optima) - 1e-4
+@pytest.mark.parametrize(("l1", "seed"), [(math.inf, 3), (0.3, 46)])
+def test_the_built_model_needs_its_cuts_and_no_more(l1, seed):
+    problem = small(seed, l1=l1)
+    model, optimum = formulate(problem).model, solve_exact(problem, Options()).objective
+    assert solve_model(model, "scip").objective == pytest.approx(optimum, abs=1e-6)
+    drop_nonconvex_cuts(model)
+    assert solve_model(model, "scip").objective < optimum - 5e-5
+
+
+def test_the_enumerated_model_owes_nothing_to_the_native_search(monkeypatch):
+    problem = small(3)
+    optimum = solve_exact(problem, Options()).objective
+    for name in "reachable", "good_point", "best_on_supports":
+        monkeypatch.setattr(mip, name, None)
+    result = solve_exact(problem, Options("scip", "enumerated"))
+    assert (result.status, result.formulation, result.presolved) == ("optimal", "enumerated", False)
+    assert result.objective == pytest.approx(optimum, abs=1e-6)
+    with pytest.raises(InputError, match="listing every pattern would take"):
+        formulate(lively_critic(0, n=40, d=12), "enumerated")
 
 
 def test_highs_is_refused_with_a_solver_that_works():

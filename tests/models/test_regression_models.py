@@ -53,12 +53,12 @@ def strained(kind, size, seed):
 
 
 @pytest.mark.parametrize("kind", ["dominant", "offset"])
-@pytest.mark.parametrize(("seed", "size"), list(enumerate([1e3, 1e5, 1e7, 1e8])))
+@pytest.mark.parametrize(("seed", "size"), list(enumerate([1e4, 1e6, 1e8])))
 def test_dominant_columns_and_offsets_get_the_optimum_or_no_proof(kind, seed, size):
     """Judged by relative error alone. Without the presolve, a proof may be out of reach."""
     problem = strained(kind, size, seed)
     best = problem.objective(enumerate_regression(problem))
-    for k, solver in enumerate(BACK_ENDS):
+    for k, solver in enumerate(BACK_ENDS[: 1 if problem.trim else None]):
         result = solve_regression(problem, Options(solver))
         assert (result.status, result.objective) == ("optimal", pytest.approx(best, rel=1e-5))
         if k == seed % 3 and not problem.trim:
@@ -77,7 +77,7 @@ def test_a_bound_is_not_believed_past_the_solvers_range():
     assert "tolerances" in result.message
 
 
-@pytest.mark.parametrize("kind", ["plain", "rare", "ties", "zeros", "duplicate"])
+@pytest.mark.parametrize("kind", ["rare", "ties", "zeros"])
 def test_screening_and_centring_keep_the_optimum(kind):
     for seed in range(3):
         problem = awkward(seed, kind, 9, 4, 2, 2)

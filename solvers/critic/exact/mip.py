@@ -1,21 +1,26 @@
 """The exact critic on a MIP back end, in any formulation."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
+from typing import Any
 
+import numpy as np
 import pyomo.environ as pyo
 
+from pessopt.arrays import Array
 from pessopt.clock import Clock, interrupted, stoppable
 from pessopt.errors import InputError, require
 from pessopt.models.built import Built
 from pessopt.models.critic.build import build_exact
 from pessopt.models.critic.enumeration import all_candidates, around_centres
 from pessopt.models.critic.exact_bounds import Candidates, Cells
-from pessopt.models.critic.patterns import pattern_forms
+from pessopt.models.critic.patterns import Pattern, pattern_forms
 from pessopt.models.formulations import Formulation, formulation_for
 from pessopt.models.limits import require_few_patterns
 from pessopt.problems.critic import CriticPoint, CriticProblem
 from pessopt.solvers.certify import Claim
-from pessopt.solvers.critic.exact.check import ExactCritic
+from pessopt.solvers.critic.exact.check import ExactCritic, point_of
 from pessopt.solvers.critic.exact.reachable import best_on_supports, good_point, reachable
 from pessopt.solvers.mip.back_ends import back_end, require_feature
 from pessopt.solvers.mip.proof import prove, require_mip
@@ -52,7 +57,14 @@ def formulate(
     if keep_all:
         boxes = (around_centres(problem, h, step).unscreened() for h, step in enumerate(steps))
         steps = [replace(step, weights=box) for step, box in zip(steps, boxes, strict=True)]
-    built = build_exact(problem, chosen, steps, start, presolved=not chosen.all_patterns)
+    built = build_exact(
+        problem,
+        chosen,
+        steps,
+        start,
+        partial(_point_on, problem),
+        presolved=not chosen.all_patterns,
+    )
     return with_best_cuts(built, clock)
 
 
@@ -76,6 +88,13 @@ def solve(exact: ExactCritic, options: Options, clock: Clock) -> Claim[CriticPoi
         return point
 
     return prove(built, exact, options, clock, read)
+
+
+def _point_on(problem: CriticProblem, patterns: Sequence[Pattern], weights: Array) -> CriticPoint:
+    """The supports may differ in size: a weight that the model holds at zero must stay so."""
+    supports: Any = [np.flatnonzero(w) if w.any() else np.arange(1) for w in weights]
+    values: Any = [w[support] for w, support in zip(weights, supports, strict=True)]
+    return point_of(problem, patterns, supports, values)
 
 
 def _candidates(problem: CriticProblem, clock: Clock) -> list[Candidates]:

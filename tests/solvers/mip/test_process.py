@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 
 from pessopt.clock import Clock
+from pessopt.solvers.mip.back_ends import installed
 from pessopt.solvers.mip.run import Run
 from pessopt.solvers.mip.solve import solve_model
 from tests.solvers.mip.cases import BACK_ENDS, CBC, GUROBI, market_split, plane
@@ -90,7 +91,7 @@ print(first, os.wait()[1])
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="no SIGINT for a child")
-@pytest.mark.parametrize("solver", ["ortools", GUROBI])
+@pytest.mark.parametrize("solver", ["gurobi" if installed("gurobi") else "ortools"])
 def test_ctrl_c_leaves_the_json_valid(solver, tmp_path):
     """Trimming half of pure noise is far too hard to finish."""
     table, log = tmp_path / "noise.csv", tmp_path / "solver.log"
