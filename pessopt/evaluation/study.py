@@ -175,6 +175,17 @@ class Study:
             )
         return self._cells[pooled, fold]
 
+    def cells_among(self, pooled: bool, fold: int, trusted: Mask) -> Cells:
+        """The same cells, with their reward model refitted if fewer rows are `trusted`."""
+        cells, rows, where = self.cells(pooled, fold), self.rows, self.situations(pooled)
+        if trusted.sum() == (~self.left_out[rows.episode]).sum() or not cells.rewards.any():
+            return cells
+        training = trusted & (self.fold != fold)[rows.episode]
+        model = fit_rewards(rows, training, 1 if pooled else self.screening.fits, self.sparsity)
+        rewards = model.predict(rows.states, where.state, where.step)
+        residuals = rows.reward - rewards[where.of_row, rows.action]
+        return replace(cells, rewards=rewards, residuals=residuals)
+
 
 def study_log(
     log: Log,

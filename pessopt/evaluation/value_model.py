@@ -107,15 +107,17 @@ class ValueModel:
     def __init__(
         self, study: Study, choices: Choices, fold: int, trusted: Mask, floor: float
     ) -> None:
-        rows, pi = study.rows, choices.probabilities
-        where, cells = study.situations(choices.pooled), study.cells(choices.pooled, fold)
+        rows, where = study.rows, study.situations(choices.pooled)
+        cells = study.cells_among(choices.pooled, fold, trusted)
+        tried = np.bincount(rows.action[trusted], minlength=study.log.n_actions) > 0
+        pi = choices.probabilities * tried
         cell, n_cells = cells.of_situation, len(cells)
         training = trusted & (study.fold != fold)[rows.episode]
         self.discount = study.discount or 1.0
 
         # The policy by cell, and each row's tilt: its own probability over its cell's.
         self._policy, self.tilt, average = pi, np.ones(len(rows)), None
-        own = choices.at_rows(study)
+        own = choices.at_rows(study) * tried[rows.action]
         if not study.recur:
             visits = np.bincount(where.of_row, trusted, len(cell)) + 1e-9
             average = gather(cell, n_cells, visits / np.bincount(cell, visits)[cell])

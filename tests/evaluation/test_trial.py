@@ -1,0 +1,40 @@
+import numpy as np
+import pytest
+
+import pessopt
+from pessopt.evaluation.study import study_log
+from pessopt.evaluation.trial import judge
+from pessopt.policies.matching import rule_for
+from tests.evaluation.logs import best, tidy
+
+
+def trial_of(table, policy, corruption=0.0):
+    study = study_log(pessopt.read_log(table), corruption, (0, 1))
+    return judge(study, [(rule_for(policy, study.log), np.ones(len(study.fold), bool))])
+
+
+@pytest.mark.parametrize("horizon", [1, 4])
+def test_the_advantage_is_the_gain_over_the_logger(horizon):
+    assert trial_of(tidy(horizon=horizon), best).advantage.mean() == pytest.approx(
+        0.2 * horizon, rel=0.15
+    )
+
+
+@pytest.mark.parametrize(("honest", "worth"), [(0, 0.0), (12, 0.3)])
+def test_an_action_is_not_believed_once_its_witnesses_are_gone(honest, worth):
+    table = tidy(600, 1)
+    table.loc[: 29 + honest, "action"] = "lure"
+    table.loc[: 29 + honest, "reward"] = np.r_[[0.95] * 30, [0.3] * honest]
+    trial = trial_of(table, "always:lure")
+    assert np.flatnonzero(witnesses := trial.witnesses(30)).tolist() == list(range(30))
+    rest = trial.without(witnesses)
+    assert rest.estimate[rest.judged].mean() == pytest.approx(worth, abs=0.05)
+
+
+def test_steps_are_pooled_unless_they_differ():
+    table = tidy(400, 4)
+    assert trial_of(table, "uniform").study.pooled
+    table.loc[table.step == 3, "reward"] = 1 - table.reward
+    trial = trial_of(table, best)
+    assert not trial.study.pooled
+    assert trial.estimate.mean() == pytest.approx(3 * 0.7 + 0.3, abs=0.05)
