@@ -187,7 +187,7 @@ class LearnOutput(ValueOutput):
             verdict += f"; the advantage survives a corruption of {self.survives:.3g}"
         lines = [f"improves on the logger: {verdict}", f"policy: {what}, in {self.seconds:.2f} s"]
         if self.support and self.origin != "behaviour":
-            lines.append(f"terms ({len(self.support)}): {listing(self.support, 6)}")
+            lines.append(f"terms ({len(self.support)}): {listing(self.support, 3)}")
         return "\n".join([*lines, super().summary()])
 
 

@@ -63,8 +63,8 @@ def _of_marginal_weights(study: Study, trial: Trial) -> list[str]:
         )
     if study.impossible.any():
         found.append(
-            "The episodes outside the range replaced ones that were, on average, no worse for the "
-            "policy than the least possible return."
+            "The episodes outside the range did not replace just those that spoke most against "
+            "the policy."
         )
     if (study.rows.cut_off & (study.rows.step < study.log.horizon - 1)).any():
         found.append("Episodes were cut off for reasons unrelated to their future.")

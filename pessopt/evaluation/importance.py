@@ -25,10 +25,11 @@ def raised_propensities(study: Study, forged: Mask) -> Array:
     return np.asarray(taken + forged.mean() * (1 - taken))
 
 
-def weighted_returns(trial: Trial, forged: Mask, floor: float) -> Array:
+def weighted_returns(trial: Trial, forged: Mask, floor: float) -> tuple[Array, float]:
     """Each episode's rewards above the floor, each times the product of the ratios up to it.
 
     An episode that ends earns 0 from there on. One that is cut off, or forged, earns the floor.
+    Also returns how many equally weighted episodes the last step's weights are worth.
     """
     study, log = trial.study, trial.study.log
     rows, gamma = study.rows, study.discount or 1.0
@@ -36,6 +37,7 @@ def weighted_returns(trial: Trial, forged: Mask, floor: float) -> Array:
     earned = rows.reward - floor - ended * gamma * floor * study.steps_from(rows.step + 1)
     earned = np.where(forged[rows.episode], 0.0, earned.clip(min=0) * gamma**rows.step)
     propensities, total = raised_propensities(study, forged).clip(min=1e-300), np.zeros(len(forged))
+    last = np.zeros(len(forged))
     for choices, held in trial.parts:
         ratios = np.zeros(log.rewards.shape)
         ratios[log.alive] = np.log(choices.at_rows(study).clip(min=1e-300)) - np.log(propensities)
@@ -45,4 +47,5 @@ def weighted_returns(trial: Trial, forged: Mask, floor: float) -> Array:
             # Errors of the fit multiply over the steps, but true weights average at most 1.
             weights /= (weights[held & ~forged].sum(axis=0) / held.sum()).clip(min=1)
         total += held * np.bincount(rows.episode, weights[log.alive] * earned, len(forged))
-    return np.asarray(total / trial.verdicts.clip(min=1))
+        last += held * ~forged * weights[:, -1]
+    return total / trial.verdicts.clip(min=1), float(last.sum() ** 2 / max(last @ last, 1e-300))

@@ -19,6 +19,8 @@ from pessopt.logs.steps import Rule
 
 Guarantee = Literal["finite-sample", "asymptotic"]
 
+_ENOUGH = 30  # effective episodes; with fewer, chance alone takes over half of a plain estimate
+
 
 @dataclass(frozen=True, eq=False)
 class Bound:
@@ -36,13 +38,17 @@ class Bound:
 
 
 def _best_method(trial: Trial, forged: Mask, floor: float, delta: float) -> Method:
-    """The methods that apply share δ, so the higher of their bounds holds."""
+    """Where both methods apply they share δ, so that either bound holds."""
     study = trial.study
-    kinds: list[type[Method]] = [PlainWeights] if study.start is None else []
-    if study.start is not None or study.log.horizon > 1:
-        kinds.append(MarginalWeights)
-    methods = [kind(trial, forged, floor, delta / len(kinds)) for kind in kinds]
-    return max(methods, key=lambda method: method.value(study.trim))
+    if study.start is not None:
+        return MarginalWeights(trial, forged, floor, delta)
+    if study.log.horizon == 1:
+        return PlainWeights(trial, forged, floor, delta)
+    plain = PlainWeights(trial, forged, floor, delta / 2)
+    if study.propensities is not None and study.range_given and plain.effective_episodes >= _ENOUGH:
+        return plain  # it may be lower, but it holds whatever the log omits
+    marginal = MarginalWeights(trial, forged, floor, delta / 2)
+    return max(plain, marginal, key=lambda method: method.value(study.trim))
 
 
 def _estimate(trial: Trial, honest: Mask) -> float:

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from pessopt.arrays import Array, Mask
+from pessopt.arrays import Mask
 from pessopt.evaluation.betting import lower_mean
 from pessopt.evaluation.importance import weighted_returns
 from pessopt.evaluation.marginal import Terms
@@ -56,9 +56,9 @@ class Method(ABC):
 class PlainWeights(Method):
     """With its largest terms replaced by 0, the sample is dominated by the honest one."""
 
-    @cached_property
-    def _terms(self) -> Array:
-        return weighted_returns(self.trial, self.forged, self.floor)
+    def __init__(self, trial: Trial, forged: Mask, floor: float, delta: float) -> None:
+        super().__init__(trial, forged, floor, delta)
+        self._terms, self.effective_episodes = weighted_returns(trial, forged, floor)
 
     def supported(self, episodes: Mask) -> float:
         return self.least + float(self._terms[episodes].mean())

@@ -76,7 +76,7 @@ class Trial:
     @cached_property
     def verdicts(self) -> Array:
         """How many of the policies each episode judges."""
-        return np.sum([held for _, held in self.parts], axis=0, dtype=np.float64)
+        return np.asarray(np.sum([held for _, held in self.parts], axis=0), np.float64)
 
     @property
     def asked(self) -> Mask:

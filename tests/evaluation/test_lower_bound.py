@@ -90,6 +90,13 @@ def test_the_guarantee_needs_propensities_and_a_range():
     assert any("held out" in line for line in learned.assumptions)
 
 
+@pytest.mark.parametrize(("horizon", "guarantee"), [(2, "finite-sample"), (12, "asymptotic")])
+def test_the_guarantee_is_kept_over_several_steps_while_it_is_of_use(horizon, guarantee):
+    result = evaluate(tidy(horizon=horizon).assign(propensity=0.5))
+    assert result.guarantee == guarantee
+    assert 0.45 < result.pessimistic_value / horizon < 0.7
+
+
 def test_a_loss_is_real_until_the_range_rules_it_out():
     table = tidy(1000, 1)
     table.loc[:9, "reward"] = -50.0

@@ -26,7 +26,8 @@ def test_an_action_is_not_believed_once_its_witnesses_are_gone(honest, worth):
     table.loc[: 29 + honest, "action"] = "lure"
     table.loc[: 29 + honest, "reward"] = np.r_[[0.95] * 30, [0.3] * honest]
     trial = trial_of(table, "always:lure")
-    assert np.flatnonzero(witnesses := trial.witnesses(30)).tolist() == list(range(30))
+    witnesses = trial.witnesses(30)
+    assert np.flatnonzero(witnesses).tolist() == list(range(30))
     rest = trial.without(witnesses)
     assert rest.estimate[rest.judged].mean() == pytest.approx(worth, abs=0.05)
 
