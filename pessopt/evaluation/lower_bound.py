@@ -48,7 +48,7 @@ def _best_method(trial: Trial, forged: Mask, floor: float, delta: float) -> Meth
     if study.propensities is not None and study.range_given and plain.effective_episodes >= _ENOUGH:
         return plain  # it may be lower, but it holds whatever the log omits
     marginal = MarginalWeights(trial, forged, floor, delta / 2)
-    return max(plain, marginal, key=lambda method: method.value(study.trim))
+    return max(marginal, plain, key=lambda method: method.value(study.trim))
 
 
 def _estimate(trial: Trial, honest: Mask) -> float:
