@@ -64,9 +64,10 @@ def test_the_default_critic_is_the_one_that_critic_solves(tmp_path, switching_lo
     patterns = [v for v in side_file(output)["variables"].values() if v["role"] == "pattern"]
     assert exact.stages[0].trimmed in [p["trimmed"] for p in patterns if p["step"] == 0]
 
-    large = random_log(0, n=60, d=12)
-    assert pessopt.critic(large, **CRITIC).coupling == "anchored"
-    assert pessopt.export("critic", large, out=tmp_path / "m.lp", **CRITIC).coupling == "anchored"
+    hurried = CRITIC | {"time_limit": 0}
+    assert pessopt.critic(switching_log, **hurried).coupling == "anchored"
+    output = pessopt.export("critic", switching_log, out=tmp_path / "m.lp", **hurried)
+    assert output.coupling == "anchored"
 
 
 def test_a_one_step_critic_is_exported_and_compared_as_critic_solves_it(tmp_path):
