@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
@@ -29,7 +29,7 @@ class Options:
     memory_limit: float = 1.0  # gigabytes that a native search may hold in open nodes
     # For a MIP back end. Unless `warm_start` says otherwise, only a presolved model has a start.
     warm_start: bool | None = None
-    solver_options: Mapping[str, Any] | None = None
+    solver_options: Mapping[str, Any] | None = field(default=None, hash=False)
     solver_log: FilePath | None = None
 
     def __post_init__(self) -> None:

@@ -59,6 +59,7 @@ class _Dialect:
 
     settings: Callable[[Run], dict[str, Any]] = lambda _: {}
     time_limit: str | None = None
+    takes_start: bool = True
     endings: Mapping[str, str] = field(default_factory=dict)  # phrases of its log that Pyomo misses
 
 
@@ -70,6 +71,7 @@ _DIALECTS = {  # by the start of the solver's name
             "increment": FEASIBILITY,
         },
         endings={"within gap tolerance": "gap limit"},
+        takes_start=False,  # CBC 2.10 aborts if its preprocessing adds a column to a started model
     ),
     "glpk": _Dialect(
         endings={
@@ -230,7 +232,7 @@ def _through_older_interface(m: pyo.ConcreteModel, name: str, warm: bool, run: R
         else:
             require(dialect.time_limit, f"Pyomo passes no `time_limit` to {name}; drop it")
             options[str(dialect.time_limit)] = run.clock.remaining
-    if warm and solver.warm_start_capable():
+    if warm and dialect.takes_start and solver.warm_start_capable():
         keywords["warmstart"] = True
     with TempfileManager.new_context() as files:
         keywords["logfile"] = log = files.create_tempfile(".log")
