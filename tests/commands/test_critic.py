@@ -49,7 +49,7 @@ def test_the_first_line_says_when_the_anchored_critic_stands_in(monkeypatch):
 def test_prices_and_multipliers_match_finite_differences(coupling, l1):
     ties = balls = 0
     for seed in range(4):
-        log, radii, step = random_log(seed, n=12), np.array([0.25, 0.3]), 1e-3
+        log, radii, step = random_log(seed, n=12), np.array([0.25, 0.3]), 1e-4
 
         def solved(alpha, l1=l1, log=log):
             return pessopt.critic(log, **SETTINGS | {"alpha": alpha, "l1": l1}, coupling=coupling)
