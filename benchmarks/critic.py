@@ -11,13 +11,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks.harness import Comparison, measure, measure_command, versus
+from benchmarks.inner_solvers import interior_point
 from pessopt.commands.critic_problem import critic_problem
 from pessopt.instances.episodes import sample
 from pessopt.instances.sparse import correlated_mdp, sparse_mdp
 from pessopt.logs.archives import write_archive
 from pessopt.solvers.critic import solve_critic
-from pessopt.solvers.critic.anchored.mip import build
-from pessopt.solvers.mip.named import installed
+from pessopt.solvers.critic.anchored.mip import formulate
+from pessopt.solvers.mip.back_ends import installed
 from pessopt.solvers.mip.solve import solve_model
 from pessopt.solvers.options import Options
 
@@ -82,11 +83,9 @@ def _against_peers(case: Case, seed: int, limit: float) -> Iterator[Comparison]:
     result = ours.answer.result
     licensed = case.features * case.horizon <= GUROBI_FEATURES and installed("gurobi")
     for peer in ["gurobi"] * licensed + ["scip"]:
-        model = build(ours.answer.anchored, "big-m")
+        model = formulate(ours.answer.anchored, "big-m").model
         theirs = measure(
-            lambda model=model, peer=peer: solve_model(
-                model, peer, time_limit=limit, unit=model.unit
-            ),
+            lambda model=model, peer=peer: solve_model(model, peer, time_limit=limit),
             repeat_under=0,
         )
         outcome = theirs.answer
@@ -121,6 +120,8 @@ def suite(quick: bool, seed: int) -> Iterator[Comparison]:
     _ours(AGAINST_PEERS[0].problem(seed))
     for k, case in enumerate(AGAINST_PEERS[:2] if quick else AGAINST_PEERS):
         yield from _against_peers(case, seed + k, 3.0 if quick else 30.0)
+    for case in AGAINST_PEERS[: 1 if quick else 3]:
+        yield from interior_point(str(case), case.problem(seed))
     yield _command(AGAINST_PEERS[0], seed)
     for k in range(0 if quick else 3):
         run = _ours(REACH.problem(seed + k), limit=60.0)

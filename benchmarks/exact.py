@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from benchmarks.harness import Comparison, measure, versus
+from benchmarks.inner_solvers import simplex
 from pessopt.commands.critic_problem import critic_problem
 from pessopt.instances.attacks import poison
 from pessopt.instances.episodes import sample
@@ -19,12 +20,13 @@ SEEDS = 3
 # Episodes, features, sparsity, trimmed episodes, steps, radius.
 BESIDE_SCIP = [(10, 5, 2, 1, 2, 0.25), (20, 8, 2, 2, 3, 0.25)]
 REACH = [
-    (20, 8, 2, 2, 3, 0.25),
     (20, 8, 2, 2, 3, 0.5),
     (20, 8, 2, 2, 6, 0.25),
     (20, 8, 3, 2, 3, 0.25),
-    (100, 15, 3, 2, 3, 0.1),
     (100, 25, 3, 2, 3, 0.1),
+    (20, 30, 2, 2, 4, 0.5),
+    (20, 20, 3, 2, 3, 0.25),
+    (20, 12, 3, 2, 4, 0.25),
 ]
 
 
@@ -51,6 +53,8 @@ def suite(quick: bool, seed: int) -> Iterator[Comparison]:
             yield versus(
                 "exact critic", case, ours, "SCIP", theirs, agree=agree, peer_timed_out=not proved
             )
+    for case, problem in map(partial(_problem, BESIDE_SCIP[1]), seeds):
+        yield from simplex(case, problem)
     for size in REACH[: 1 if quick else None]:
         for case, problem in map(partial(_problem, size), seeds):
             run = measure(partial(solve_exact, problem, search))

@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from pessopt.arrays import Array, Index
-from pessopt.solvers.critic.exact.forms import ROUNDING, Axes, centre_box, clip, lowest
-from pessopt.solvers.jit import bare_kernel, kernel
+from pessopt.solvers.critic.exact.forms import ROUNDING, Axes, bare_entry, centre_box, clip, lowest
+from pessopt.solvers.jit import bare_kernel
 
 BATCH = 1_000_000  # pairs that a kernel is given between two looks at the budget
 
@@ -108,7 +108,7 @@ def _radius(axes: Axes, at: Ellipsoid, k: int) -> float:
     return math.sqrt(room) if room >= 0 else -1.0
 
 
-@kernel
+@bare_entry
 def enclose(
     axes: Axes,
     at: Ellipsoid,
@@ -157,7 +157,7 @@ def enclose(
     return total
 
 
-@kernel
+@bare_entry
 def connect(
     axes: Axes,
     at: Ellipsoid,

@@ -77,14 +77,17 @@ class Graph:
         self.layers[0] = taken(self.layers[0], alive)
         return float(bound)
 
-    def refine(self, width: float) -> bool:
-        """Halve the nodes with a side over `width`, and find all edges anew. False if none has."""
-        if not self.widest > width:
-            return False
-        children = np.arange(len(self.layers[0].slices) + 1)
-        for h, edges in enumerate(self.edges):
+    def refine(self, widths: Sequence[float]) -> bool:
+        """Halve each step's sources that are wider than its width. False if there are none."""
+        children = None
+        for h, (edges, width) in enumerate(zip(self.edges, widths, strict=False)):
             step, old = self._steps[h], self.layers[h + 1]
-            boxes, parents = halved(old.boxes, np.ptp(old.boxes, axis=1).max(axis=1) > width)
+            wide = np.ptp(old.boxes, axis=1).max(axis=1) > width
+            if children is None and not wide.any():
+                continue
+            if children is None:
+                children = np.arange(len(self.layers[h].slices) + 1)
+            boxes, parents = halved(old.boxes, wide)
             sources, l1 = taken(old, parents)._replace(boxes=boxes), step.problem.steps[h].l1
             alive = narrowed(step.regions, step.following, l1, sources.regions, boxes, self._budget)
             sources, parents = taken(sources, alive), parents[alive]
@@ -94,7 +97,7 @@ class Graph:
             )
             parents = parents[sources.ahead < np.inf]
             children = np.searchsorted(parents, np.arange(len(old.slices) + 1))
-        return True
+        return children is not None
 
     def _connect(
         self,

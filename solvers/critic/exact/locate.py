@@ -8,6 +8,7 @@ from pessopt.solvers.critic.exact.forms import (
     Axes,
     Regions,
     Slices,
+    bare_entry,
     ceiling,
     centre_box,
     clip,
@@ -17,13 +18,13 @@ from pessopt.solvers.critic.exact.forms import (
     least_excess,
     lowest,
 )
-from pessopt.solvers.jit import bare_kernel, kernel
+from pessopt.solvers.jit import bare_kernel
 
 _FEW = 3  # patterns in a cell, which `narrow` separates more cheaply than halving does
 _SAMPLE = 8  # patterns that decide along which axis a cell is halved
 
 
-@kernel
+@bare_entry
 def locate(
     axes: Axes,
     listed: Regions,
@@ -89,7 +90,7 @@ def locate(
     return tests
 
 
-@kernel
+@bare_entry
 def narrow(
     axes: Axes,
     regions: Regions,

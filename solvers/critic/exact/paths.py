@@ -16,9 +16,9 @@ from pessopt.solvers.critic.budget import Budget
 from pessopt.solvers.critic.exact.check import ExactCritic, point_of
 from pessopt.solvers.critic.exact.forms import joined
 from pessopt.solvers.critic.exact.graph import Graph
+from pessopt.solvers.critic.exact.links import first_link, next_link, settle
 from pessopt.solvers.critic.exact.regions import pattern_of
-from pessopt.solvers.critic.exact.relaxation import PathProgram
-from pessopt.solvers.critic.exact.spatial import first_link, next_link, settle
+from pessopt.solvers.critic.exact.spatial import PathProgram
 from pessopt.solvers.critic.exact.steps import ListedStep
 from pessopt.solvers.critic.incumbents import Incumbents
 

@@ -11,12 +11,13 @@ from pessopt.solvers.critic.exact.forms import (
     ROUNDING,
     Axes,
     Regions,
+    bare_entry,
     ceiling,
     cost_at,
     l1_range,
     least_excess,
 )
-from pessopt.solvers.jit import bare_kernel, kernel
+from pessopt.solvers.jit import bare_kernel
 from pessopt.solvers.kernels import insert_largest, sweep
 
 SINGULAR, TOO_MANY, IMPRECISE = -1, -2, -3
@@ -44,7 +45,7 @@ class Listing(NamedTuple):
     roof: Array  # the cost of some feasible centre; the listing lowers it
 
 
-@kernel
+@bare_entry
 def list_patterns(
     axes: Axes, listing: Listing, out: Regions, most: int, tables: Array, work: Array, path: Index
 ) -> tuple[int, int]:

@@ -73,13 +73,13 @@ class ExactSearch:
         budget, started = self._budget, self._budget.spent
         for step in listed:
             graph.grow(self._cutoff)
-            width = _coarsest(step)
-            while (bound := graph.prune(self._cutoff)) < math.inf:
+            # The last layer is one point, so it costs nothing, and it rules out the most.
+            while step.h != len(listed) - 2:
+                if (bound := graph.prune(self._cutoff)) == math.inf:
+                    return
                 yield bound
-                if step is listed[-1] or not graph.refine(width):
+                if not graph.refine([_coarsest(step) for step in listed]):
                     break
-            else:
-                return
         paths = PathSearch(self._exact, listed, self.incumbents, self._gap, budget)
         while True:
             # The paths get as much work as the graph has had, so neither wastes over half.
@@ -95,7 +95,7 @@ class ExactSearch:
                 self.nodes = nodes + paths.nodes
                 return
             graph.prune(self._cutoff)
-            graph.refine(_FINER * graph.widest)
+            graph.refine([_FINER * graph.widest] * len(listed))
             if graph.prune(self._cutoff) == math.inf:
                 return
 

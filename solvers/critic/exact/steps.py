@@ -28,8 +28,9 @@ from pessopt.solvers.critic.exact.forms import (
 )
 from pessopt.solvers.critic.exact.regions import Lister, narrowed, pattern_of
 
-_MARGIN = 0.1
-_HALVINGS = 3
+# Without these halvings, the corners of the boxes widen each earlier step's reach by a fifth.
+_HALVINGS = 3  # for each axis
+_MARGIN = 0.1  # of α: how far a limit may lie beyond the reachable points
 
 
 @dataclass(frozen=True, eq=False)
