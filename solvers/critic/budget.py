@@ -11,6 +11,10 @@ class NoProof(Exception):
     """A search ends here, with its best point and bound. The message says why."""
 
 
+class MemoryLimit(NoProof):
+    pass
+
+
 @dataclass
 class Budget:
     """Work is counted, roughly in nanoseconds, so a search stops at the same place on every run."""
@@ -33,7 +37,7 @@ class Budget:
     def hold(self, size: float) -> None:
         """Stop if the search would hold more than its limit, at `size` bytes."""
         if size > 1e9 * self.gigabytes:
-            raise NoProof(f"the search needs over {self.gigabytes:g} GB; raise `memory_limit`")
+            raise MemoryLimit(f"the search needs over {self.gigabytes:g} GB; raise `memory_limit`")
 
 
 def reason(stop: NoProof | MemoryError, best: int = 1) -> str:

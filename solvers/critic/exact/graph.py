@@ -8,7 +8,6 @@ the change in slope across it. Halving the boxes therefore raises the bound quic
 and edges that no short path uses are dropped.
 """
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -22,19 +21,13 @@ from pessopt.solvers.critic.exact.steps import ListedStep
 
 
 class Graph:
-    """Holds every path below `cutoff`, which falls to keep each layer within `most_edges`."""
+    """Holds every path below `cutoff`, which can only fall."""
 
-    def __init__(self, steps: Sequence[ListedStep], most_edges: int, budget: Budget) -> None:
-        self._steps, self._most_edges, self._budget = steps, most_edges, budget
+    def __init__(self, steps: Sequence[ListedStep], cutoff: float, budget: Budget) -> None:
+        self._steps, self.cutoff, self._budget = steps, cutoff, budget
         first, every = steps[0].slices, np.arange(len(steps[0].slices.supports))
-        slopes = np.einsum("ki,kij->kj", steps[0].problem.start[first.supports], first.lifts)
-        self.layers = [_nodes(every, every, first.boxes.copy())._replace(slopes=slopes)]
+        self.layers = [_nodes(every, every, first.boxes.copy())._replace(slopes=steps[0].objective)]
         self.edges: list[Edges] = []
-        self.cutoff = math.inf
-
-    @property
-    def widest(self) -> float:
-        return max(float(np.ptp(layer.boxes, axis=1).max(initial=0)) for layer in self.layers[1:])
 
     def grow(self, cutoff: float) -> None:
         """Add the next layer, with a node for each region that can be on a path."""
@@ -44,9 +37,8 @@ class Graph:
         merged, children = _by_slice(targets)
         count = len(merged.slices)
         every, spans = np.arange(count + 1), np.tile([0, count], (len(sources.slices), 1))
-        direct = count == len(targets.slices)
-        sources, edges = self._connect(h, sources, merged, spans, every[:-1], every, direct)
-        if not direct:
+        sources, edges = self._connect(h, sources, merged, spans, every[:-1], every)
+        if count < len(targets.slices):
             spans = _spans(edges.tails, np.arange(len(sources.slices)))
             sources, edges = self._connect(h, sources, targets, spans, edges.heads, children)
         self.layers.append(sources)
@@ -77,13 +69,16 @@ class Graph:
         self.layers[0] = taken(self.layers[0], alive)
         return float(bound)
 
-    def refine(self, widths: Sequence[float]) -> bool:
-        """Halve each step's sources that are wider than its width. False if there are none."""
+    def refine(self, widths: Sequence[float], share: float = 0.0) -> bool:
+        """Halve the nodes over their step's width, from the first layer where `share` of them are.
+
+        Returns False if there is no such layer.
+        """
         children = None
         for h, (edges, width) in enumerate(zip(self.edges, widths, strict=False)):
             step, old = self._steps[h], self.layers[h + 1]
             wide = np.ptp(old.boxes, axis=1).max(axis=1) > width
-            if children is None and not wide.any():
+            if children is None and wide.sum() <= share * len(wide):
                 continue
             if children is None:
                 children = np.arange(len(self.layers[h].slices) + 1)
@@ -107,7 +102,6 @@ class Graph:
         spans: Index,
         candidates: Index,
         children: Index,
-        limited: bool = True,
     ) -> tuple[Nodes, Edges]:
         """The sources that have edges, and those edges."""
         step, s = self._steps[h], targets.slopes.shape[1]
@@ -115,8 +109,7 @@ class Graph:
         tried = np.append(0, np.cumsum(np.diff(children)[candidates]))
         tried = tried[spans[:, 1]] - tried[spans[:, 0]]
         cuts = np.empty((tried.max(initial=0), 2 * s + 1))
-        batch = min(BATCH, 4 * self._most_edges)
-        ends = [*np.flatnonzero(np.diff(np.cumsum(tried) // batch)) + 1, len(spans)]
+        ends = [*np.flatnonzero(np.diff(np.cumsum(tried) // BATCH)) + 1, len(spans)]
         held = sum(column.nbytes for table in (*self.layers, *self.edges) for column in table)
         held += sum(step.nbytes for step in self._steps)
         parts, count = [], 0
@@ -130,12 +123,6 @@ class Graph:
             room.tails[:found] += part.start
             parts.append(taken(room, np.arange(found)))
             count += found
-            if limited and count > self._most_edges:
-                edges = joined(*parts)
-                self.cutoff = float(np.partition(edges.bounds, self._most_edges)[self._most_edges])
-                parts = [taken(edges, edges.bounds < self.cutoff)]
-                count = len(parts[0].bounds)
-                self._budget.spend(40 * count)
             self._budget.hold(held + 3 * 32 * count)  # joining and pruning each copy the edges
             self._budget.spend(3e5 + s * s * (3 * size + 15 * found))
         edges, alive = joined(*parts), sources.ahead < np.inf

@@ -21,7 +21,7 @@ def first_link(step: ListedStep, k: int) -> PathProgram:
     """The path that has chosen only the first step's slice."""
     s, rows, none = step.problem.sparsity, step.slices.rows[k], np.empty(0)
     return PathProgram(
-        objective=step.problem.start[step.slices.supports[k]] @ step.slices.lifts[k],
+        objective=step.objective[k],
         rows=rows,
         row_blocks=np.zeros(len(rows), np.int64),
         maps=np.empty((0, 2 * s, 2 * s + 1)),

@@ -23,6 +23,7 @@ from pessopt.solvers.critic.huge_targets import huge_targets_message
 _MOST_EXAMINED = 40_000_000  # in one call, which keeps it under a second
 _MOST_LISTED = 400_000
 _HALVINGS = 3  # for each axis
+_LEAST_HALVINGS = 10  # in all; with fewer, `narrow` is left thousands of patterns to compare
 _SLICE_WORK = 5e5  # of the Python around the kernels
 
 
@@ -141,7 +142,7 @@ class Lister:
 
     def _located(self, listed: Regions, slices: Slices, k: int, box: Array) -> Regions:
         s, count = box.shape[1], len(listed.owners)
-        depth = _HALVINGS * s
+        depth = max(_HALVINGS * s, _LEAST_HALVINGS)
         cells, spans = np.empty((depth + 2, 2, s)), np.zeros((depth + 2, 3), np.int64)
         pool = np.empty(count * (depth + 2) + 1, np.int64)
         cells[0], spans[0, 1], pool[:count] = box, count, np.arange(count)

@@ -17,10 +17,9 @@ def rough_bound(problem: CriticProblem, known: ListedStep | None = None) -> floa
     """
     n, s, size = problem.shape[0], problem.sparsity, 0.0
     if known is not None:
-        supports, lifts, boxes = known.slices[:3]
+        lifts, boxes = known.slices.lifts, known.slices.boxes
         if known.h == 0:
-            slopes = np.einsum("ki,kij->kj", problem.start[supports], lifts)
-            return float((slopes[:, None] * boxes).min(axis=1).sum(axis=1).min())
+            return float(_corner_values(known).min(axis=1).sum(axis=1).min())
         corners = np.abs(lifts @ boxes.mean(axis=1)[:, :, None])[:, :, 0]
         corners += np.einsum("kij,kj->ki", np.abs(lifts), np.ptp(boxes, axis=1) / 2)
         size = float(np.linalg.norm(corners, axis=1).max())
@@ -35,6 +34,15 @@ def rough_bound(problem: CriticProblem, known: ListedStep | None = None) -> floa
             return -math.inf
     by_ball = float(np.abs(problem.start).max()) * problem.steps[0].l1
     return -min(_sparse_norm(problem.start[None], s) * size, by_ball if by_ball > 0 else math.inf)
+
+
+def highest_value(first: ListedStep) -> float:
+    """No feasible point has a higher value."""
+    return float(_corner_values(first).max(axis=1).sum(axis=1).max())
+
+
+def _corner_values(first: ListedStep) -> Array:
+    return first.objective[:, None] * first.slices.boxes
 
 
 def _sparse_norm(matrix: Array, s: int) -> float:

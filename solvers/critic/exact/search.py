@@ -1,31 +1,35 @@
-"""The exact search: list the steps backward, then bound forward through ever wider graphs."""
+"""The exact search: list the steps backward, then bound forward on graphs with rising cutoffs."""
 
 import math
 from collections.abc import Iterator, Sequence
+from itertools import chain
 
 import numpy as np
 
 from pessopt.arrays import Index
 from pessopt.problems.critic import AnchoredCritic
-from pessopt.solvers.critic.budget import Budget
+from pessopt.solvers.critic.budget import Budget, MemoryLimit
 from pessopt.solvers.critic.exact.check import ExactCritic
 from pessopt.solvers.critic.exact.graph import Graph
 from pessopt.solvers.critic.exact.paths import PathSearch
-from pessopt.solvers.critic.exact.rough import rough_bound
+from pessopt.solvers.critic.exact.rough import highest_value, rough_bound
 from pessopt.solvers.critic.exact.steps import ListedStep, list_steps
 from pessopt.solvers.critic.incumbents import Incumbents
 
 _GAP = 0.05  # the share of the problem's tolerance that the search leaves open
-_FIRST_EDGES = 30_000  # in a layer of the first graph
-_WIDENING = 3
+_FIRST_RISE = 0.25  # of the gap, as it is after the listing
+_MOST_RETREAT = 16  # how many times smaller a rise may be made, to fit in memory
+_SMALL_GRAPH = 2e8  # work
+_FIRST_PATHS = 3e7  # work: some fifty paths
+_WORTH_HALVING = 0.25  # the share of a layer that must be wide, before the graph is whole
 _FINER = 0.7  # each round's widest node, as a share of the last round's
 
 
 class ExactSearch:
     """`incumbents` and `bound` are valid at every moment, so any exception may end the search.
 
-    A graph with few edges has a low cutoff, and proves quickly that no value lies below it. The
-    first graph whose cutoff passes the optimum finds it, and ends the proof.
+    A graph with a low cutoff is small, and proves quickly that no value lies below it. The first
+    graph whose cutoff passes the optimum finds it, and ends the proof.
     """
 
     def __init__(
@@ -49,19 +53,30 @@ class ExactSearch:
                 return
             self._proved = max(self._proved, rough_bound(step.problem, step))
             yield
-        edges, finished = _FIRST_EDGES, False
-        while not finished:
-            graph = Graph(listed, edges, self._budget)
-            for bound in self._exhaust(graph, listed):
-                self._proved = max(self._proved, min(bound, graph.cutoff))
-                yield
+        highest = highest_value(listed[0]) + self._gap
+        rise = (min(self.incumbents.value, highest) - self._proved) * _FIRST_RISE
+        least_rise, work = rise / _MOST_RETREAT, 0.0
+        while self._proved < min(self._cutoff, highest):
+            cutoff, before = self._proved + max(rise, self._gap), self._budget.spent
+            graph = Graph(listed, cutoff, self._budget)
+            try:
+                for bound in self._exhaust(graph, listed):
+                    self._proved = max(self._proved, min(bound, graph.cutoff))
+                    yield
+            except MemoryLimit:
+                rise /= 2
+                if rise <= least_rise:
+                    raise
+                continue
             self._proved = max(self._proved, graph.cutoff)
-            edges, finished = edges * _WIDENING, graph.cutoff >= self._cutoff
+            # Each graph should take a few times the last one's work, so that little is wasted.
+            last, work = max(work, _SMALL_GRAPH), self._budget.spent - before
+            rise *= 2 if work < last else 1 if work < 8 * last else 0.5
 
     @property
     def _gap(self) -> float:
-        """It suits any value that the search may yet reach, so it only grows."""
-        nearest_zero = np.clip(0.0, self._proved, self.incumbents.value)
+        """It suits any value that the search may yet reach."""
+        nearest_zero = min(max(0.0, self._proved), self.incumbents.value)
         return _GAP * self._exact.tolerance(float(nearest_zero))
 
     @property
@@ -70,7 +85,7 @@ class ExactSearch:
 
     def _exhaust(self, graph: Graph, listed: list[ListedStep]) -> Iterator[float]:
         """Yield bounds until the graph has no path left below its cutoff."""
-        budget, started = self._budget, self._budget.spent
+        budget, width = self._budget, 1.0
         for step in listed:
             graph.grow(self._cutoff)
             # The last layer is one point, so it costs nothing, and it rules out the most.
@@ -78,24 +93,26 @@ class ExactSearch:
                 if (bound := graph.prune(self._cutoff)) == math.inf:
                     return
                 yield bound
-                if not graph.refine([_coarsest(step) for step in listed]):
+                if not graph.refine([_coarsest(step) for step in listed], _WORTH_HALVING):
                     break
-        paths = PathSearch(self._exact, listed, self.incumbents, self._gap, budget)
+        started = budget.spent
+        paths, allowed = PathSearch(self._exact, listed, self.incumbents, self._gap, budget), 0.0
         while True:
-            # The paths get as much work as the graph has had, so neither wastes over half.
-            until, nodes = 2 * budget.spent - started, self.nodes - paths.nodes
-            for bound in paths.bounds(graph):
+            # The paths get as much work as the last halving took, and more each time.
+            allowed = max(allowed / _FINER, budget.spent - started, _FIRST_PATHS)
+            until, nodes = budget.spent + allowed, self.nodes - paths.nodes
+            for bound in chain(paths.bounds(graph), [math.inf]):
                 self._unsettled = min(self._unsettled, paths.unsettled)
                 self.nodes = nodes + paths.nodes
                 yield bound
                 if budget.spent > until:
                     break
-            else:
-                self._unsettled = min(self._unsettled, paths.unsettled)
-                self.nodes = nodes + paths.nodes
-                return
+            started = budget.spent
             graph.prune(self._cutoff)
-            graph.refine([_FINER * graph.widest] * len(listed))
+            if bound == math.inf:
+                return
+            width *= _FINER
+            graph.refine([width * _coarsest(step) for step in listed])
             if graph.prune(self._cutoff) == math.inf:
                 return
 

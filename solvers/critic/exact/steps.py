@@ -7,7 +7,7 @@ nothing feasible is lost.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from itertools import combinations
 
 import numpy as np
@@ -47,6 +47,14 @@ class ListedStep:
     @property
     def nbytes(self) -> int:
         return sum(column.nbytes for column in (*self.regions, *self.slices))
+
+    @cached_property
+    def objective(self) -> Array:
+        """(n, s): the start features, in the coordinates of each slice."""
+        slopes: Array = np.einsum(
+            "ki,kij->kj", self.problem.start[self.slices.supports], self.slices.lifts
+        )
+        return slopes
 
     def rivals(self, r: int, box: Array) -> Index:
         """The other regions of r's slice that overlap this box."""

@@ -79,10 +79,11 @@ def test_the_oracle_at_any_reachable_point_is_a_listed_region(sparsity, l1):
 
 @pytest.mark.parametrize("l1", [math.inf, 0.4])
 @pytest.mark.parametrize("seed", range(3))
-def test_narrow_graphs_and_halved_listings_reach_the_same_optimum(seed, l1, monkeypatch):
+def test_finer_graphs_and_halved_listings_reach_the_same_optimum(seed, l1, monkeypatch):
     problem = lively_critic(seed, n=9, d=5, trim=2, horizon=3, l1=l1)
     expected = proved(problem).objective
-    monkeypatch.setattr(search, "_FIRST_EDGES", 20)
+    monkeypatch.setattr(search, "_FIRST_RISE", 1e-3)
+    monkeypatch.setattr(search, "_FIRST_PATHS", 0)
     monkeypatch.setattr(regions, "_MOST_LISTED", 400)
     assert proved(problem).objective == pytest.approx(expected, abs=1e-6)
 
@@ -200,7 +201,7 @@ def test_a_point_on_a_boundary_stays_on_its_patterns_side():
 def test_the_bound_starts_before_any_listing_and_only_rises(l1, monkeypatch):
     problem = lively_critic(4, horizon=3, l1=l1)
     optimum, exact = proved(problem).objective, ExactCritic(problem)
-    monkeypatch.setattr(search, "_FIRST_EDGES", 10)
+    monkeypatch.setattr(search, "_FIRST_RISE", 0.01)
     tree = search.ExactSearch(exact, first_pass(exact)[0], Incumbents(problem), Budget(Clock()))
     bounds = [tree.bound] + [tree.bound for _ in tree.steps()] + [tree.bound]
     assert bounds[0] > -math.inf and bounds == sorted(bounds) and len(set(bounds)) > 5
