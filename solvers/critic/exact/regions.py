@@ -62,7 +62,7 @@ class Lister:
         self._supports = supports[np.argsort(-shared, kind="stable")]
         # Pages that the listing never writes cost no memory.
         row_size = 8 * (2 * s * s + 7 * s + 4 + problem.trim + _HALVINGS * s)
-        size = int(min(_MOST_LISTED, 0.5e9 * budget.gigabytes / row_size))
+        size = int(min(_MOST_LISTED, max(0.5e9 * budget.gigabytes, 5e6) / row_size))
         self._room = Regions(
             *(np.empty((size, *shape), np.int64) for shape in [(), (s,), (s,), (problem.trim,)]),
             *(np.empty((size, *shape)) for shape in [(s, s + 1), (s + 1, s + 1), (2, s)]),

@@ -229,7 +229,7 @@ def test_a_stop_keeps_the_best_point_and_a_bound(event, word, monkeypatch):
 
 def test_the_memory_limit_stops_the_search_with_a_point_and_a_bound():
     problem = lively_critic(0, n=12, d=8, horizon=3, alpha=0.4)
-    result = solve_exact(problem, Options("search", memory_limit=5e-4))
+    result = solve_exact(problem, Options("search", memory_limit=5e-5))
     assert result.status == "feasible" and "`memory_limit`" in result.message
     assert result.bound <= proved(problem).objective <= result.objective
 
