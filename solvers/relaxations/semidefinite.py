@@ -37,7 +37,7 @@ from pessopt.solvers.mip.program import Program, active
 from pessopt.solvers.mip.solve import scaled_program
 
 # An iteration cannot be cut short, so a program that would far outlast its time is not begun.
-_ITERATIONS, _OPERATIONS_A_SECOND = 20, 2e10
+_ITERATIONS, _OPERATIONS_A_SECOND = 20, 4e9  # 60 features took 12 CPU seconds
 
 
 def with_best_cuts(built: Built[Point], clock: Clock) -> Built[Point]:
