@@ -8,7 +8,6 @@ from typing import Any
 import pyomo.environ as pyo
 
 from pessopt.arrays import Index
-from pessopt.models.box import Box
 from pessopt.models.limits import require_small_hull
 
 
@@ -36,11 +35,6 @@ def shares_of(parts: Iterable[tuple[Any, Any, Any]]) -> pyo.ConstraintList:
     return rows
 
 
-def support_count(box: Box, nonzeros: int) -> int:
-    forced = int(box.forced.sum())
-    return _subsets(len(box.live) - forced, nonzeros - forced)
-
-
 def by_support(
     v: pyo.Block, nonzeros: int, variables_each: int, group_of: Index | None = None
 ) -> pyo.Block:
@@ -56,7 +50,9 @@ def by_support(
     free = [group for group in groups.values() if group not in forced]
     # With too many entries forced in, the one case left breaks the budget, as it should.
     spare = max(0, nonzeros - len(forced))
-    require_small_hull(_subsets(len(free), spare) * variables_each)
+    require_small_hull(
+        sum(math.comb(len(free), size) for size in range(spare + 1)) * variables_each
+    )
     supports = [
         sorted(j for group in (*forced, *chosen) for j in group)
         for size in range(spare + 1)
@@ -76,7 +72,3 @@ def by_support(
     b.x = pyo.Constraint(v.J, rule=lambda _, j: v.x[j] == sum(c.x[j] for c in using[j]))
     b.on = pyo.Constraint(v.J, rule=lambda _, j: v.on[j] == sum(c.share for c in using[j]))
     return b
-
-
-def _subsets(items: int, largest: int) -> int:
-    return sum(math.comb(items, size) for size in range(largest + 1))

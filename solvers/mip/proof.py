@@ -61,12 +61,6 @@ def prove(
         formulation=built.formulation,
         presolved=built.presolved,
     )
-    if (
-        built.presolved
-        and built.lowest > -math.inf
-        and certify(problem, claim, clock).status == "optimal"
-    ):
-        return replace(claim, nodes=0)  # an exact fit leaves nothing to prove
     unit = unit_of(goal)
     for feasibility in FEASIBILITY, STRICT_FEASIBILITY:
         try:

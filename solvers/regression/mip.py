@@ -62,6 +62,13 @@ def solve(problem: RegressionProblem, options: Options, start: Fit | None = None
     clock = Clock(options.time_limit)
     require_mip(options)
     built = formulate(problem, options.formulation, options, start)
+    assert built.incumbent is not None
+    cost = problem.objective(built.incumbent)
+    if built.presolved and cost <= problem.tolerance(cost):  # an exact fit leaves nothing to prove
+        name = built.formulation
+        return Claim(
+            options.solver, built.incumbent, 0.0, nodes=0, formulation=name, presolved=True
+        )
     if start is not None and options.warm_start is None:
         options = replace(options, warm_start=True)
     return prove(built, problem, options, clock, lambda m: refit(problem, built.read(m)))

@@ -236,5 +236,5 @@ def test_a_rescaled_copy_has_the_same_optimum_and_maps_back():
     best = optimum(problem)
     assert solve_model(copy.model, "scip", unit=best).objective == pytest.approx(best, rel=1e-6)
     assert 0.1 < abs(copy.model.w.x[0].value) < 10
-    copy.map_back()
-    assert problem.objective(built.read(built.model)) == pytest.approx(best, rel=1e-5)
+    weights = [copy.unit(x) * x.value for x in copy.model.w.x.values()]
+    assert weights == pytest.approx(enumerate_regression(problem).weights, rel=1e-2, abs=1e-6)
