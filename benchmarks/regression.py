@@ -182,7 +182,7 @@ def _command(case: Case, seed: int) -> Iterator[Comparison]:
 
 
 def suite(quick: bool, seed: int) -> Iterator[Comparison]:
-    limit, few = (2.0, slice(2)) if quick else (5.0, slice(None))
+    limit, few = (2.0, slice(2)) if quick else (4.0, slice(None))
     with threadpool_limits(1):
         wide = [(regime, case) for regime, cases in WIDE.items() for case in cases]
         yield from _wide(wide[few], seed, limit)

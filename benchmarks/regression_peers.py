@@ -18,7 +18,7 @@ from functools import partial
 import numpy as np
 
 GAP = 1e-6
-CHARGES = (0.6, 0.85, 0.3, 0.1)  # as shares of what the weakest of our features gains
+CHARGES = (0.85, 0.6, 0.3, 0.1)  # as shares of what the weakest of our features gains
 
 
 def el0ps(X, y, ridge, most, charge):
@@ -72,17 +72,19 @@ def quickest(peer, file, limit):
         return np.sum((y - X @ w) ** 2) + ridge * w @ w
 
     best = None
-    for prepare in attempts(peer, X, y, int(sparsity), float(ridge), ours):
+    for i, prepare in enumerate(attempts(peer, X, y, int(sparsity), float(ridge), ours)):
         receiver, sender = multiprocessing.Pipe()
         process = multiprocessing.get_context("fork").Process(target=timed, args=(prepare, sender))
         process.start()
         sender.close()  # so that a peer that crashes is an error, and no time-out
-        if receiver.poll(limit if best is None else 2 * best + 0.5):
+        if answered := receiver.poll(limit if best is None else 2 * best + 0.5):
             seconds, weights = receiver.recv()
             if np.count_nonzero(weights) <= sparsity and cost(weights) <= cost(ours) * (1 + 1e-3):
                 best = min(seconds, best or seconds)
                 beaten = bool(cost(weights) < cost(ours) * (1 - 10 * GAP))
         process.kill()
+        if i > 0 and not answered:  # a smaller charge only makes the problem harder
+            break
     return {"seconds": best, "beaten": best is not None and beaten}
 
 
