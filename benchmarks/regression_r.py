@@ -56,3 +56,9 @@ def fit_in_r(
         except subprocess.TimeoutExpired:
             return None, limit
     return output[1:], float(output[0])
+
+
+def robustbase_table(name: str) -> np.ndarray:
+    """One of robustbase's data sets. In those used here the response is the last column."""
+    load = f'data({name}, package = "robustbase");'
+    return _run(f"{load} write.table({name}, row.names = FALSE, col.names = FALSE)")

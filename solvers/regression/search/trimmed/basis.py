@@ -7,7 +7,8 @@ from pessopt.solvers.jit import bare_kernel
 from pessopt.solvers.regression.search.trimmed.nodes import COUNT, FREE, HEADER, KEPT, TRIMMED
 from pessopt.solvers.regression.search.trimmed.table import OUTLYING, Table
 
-RANK_TOLERANCE = 1e-11  # a column this close to the span of others, in every row, lies in it
+# A column lies in the span of others if, in every row, it is within this share of what cancels.
+_ROUNDING = 16 * float(np.finfo(np.float64).eps)
 
 
 @bare_kernel
@@ -30,8 +31,10 @@ def list_rows(node: Array, n: int, trim: int, order: Index) -> tuple[int, int, i
 
 
 @bare_kernel
-def gather(table: Table, node: Array, order: Index, rows: int, basis: Array, size: Array) -> int:
-    """Fill `basis`, and `size` with each row's largest feature. Counts the rows, ridge included."""
+def gather(
+    table: Table, node: Array, order: Index, rows: int, basis: Array, size: Array, offset: Array
+) -> int:
+    """Fill `basis`, each row's largest feature and each column's offset; count the rows."""
     columns, ridge = table.columns, table.ridge
     p, at = int(node[COUNT]), HEADER + columns.shape[1]
     length = rows + p if ridge[0] > 0 else rows  # the first column is a feature, if any is
@@ -41,6 +44,7 @@ def gather(table: Table, node: Array, order: Index, rows: int, basis: Array, siz
         size[i] = 0.0
     for k in range(p + 1):
         j = int(node[at + k])
+        offset[k] = table.offset[j]
         for i in range(rows):
             basis[k, i] = columns[j, np.uint64(order[i])]
         for i in range(rows, length):
@@ -68,7 +72,7 @@ def _put_outliers_first(
 
 @bare_kernel
 def orthonormalise(
-    basis: Array, p: int, n: int, weight: Array, size: Array, factor: Array
+    basis: Array, p: int, n: int, weight: Array, size: Array, offset: Array, factor: Array
 ) -> float:
     """Weighted Gram–Schmidt, repeated where it cancels: old basis = factorᵀ · new basis.
 
@@ -97,9 +101,12 @@ def orthonormalise(
         if k == p:
             factor[p, p] = 1.0
             break
-        dependent = left <= RANK_TOLERANCE**2 * removed
+        dependent, cancelled, offsets = left <= 1e-8 * removed, 1.0, offset[k]
+        for j in range(k if dependent else 0):
+            along = abs(factor[j, k]) / factor[j, j] if factor[j, j] > 0 else 0.0
+            cancelled, offsets = cancelled + along, offsets + along * offset[j]
         for i in range(n if dependent else 0):
-            dependent &= abs(basis[k, i]) <= RANK_TOLERANCE * size[i]
+            dependent &= abs(basis[k, i]) <= _ROUNDING * (cancelled * size[i] + offsets)
         dependent |= left == 0
         factor[k, k] = 0.0 if dependent else np.sqrt(left)
         shrink = 0.0 if dependent else 1 / factor[k, k]

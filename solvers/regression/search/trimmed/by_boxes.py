@@ -82,11 +82,12 @@ def search_boxes(
     m, at, base = p + 1, HEADER + total + p + 1, top
     free, rows, trim = list_rows(node, total, table.trim, order)
     size, weight = by_row[SPARE], by_row[MOVED]
-    n = gather(table, node, order, rows, basis, size)
+    n = gather(table, node, order, rows, basis, size, by_column[SIDE])
     for i in range(n):
         outlying = (max(size[i], abs(basis[p, i])) / 6) ** 2
         weight[i] = table.trust[order[i]] / (1 + outlying) if i < free else 1.0
-    unit = np.sqrt(max(orthonormalise(basis, p, n, weight, size, factor), table.unit))
+    left = orthonormalise(basis, p, n, weight, size, by_column[SIDE], factor)
+    unit = np.sqrt(max(left, table.unit))
     for i in range(n):
         basis[p, i] /= unit
     factor[p, p] = unit

@@ -48,10 +48,12 @@ def bound_rows(
     node, order, basis, factor, by_row = work.node, work.order, work.basis, work.factor, work.by_row
     total, p = table.columns.shape[1], int(node[COUNT])
     free, rows, trim = list_rows(node, total, table.trim, order)
-    n = gather(table, node, order, rows, basis, by_row[_SIZE])
+    n = gather(table, node, order, rows, basis, by_row[_SIZE], work.by_column[0])
     for i in range(n):
         by_row[_ONES, i] = 1.0
-    cost = bound = orthonormalise(basis, p, n, by_row[_ONES], by_row[_SIZE], factor)
+    cost = bound = orthonormalise(
+        basis, p, n, by_row[_ONES], by_row[_SIZE], work.by_column[0], factor
+    )
     tally[NODES] += 1
     tally[WORK] += 200 + n * (6 + (p + 1) ** 2 / 3)
     if trim == 0 and cost >= cutoff:

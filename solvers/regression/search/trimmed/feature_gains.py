@@ -227,7 +227,7 @@ def improve_dual(
             j, sign = item % d, np.float32(1 - 2 * (item // d))
             weight = by_item[ITEM, a] / mass * places * features.items[GROUP_SIZE, item]
             share = np.float32(weight * by_item[FAR_CHARGE, a] / distance)
-            used += share
+            used += float(share)
             for i in range(n if share > 0 else 0):
                 x = sign * values[j, i]
                 kept = share if single[MOVES, i] * x <= single[GAPS, i] else np.float32(0)

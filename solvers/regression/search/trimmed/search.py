@@ -22,6 +22,7 @@ _RIVALS = 1.5e7  # the work left that makes setting up other strategies worthwhi
 _SCAN = 100  # times the entries: a search has at least this work ahead
 _FEW_SUPPORTS, _FEW_COLUMNS = 100, 8  # on these, listing the supports always wins
 _FAVOUR = 8  # the likelier strategy gets this many times the other's work
+_CORES = os.cpu_count() or 1
 _STACKS = 6  # at most: three in the proof, and three in a probe
 _ROUNDING = 1e-7  # of the sums behind a bound, generously
 _FIRST_PROBE = 3e7
@@ -44,7 +45,7 @@ class Strategy(Protocol):
 
 
 def _remaining(strategy: Strategy) -> float:
-    return strategy.work * (1 - strategy.done) / max(strategy.done, 1e-300)
+    return strategy.work * (1 - strategy.done) / max(strategy.done, 1e-100)
 
 
 def _whose_turn(strategies: Sequence[Strategy]) -> Strategy:
@@ -95,7 +96,7 @@ class TrimmedSearch:
         wanted = (
             EVERY if isinstance(pool, NearOptimal) else BEST_OF_EACH if options.best > 1 else BEST
         )
-        threads, memory = options.threads or os.cpu_count() or 1, options.memory_limit * 1e9
+        threads, memory = options.threads or _CORES, options.memory_limit * 1e9
         self._task = Task(problem, pool, wanted, threads, memory / _STACKS)
         self._gone, self._examined = np.zeros(len(problem.y), bool), math.inf
         self._trees: list[BySupports | ByWeights] = []

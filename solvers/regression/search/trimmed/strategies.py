@@ -25,6 +25,7 @@ from pessopt.solvers.regression.search.trimmed.table import Scaled
 from pessopt.solvers.regression.search.trimmed.workers import Worker, Workers
 
 _LEAVES, _SUPPORTS = 32, 64  # that a worker reports in one slice, at most
+_FINITE, _RIDGED = 0.6, 1.5  # sizes of a weight, where the target's size is 1; timed, not proved
 _SUPPORT_BYTES = 200  # to remember one
 
 
@@ -124,7 +125,9 @@ class ByWeights:
     def __init__(self, task: Task, units: Scaled) -> None:
         self._task, self._units, table = task, units, units.table
         features = features_of(units)
-        nodes, m = weight_tree.roots(table, features), weight_tree.most_columns(table)
+        largest = math.sqrt(table.unit / features.ridge)  # that the ridge allows a typical weight
+        nodes = weight_tree.roots(table, features, largest if 0 < largest < _RIDGED else _FINITE)
+        m = weight_tree.most_columns(table)
         d, n = table.starts[-1], table.columns.shape[1]
 
         def new_space() -> tuple[Workspace, ItemSpace]:

@@ -81,16 +81,18 @@ def headroom(work: Workspace) -> int:
 
 def nodes_for(table: Table, m: int, supports: list[Index] | None) -> Array:
     """A node for each list of optional columns, or else one that stands for all supports."""
-    target, at = len(table.columns) - 1, HEADER + table.columns.shape[1]
-    always = np.arange(table.starts[-1], target)
+    d, at = table.starts[-1], HEADER + table.columns.shape[1]
+    always = len(table.columns) - 1 - d
     nodes = np.zeros((1 if supports is None else len(supports), at + 3 * m))
-    nodes[:, KIND], nodes[:, CEILING] = OPEN, np.inf
-    for node, support in zip(nodes, [always[:0]] if supports is None else supports, strict=True):
-        count = len(always) + len(support)
-        node[COUNT], node[at : at + count + 1] = count, np.concatenate([always, support, [target]])
+    nodes[:, KIND], nodes[:, CEILING], nodes[:, COUNT] = OPEN, np.inf, always
+    nodes[:, at : at + always + 1] = np.arange(d, d + always + 1)
+    for node, support in zip(nodes, supports or [], strict=False):
+        node[COUNT] += len(support)
+        node[at + always : at + always + len(support) + 1] = *support, d + always
     if supports is None:
-        nodes[0, [SHARE, PLACES, LAST]] = 1, table.places, len(table.starts) - table.places
-        nodes[0, KIND] = RANGE if table.places else OPEN
+        root = nodes[0]
+        root[SHARE], root[PLACES], root[LAST] = 1, table.places, len(table.starts) - table.places
+        root[KIND] = RANGE if table.places else OPEN
     return nodes
 
 

@@ -23,6 +23,7 @@ class Table(NamedTuple):
 
     columns: Array  # (columns, N)
     ridge: Array  # the penalty on each column's squared weight
+    offset: Array  # the size of what was taken off each column, whose rounding remains
     starts: Index  # the first column of each optional group, then the number of their columns
     widths: Index  # the most columns in 0, 1, …, `places` optional groups
     trust: Array  # (N,) weights that shape the search's coordinates; no bound rests on them
@@ -50,12 +51,16 @@ def scaled(problem: RegressionProblem, fit: Fit, gone: Mask, keep_ties: bool) ->
     (n, d), rows = problem.X.shape, np.flatnonzero(~gone)
     columns = np.empty((d + 2, len(rows)))
     columns[:d], columns[d], columns[d + 1] = problem.X.dense()[rows].T, 0, problem.y[rows]
-    if problem.intercept:
-        columns -= middles(columns)[:, None]
+    origin = middles(columns) if problem.intercept else np.zeros(d + 2)
+    columns -= origin[:, None]
     columns[d] = 1
     if problem.row_weights is not None:
         columns *= problem.row_scale[rows]
-    kept, residual = problem.kept(fit)[rows], problem.weighted_residuals(fit)[rows]
+        origin *= problem.row_scale.max()
+    residual, trim = problem.weighted_residuals(fit)[rows], problem.trim - (n - len(rows))
+    kept = np.ones(len(rows), bool)
+    kept[np.argpartition(np.abs(residual), -trim)[-trim:]] = False
+    residual *= kept
     sizes = _sizes(columns, kept)
     scale = np.where(sizes > 0, sizes, 1.0)
     optional = np.full(d, problem.l1 > 0)
@@ -69,13 +74,16 @@ def scaled(problem: RegressionProblem, fit: Fit, gone: Mask, keep_ties: bool) ->
             optional[list(firsts.values())] = True
     features = np.flatnonzero(optional)
     use = np.bincount(problem.group_of, np.abs(fit.weights) * scale[:d])
-    pull = np.bincount(problem.group_of, (columns[:d] @ (kept * residual) / scale[:d]) ** 2)
+    pull = np.bincount(problem.group_of, (columns[:d] @ residual / scale[:d]) ** 2)
     groups = problem.group_of[features]
     features = features[np.lexsort((groups, -pull[groups], -use[groups]))]
     groups = problem.group_of[features]
-    starts = np.flatnonzero(np.diff(groups, prepend=-1, append=-1))
-    starts = starts if len(groups) else np.zeros(1, np.int64)
+    first = np.ones(len(groups) + 1, bool)
+    first[1:-1] = groups[1:] != groups[:-1]
+    starts = first.nonzero()[0]
     places = min(problem.sparsity - len(problem.forced_groups), len(starts) - 1)
+    widths = np.zeros(places + 1, np.int64)
+    widths[1:] = np.sort(starts[1:] - starts[:-1])[::-1][:places].cumsum()
     order = np.concatenate(
         [features, forced[: None if problem.l1 else 0], np.arange(d + 1 - problem.intercept, d + 2)]
     )
@@ -86,13 +94,14 @@ def scaled(problem: RegressionProblem, fit: Fit, gone: Mask, keep_ties: bool) ->
     table = Table(
         columns,
         is_feature * n * problem.ridge / scale**2,
+        np.abs(origin[order]) / scale,
         starts,
-        np.append(0, np.sort(np.diff(starts))[::-1][:places].cumsum()),
+        widths,
         np.maximum(kept, _TRIMMED_TRUST),
         places,
-        int(problem.trim - gone.sum()),
+        int(trim),
         bool(np.abs(columns[:-1]).max(initial=0) > OUTLYING),
-        problem.objective(fit) * per_objective,
+        float(residual @ residual / n + problem.ridge * fit.weights @ fit.weights) * per_objective,
     )
     price = is_feature * scale[-1] / scale / problem.l1 if 0 < problem.l1 < np.inf else None
     return Scaled(table, price, groups, rows, per_objective)
@@ -102,10 +111,11 @@ def _sizes(columns: Array, kept: Mask) -> Array:
     """Each column's root mean square on the kept rows, with outliers clipped; 0 if it is all 0."""
     rows = np.flatnonzero(kept)
     sample = np.sort(np.abs(columns[:, rows[:: 1 + len(rows) // _SAMPLE]]), axis=1)
-    middle = sample.shape[1] - 1 - np.count_nonzero(sample, axis=1) // 2  # of the nonzero entries
+    middle = sample.shape[1] - 1 - (sample > 0).sum(axis=1) // 2  # of the nonzero entries
     typical = sample[np.arange(len(sample)), middle]
     unseen = typical == 0
-    typical[unseen] = np.abs(columns[unseen]).max(axis=1, initial=0)
-    shares = np.minimum(sample, _CLIP * typical[:, None]) / np.where(unseen, 1, typical)[:, None]
-    sizes: Array = typical * np.sqrt(np.maximum(np.mean(shares**2, axis=1), 1 / len(kept)))
+    np.minimum(sample, _CLIP * typical[:, None], out=sample)
+    sizes: Array = np.sqrt(np.einsum("ji,ji->j", sample, sample) / sample.shape[1])
+    if unseen.any():
+        sizes[unseen] = np.abs(columns[unseen]).max(axis=1) / np.sqrt(len(kept))
     return sizes

@@ -171,7 +171,7 @@ class ByTrimmings:
     def _start(self) -> None:
         problem, self._current = self._problem, self._waiting.pop()
         self._scatter, kept = self._current.scatter / len(problem.y), self._current.kept
-        weights = kept * (1.0 if problem.row_weights is None else problem.row_weights)
+        weights = np.where(kept, 1.0 if problem.row_weights is None else problem.row_weights, 0.0)
         fixed = replace(problem, trim=0, row_weights=weights)
         self._search = SubsetSearch(fixed, _OnRows(self._pool, kept), self._options)
 

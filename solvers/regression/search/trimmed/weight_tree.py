@@ -53,17 +53,16 @@ from pessopt.solvers.regression.search.trimmed.weight_bound import (
 _WATCHED, _TIED, _STRONG, _BEFORE, _HALVED, _HEADER = range(3, 9)
 _FEW_CHILDREN = 12  # all count as strong
 _WIDEST_TIE = 3.0  # a watched side whose ends differ by more is halved unseen
-_FINITE = 0.6  # weights up to this, in units of the target's size, are searched with t fixed
 
 
-def roots(table: Table, features: Features) -> Array:
-    """A cube's faces: the largest coefficient is the target's, or else some column's."""
+def roots(table: Table, features: Features, finite: float) -> Array:
+    """A cube's faces: the weights are at most `finite`, or else some column's is the largest."""
     d, slots = table.starts[-1], most_columns(table)
     always = np.arange(len(table.columns) - 1, d - 1, -1)
     low, high, m = _HEADER + slots, _HEADER + 2 * slots, len(always)
     node = np.zeros(_HEADER + 3 * slots)
     node[[COUNT, PLACES]], node[_HEADER : _HEADER + m] = (m, table.places), always
-    node[low + 1 : high], node[high:], node[high] = -1, 1, 1 / _FINITE
+    node[low + 1 : high], node[high:], node[high] = -1, 1, 1 / finite
     nodes = np.tile(node, (2 * len(table.columns) - 1, 1))
     nodes[0, low], nodes[:, SHARE], nodes[0, SHARE] = node[high], 0.5 / len(nodes), 0.5
     # Faces at depth 1 come last, so they are searched before any node overwrites their frame.

@@ -60,7 +60,6 @@ class Workers(Generic[Space]):
         self._run, self._new_space, self._headroom, self._memory = run, new_space, headroom, memory
         self._workers = [first]
         self.work, self.nodes, self.least = 0.0, 0, np.inf
-        self.add(first.stack[:0])
 
     @property
     def open(self) -> bool:
