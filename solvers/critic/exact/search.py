@@ -17,9 +17,9 @@ from pessopt.solvers.critic.exact.steps import ListedStep, list_steps
 from pessopt.solvers.critic.incumbents import Incumbents
 
 _GAP = 0.05  # the share of the problem's tolerance that the search leaves open
-_FIRST_RISE = 0.25  # of the gap, as it is after the listing
+_FIRST_RISE = 0.2  # of the gap, as it is after the listing
 _MOST_RETREAT = 16  # how many times smaller a rise may be made, to fit in memory
-_SMALL_GRAPH = 2e8  # work
+_FIRST_GRAPH = 1e9  # work
 _FIRST_PATHS = 3e7  # work: some fifty paths
 _WORTH_HALVING = 0.25  # the share of a layer that must be wide, before the graph is whole
 _FINER = 0.7  # each round's widest node, as a share of the last round's
@@ -53,25 +53,31 @@ class ExactSearch:
                 return
             self._proved = max(self._proved, rough_bound(step.problem, step))
             yield
-        highest = highest_value(listed[0]) + self._gap
+        yield from self._climb(listed)
+
+    def _climb(self, listed: list[ListedStep]) -> Iterator[None]:
+        """Each graph may take a few times the last one's work. Past that its cutoff is lowered."""
+        budget, highest = self._budget, highest_value(listed[0]) + self._gap
         rise = (min(self.incumbents.value, highest) - self._proved) * _FIRST_RISE
-        least_rise, work = rise / _MOST_RETREAT, 0.0
+        least_rise, allowed = rise / _MOST_RETREAT, _FIRST_GRAPH
         while self._proved < min(self._cutoff, highest):
-            cutoff, before = self._proved + max(rise, self._gap), self._budget.spent
-            graph = Graph(listed, cutoff, self._budget)
+            start, before, until = self._proved, budget.spent, budget.spent + allowed
+            graph = Graph(listed, start + max(rise, self._gap), budget)
             try:
                 for bound in self._exhaust(graph, listed):
                     self._proved = max(self._proved, min(bound, graph.cutoff))
+                    if budget.spent > until:
+                        graph.cutoff = min(graph.cutoff, (self._proved + graph.cutoff) / 2)
+                        until = budget.spent + allowed / 2
                     yield
             except MemoryLimit:
                 rise /= 2
                 if rise <= least_rise:
                     raise
                 continue
-            self._proved = max(self._proved, graph.cutoff)
-            # Each graph should take a few times the last one's work, so that little is wasted.
-            last, work = max(work, _SMALL_GRAPH), self._budget.spent - before
-            rise *= 2 if work < last else 1 if work < 8 * last else 0.5
+            self._proved, work = max(self._proved, graph.cutoff), budget.spent - before
+            rise = (self._proved - start) * (1.5 if work < allowed else 1)
+            allowed = max(allowed, 2 * work)
 
     @property
     def _gap(self) -> float:
