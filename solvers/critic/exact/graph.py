@@ -29,6 +29,10 @@ class Graph:
         self.layers = [_nodes(every, every, first.boxes.copy())._replace(slopes=steps[0].objective)]
         self.edges: list[Edges] = []
 
+    @property
+    def pruning_work(self) -> float:
+        return sum(2e5 + 40 * len(edges.heads) for edges in self.edges)
+
     def grow(self, cutoff: float) -> None:
         """Add the next layer, with a node for each region that can be on a path."""
         h, self.cutoff = len(self.edges), min(self.cutoff, cutoff)
@@ -46,6 +50,7 @@ class Graph:
 
     def prune(self, cutoff: float) -> float:
         """Set every `behind`, drop what no path below the cutoff uses, and return a bound."""
+        self._budget.spend(self.pruning_work)
         last, self.cutoff = self.layers[-1], min(self.cutoff, cutoff)
         last.behind[:] = (last.slopes[:, None] * last.boxes).min(axis=1).sum(axis=1)
         alive = last.ahead + last.behind < self.cutoff
@@ -64,7 +69,6 @@ class Graph:
             self.edges[h] = edges._replace(
                 tails=_places(alive)[edges.tails], heads=_places(reached)[edges.heads]
             )
-            self._budget.spend(2e5 + 40 * len(short))
             alive = reached
         self.layers[0] = taken(self.layers[0], alive)
         return float(bound)

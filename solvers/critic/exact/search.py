@@ -22,7 +22,7 @@ _MOST_RETREAT = 16  # how many times smaller a rise may be made, to fit in memor
 _FIRST_GRAPH = 1e9  # work
 _FIRST_PATHS = 3e7  # work: some fifty paths
 _WORTH_HALVING = 0.25  # the share of a layer that must be wide, before the graph is whole
-_FINER = 0.7  # each round's widest node, as a share of the last round's
+_FINER = 0.5  # a turn halves the nodes over this share of its layer's widest
 
 
 class ExactSearch:
@@ -91,7 +91,7 @@ class ExactSearch:
 
     def _exhaust(self, graph: Graph, listed: list[ListedStep]) -> Iterator[float]:
         """Yield bounds until the graph has no path left below its cutoff."""
-        budget, width = self._budget, 1.0
+        budget = self._budget
         for step in listed:
             graph.grow(self._cutoff)
             # The last layer is one point, so it costs nothing, and it rules out the most.
@@ -101,26 +101,27 @@ class ExactSearch:
                 yield bound
                 if not graph.refine([_coarsest(step) for step in listed], _WORTH_HALVING):
                     break
-        started = budget.spent
-        paths, allowed = PathSearch(self._exact, listed, self.incumbents, self._gap, budget), 0.0
-        while True:
-            # The paths get as much work as the last halving took, and more each time.
-            allowed = max(allowed / _FINER, budget.spent - started, _FIRST_PATHS)
-            until, nodes = budget.spent + allowed, self.nodes - paths.nodes
-            for bound in chain(paths.bounds(graph), [math.inf]):
-                self._unsettled = min(self._unsettled, paths.unsettled)
-                self.nodes = nodes + paths.nodes
-                yield bound
-                if budget.spent > until:
-                    break
-            started = budget.spent
-            graph.prune(self._cutoff)
-            if bound == math.inf:
-                return
-            width *= _FINER
-            graph.refine([width * _coarsest(step) for step in listed])
-            if graph.prune(self._cutoff) == math.inf:
-                return
+        # Halving each layer and solving the paths take turns, with equal work. So a small layer,
+        # where one near miss may keep many paths alive, gets far finer than a large one.
+        paths = PathSearch(self._exact, listed, self.incumbents, self._gap, budget)
+        spent, nodes = np.zeros(len(listed)), self.nodes
+        while (bound := graph.prune(self._cutoff)) < math.inf:
+            yield bound
+            turn, before = int(spent.argmin()), budget.spent
+            if turn:
+                widest = float(np.ptp(graph.layers[turn].boxes, axis=1).max())
+                widths = np.where(np.arange(len(listed)) == turn - 1, _FINER * widest, math.inf)
+                spent[turn] += 0 if graph.refine(widths.tolist()) else math.inf
+            else:
+                for bound in chain(paths.bounds(graph), [math.inf]):
+                    self._unsettled = min(self._unsettled, paths.unsettled)
+                    self.nodes = nodes + paths.nodes
+                    if bound == math.inf:
+                        return
+                    yield bound
+                    if budget.spent - before > _FIRST_PATHS + spent[0] / 2:
+                        break
+            spent[turn] += budget.spent - before + graph.pruning_work
 
 
 def _coarsest(step: ListedStep) -> float:

@@ -15,6 +15,7 @@ from pessopt.problems.result import Result
 from pessopt.progress import progress
 from pessopt.solvers.backward import backward_pass, point_from
 from pessopt.solvers.certify import Claim, certify
+from pessopt.solvers.critic.anchored import iteration
 from pessopt.solvers.critic.anchored.freeze import anchors_of
 from pessopt.solvers.critic.budget import Budget, NoProof, reason
 from pessopt.solvers.critic.exact.check import ExactCritic
@@ -30,6 +31,7 @@ MOST_SUPPORTS = 50_000
 MOST_FEATURES = 1_000
 MOST_SPARSITY = 8
 QUICK_WORK = 3e9  # a few seconds: what the exact critic gets when nobody asked for it
+_START_AFTER = 3e8  # work after which the fixed-point iteration's point is worth its cost
 _WORK = {"search": math.inf, "auto": 6e10, "heuristic": QUICK_WORK}
 
 
@@ -80,7 +82,7 @@ def search(
 ) -> Claim[CriticPoint]:
     """What the search reaches within the budget. `needed` is as for `list_steps`."""
     problem, tree, message = exact.critic, None, ""
-    incumbents = Incumbents(problem, best)
+    incumbents, seeded = Incumbents(problem, best), needed is not None
     try:
         likely, point = first_pass(exact)
         if point is not None and needed is None:
@@ -89,6 +91,10 @@ def search(
         tree = ExactSearch(exact, likely, incumbents, budget)
         with progress("exact critic") as task:
             for _ in tree.steps(needed):
+                if not seeded and budget.spent > _START_AFTER:
+                    seeded, found = True, iteration.solve(problem, Options("heuristic")).point
+                    if found is not None and exact.violation(found) is None:
+                        incumbents.offer(found)
                 task.update(note=f"value {incumbents.value:.7g}, bound {tree.bound:.7g}")
     except (NoProof, MemoryError) as stop:
         message = reason(stop, best)
