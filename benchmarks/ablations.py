@@ -67,7 +67,7 @@ ABLATIONS: dict[str, Ablation] = {
     "planning on counts": _without_candidate("planning on counts"),
     "pessimism": lambda: patch.object(advantage.Advantage, "pessimistic", _centre),
     "clipping the values": lambda: patch.object(critics.Critic, "clipped", lambda _, v, __: v),
-    "sharpening": lambda: patch.object(candidates, "_SHARPENING", 1.0),
+    "sharpening": lambda: patch.object(critics, "_SHARPENING", 1.0),
     "keeping to logged actions": lambda: patch.multiple(
         candidates, _TRIED=0, rarest_share=lambda *_: 0.0
     ),

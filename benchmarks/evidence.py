@@ -6,25 +6,44 @@ Runs are kept in build/evidence. Delete that folder after changing a learner.
 """
 
 import argparse
+import logging
 import sys
-import tempfile
 import time
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
+from joblib import Memory
 from matplotlib.figure import Figure
 
 import pessopt
+from benchmarks.ablations import ABLATIONS
+from benchmarks.tasks import CORRUPTION, TASKS, Task
 from pessopt.experiments.rates import estimator_errors, plot_rates, slopes
 from pessopt.experiments.regret import plot_regret, summarise
-from pessopt.logs.writing import write_table
 
 ROOT = Path(__file__).parents[1]
 RUNS = ROOT / "build" / "evidence"
 FIRST_SEED = 100  # every default was set on seeds below 60
 BASELINES = ("cloning", "dense-lsvi", "lasso-fqi")
 EVERYONE = ("default", *BASELINES)
+SEEDS = range(FIRST_SEED, FIRST_SEED + 2)
+WHERE_IT_MATTERS = {
+    "screening": ("digits", "gross"),
+    "the dictionary": ("moons", "none"),
+    "the baseline": ("CartPole", "none"),
+    "pooling the steps": ("ICU-Sepsis", "none"),
+    "the per-step critic": ("seasons", "none"),
+    "the dense advantage": ("digits", "none"),
+    "planning on counts": ("Taxi", "none"),
+    "pessimism": ("ICU-Sepsis", "none"),
+    "clipping the values": ("CartPole", "none"),
+    "sharpening": ("MountainCar", "none"),
+    "keeping to logged actions": ("ICU-Sepsis", "none"),
+    "dropping the witnesses": ("trial", "hidden"),
+    "refitting without them": ("trial", "hidden"),
+}
 
 
 def run(seeds: int, learner: Any = EVERYONE, **grid: Any) -> pd.DataFrame:
@@ -37,7 +56,7 @@ def run(seeds: int, learner: Any = EVERYONE, **grid: Any) -> pd.DataFrame:
 def _cell(value: object) -> str:
     if pd.isna(value):
         return "–"
-    return f"{round(value, 3):g}" if isinstance(value, float) else str(value)
+    return f"{round(value, 4):.3g}" if isinstance(value, float) else str(value)
 
 
 def show(table: pd.DataFrame) -> None:
@@ -63,16 +82,109 @@ def save(figure: Figure, name: str) -> None:
     figure.savefig(ROOT / "docs" / "figures" / f"{name}.png", dpi=90)
 
 
-def defaults() -> None:
-    compare(
-        run(20, attack=["none", "flipped", "gross", "lure"]),
-        run(20, attack="lure", expertise=0.7),
+@lru_cache(maxsize=2)
+def _task(name: str, seed: int) -> Task:
+    return TASKS[name](seed)
+
+
+@Memory(RUNS / "tasks", verbose=0).cache
+def score(name: str, attack: str, seed: int, without: str) -> dict[str, Any]:
+    """One run of `learn` on a public task, told the reward range, and ε if there is an attack."""
+    task, corruption = _task(name, seed), CORRUPTION * (attack != "none")
+    log, started = task.attacked(attack, seed), time.process_time()
+    with ABLATIONS[without]():
+        result = pessopt.learn(
+            log,
+            corruption=corruption,
+            horizon=task.horizon,
+            reward_range=task.reward_range,
+        )
+    seconds = time.process_time() - started
+    return {
+        "task": name,
+        "attack": attack,
+        "logger": task.logger_value,
+        "value": task.value_of(result.policy),
+        "bound": result.pessimistic_value,
+        "improves": result.improves,
+        "seconds": seconds,
+    }
+
+
+def public() -> None:
+    attacks = ("none", "gross", "hidden")
+    runs = pd.DataFrame(
+        score(name, attack, seed, "nothing")
+        for name in TASKS
+        for seed in SEEDS
+        for attack in attacks
     )
-    show(summarise(run(20, "lsvi", attack="gross")).drop(columns="seconds"))
+    table = runs.groupby("task", sort=False)[["logger"]].mean()
+    for attack in attacks:
+        table[attack] = runs[runs.attack == attack].groupby("task").value.mean()
+    table["bound, clean"] = runs[runs.attack == "none"].groupby("task").bound.mean()
+    table["seconds"] = runs.groupby("task").seconds.max().round(1)
+    show(table.reset_index())
+    held, wrong = runs.bound <= runs.value, runs.improves & (runs.value <= runs.logger)
+    print(f"the bound held in {held.sum()} of {len(runs)} runs")
+    print(f"{runs.improves.sum()} runs claimed an improvement, {wrong.sum()} of them wrongly")
+
+
+def stages() -> None:
+    rows = []
+    for stage, (name, attack) in WHERE_IT_MATTERS.items():
+        whole, ablated = (
+            pd.DataFrame(score(name, attack, seed, without) for seed in SEEDS)
+            for without in ("nothing", stage)
+        )
+        values = whole.logger.mean(), whole.value.mean(), ablated.value.mean()
+        bounds = whole.bound.mean(), ablated.bound.mean()
+        rows.append((stage, name, attack, *values, *bounds))
+    show(
+        pd.DataFrame(
+            rows,
+            columns=[
+                "stage",
+                "task",
+                "attack",
+                "logger",
+                "with",
+                "without",
+                "bound with",
+                "bound without",
+            ],
+        )
+    )
+
+
+def pessimism() -> None:
+    """On rare arms, and then on our own generator."""
+    seeds = range(FIRST_SEED, FIRST_SEED + 30)
+    table = pd.DataFrame(
+        {
+            without: [score("rare arms", "none", seed, without)["value"] for seed in seeds]
+            for without in ("nothing", "pessimism")
+        }
+    )
+    show(table.agg(["mean", "sem", "min"]).reset_index())
+    table = run(5, ["default", "default:alpha=0"], attack="lure", expertise=[0, 0.7])
+    show(table.pivot_table("regret", "learner", "expertise").reset_index())
+
+
+def generators() -> None:
+    others = ["correlated", "bernoulli", "table"]
+    compare(
+        run(5, attack=["none", "gross", "lure"]),
+        run(5, attack="lure", expertise=0.7),
+        run(3, attack=["actions", "transitions", "leverage", "decoy"]),
+        run(3, instance=others, attack="lure"),
+        run(3, instance=others, attack="thin", expertise=0.7),
+        run(3, instance="bernoulli", attack="none", corruption=0),
+    )
 
 
 def dimension() -> None:
-    table = run(4, attack=["none", "lure"], features=[10, 30, 100, 300, 1000, 3000])
+    table = run(3, attack=["none", "lure"], features=[10, 30, 100, 300, 1000, 3000])
     compare(table)
     names = ("pessopt", "behaviour cloning", "dense pessimistic LSVI", "lasso fitted Q")
     table["learner"] = table.learner.map(dict(zip(EVERYONE, names, strict=True)))
@@ -85,43 +197,8 @@ def dimension() -> None:
     save(figure, "regret")
 
 
-def held_out() -> None:
-    generators = ["correlated", "bernoulli", "table"]
-    compare(
-        run(5, instance=["sparse", *generators], attack="none", corruption=0),
-        run(5, instance=generators, attack=["gross", "lure"]),
-        run(5, instance=generators, attack="thin", expertise=0.7),
-        run(5, attack=["actions", "transitions", "leverage", "decoy"]),
-        run(5, attack="thin", expertise=0.7),
-    )
-
-
 def adaptive() -> None:
-    compare(run(2, attack="adaptive", features=100, expertise=[0, 0.7], trials=8))
-
-
-def through_csv(log: pd.DataFrame, corruption: float, seed: int) -> Any:
-    with tempfile.TemporaryDirectory() as folder:
-        write_table(log, path := Path(folder, "log.csv"))
-        return pessopt.learn(path, corruption=corruption, seed=seed, threads=1)
-
-
-def public() -> None:
-    size = {"episodes": 4000, "corruption": 0.02}
-    toys = {"instance": ["FrozenLake-v1", "Taxi-v4"], "expertise": 0.7, "attack": "lure", **size}
-    table = pd.concat(
-        [
-            run(
-                2, [through_csv], instance="icu-sepsis", attack=["gross", "flipped", "lure"], **size
-            ),
-            run(1, BASELINES, instance="icu-sepsis", attack="lure", **size),
-            run(1, [through_csv], **toys),
-            run(1, BASELINES, **toys),
-        ]
-    )
-    table["learner"] = table.learner.replace("through_csv", "default")
-    values = [name for name in table if name.endswith("value")]
-    show(table[["instance", "attack", "learner", "seed", *values, "origin"]])
+    compare(run(2, "default", attack="adaptive", features=100, expertise=[0, 0.7], trials=4))
 
 
 def rates() -> None:
@@ -140,7 +217,7 @@ def rates() -> None:
 
 
 def coverage() -> None:
-    """The two algorithms as published, with one oracle, ridge and radius; then the defaults."""
+    """The two algorithms as published, with one oracle, ridge and radius."""
     grid = {"attack": ["none", "lure"], "expertise": 0.9, "sparsity": 3, "features": [20, 600]}
     shared = "preset=paper:ridge=0.01:sparsity=3:solver=heuristic"
     algorithms = {
@@ -148,34 +225,36 @@ def coverage() -> None:
         "LSVI": f"lsvi-sparse:{shared}",
     }
     tables = []
-    for alpha in (0.03, 0.1, 0.3, 1.0):
+    for alpha in (0.03, 0.3, 1.0):
         names = {f"{learner}:alpha={alpha}": name for name, learner in algorithms.items()}
-        table = run(3, names, **grid)
+        table = run(2, names, **grid)
         tables.append(table.assign(alpha=alpha, learner=table.learner.map(names)))
     table = pd.concat(tables)
     means = table.pivot_table("regret", ["features", "attack", "learner"], "alpha")
     show(means.reset_index())
-    figure = plot_regret(table, "alpha")
-    save(figure, "evidence-coverage")
-    compare(run(3, [*EVERYONE, "lsvi"], **grid))
 
 
 def variants() -> None:
-    learners = ["default", "unscreened", "non-robust", "lsvi"]
-    learners += [f"lsvi:screen=false:oracle=srle{k}" for k in (1, 2, 3)]
+    learners = ["default", "default:coupling=anchored", "unscreened", "lsvi"]
     table = pd.concat(
-        [
-            run(3, learners, attack="gross"),
-            run(3, learners, attack="lure", expertise=0.7),
-            run(1, ["srle1", "srle3", "paper"], attack="gross"),
-        ]
+        [run(2, learners, attack="gross"), run(2, learners, attack="lure", expertise=0.7)]
     )
-    show(summarise(table).drop(columns="seconds"))
+    show(table.pivot_table("regret", "learner", "attack", sort=False).reset_index())
 
 
 SECTIONS = {
     section.__name__: section
-    for section in (defaults, dimension, held_out, adaptive, public, rates, coverage, variants)
+    for section in (
+        public,
+        stages,
+        pessimism,
+        generators,
+        dimension,
+        adaptive,
+        variants,
+        coverage,
+        rates,
+    )
 }
 
 
@@ -185,6 +264,7 @@ def main() -> None:
     chosen = parser.parse_args().sections or list(SECTIONS)
     if unknown := set(chosen) - set(SECTIONS):
         parser.error(f"no section {', '.join(unknown)}; choose from {', '.join(SECTIONS)}")
+    logging.disable(logging.WARNING)
     for name in chosen:
         print(f"== {name}", flush=True)
         SECTIONS[name]()

@@ -69,12 +69,24 @@ def guessing(columns: Array, labels: Any, seed: int) -> Task:
     return one_step(columns, right, np.full(right.shape[1], 1 / right.shape[1]), seed)
 
 
-def trial(means: Any, shares: Any, rows: int, seed: int) -> Task:
-    """A randomised trial whose ten columns say nothing."""
-    columns = np.random.default_rng(seed).normal(size=(rows * 3 // 2, 10))
+def trial(means: Any, shares: Any, rows: int, seed: int, width: int = 10) -> Task:
+    """A randomised trial whose columns say nothing."""
+    columns = np.random.default_rng(seed).normal(size=(rows * 3 // 2, width))
     return one_step(
         columns, np.tile(means, (len(columns), 1)), np.divide(shares, sum(shares)), seed
     )
+
+
+def seasons(seed: int) -> Task:
+    """Two steps of guessing a column's sign, which at the first step must be reversed."""
+    column = np.random.default_rng(seed).normal(size=(3000, 1))
+    steps = [guessing(column, (sign * column[:, 0] > 0) * 1, seed + sign + 1) for sign in (-1, 1)]
+    log = pd.concat(task.log.assign(episode=range(2000), step=h) for h, task in enumerate(steps))
+
+    def value(rule: Rule) -> float:
+        return sum(task.value(lambda _, x, h=h: rule(h, x)) for h, task in enumerate(steps))  # type: ignore[misc]
+
+    return Task(log.reset_index(drop=True), value, 1.0, 2, (0, 1))
 
 
 def known(mdp: MDP, logger: Any, episodes: int, seed: int) -> Task:
@@ -129,7 +141,8 @@ TASKS: dict[str, Callable[[int], Task]] = {
         *datasets.make_moons(3000, noise=0.2, random_state=0), seed=seed
     ),
     "trial": lambda seed: trial([0.01, 0.02, 0.03], [1, 1, 1], 10_000, seed),
-    "rare arms": lambda seed: trial([0.05, 0.5] + [0.4] * 30, [150, 30] + [1] * 30, 2000, seed),
+    "rare arms": lambda seed: trial([0.05, 0.85] + [0.7] * 20, [130, 50] + [1] * 20, 2000, seed, 0),
+    "seasons": seasons,
     "ICU-Sepsis": lambda seed: known(*icu_sepsis(10), 4000, seed),
     "FrozenLake": lambda seed: known(from_gymnasium("FrozenLake-v1", 30), 0.0, 5000, seed),
     "Taxi": lambda seed: known(from_gymnasium("Taxi-v4", 40), 0.0, 3000, seed),

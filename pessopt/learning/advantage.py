@@ -22,7 +22,7 @@ from pessopt.policies.dictionary import INTERACTION, TermStates
 from pessopt.policies.log_linear import LogLinearPolicy
 from pessopt.policies.weights import softmax
 from pessopt.problems.matrix import DenseMatrix, Matrix, SparseMatrix
-from pessopt.solvers.regression.forward import forward_fit, forward_selection
+from pessopt.solvers.regression.forward import feature_price, forward_fit, forward_selection
 
 _ROWS_A_WEIGHT = 10  # with which a dense baseline adds only a tenth to the noise's variance
 _MOST_INDICATORS = 1500  # whose Gram matrix is factored in a few hundredths of a second
@@ -134,16 +134,19 @@ class Advantage:
             self._priors[step] = self.actor.prior(step, self.features, self.logger, self.listed)
         return softmax(self._priors[step] + self.features.scores(v))
 
+    def alpha(self, fit: AdvantageFit) -> float:
+        """The default radius: as many standard errors as the luckiest of the weights is off by."""
+        return fit.noise * math.sqrt(feature_price(len(fit.support)) / max(len(self.rows), 1))
+
     def pessimistic(self, fit: AdvantageFit, policy: Array, alpha: float | None) -> Array:
         """The w on the fit's support, within α of it, that gives the policy the least advantage.
 
-        With p the policy's mean centred features, that is c − α·Σ⁻¹p/‖p‖. The default α takes one
-        standard error off.
+        With p the policy's mean centred features, that is c − α·Σ⁻¹p/‖p‖.
         """
         p = self.features.total(self.visits[:, None] * (policy - self.logger))[fit.support]
         direction = fit.solve(p)
         length = math.sqrt(max(p @ direction, 0.0))
-        radius = fit.noise if alpha is None else alpha * math.sqrt(len(self.rows))
+        radius = (self.alpha(fit) if alpha is None else alpha) * math.sqrt(len(self.rows))
         w = np.zeros(self.features.shape[2])
         w[fit.support] = fit.weights - (radius / length if length > 1e-9 else 0.0) * direction
         return w

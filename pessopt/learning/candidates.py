@@ -18,8 +18,6 @@ from pessopt.learning.imitation import rarest_share
 from pessopt.learning.proposal import Learner, Proposal, largest_first, until
 from pessopt.learning.recipe import Recipe
 
-_STRIDE = 7.0  # of all steps together, in units of the advantage's root mean square
-_SHARPENING = 10.0  # small steps average the critics' noise, but leave the last iterate too random
 _TRIED = 2  # visits, so that one is usually left when a fold is held out
 _POOLED_WORK = 1e6  # steps × (rows + states × actions): about a second for each run
 _DENSE_WORK = 2e10  # multiplications: about a second for each run
@@ -73,35 +71,35 @@ def _climb(
     critic = kind(basis, actor, recipe, episodes, regression)
     count, sizes = recipe.iterations or critic.iterations, list[float]()
 
-    def step_size(_: int, weights: Array) -> float | Array:
+    def step_size(t: int, weights: Array) -> float | Array:
         spreads = np.array(
             [each.spread(w) for each, w in zip(critic.regressions, weights, strict=True)]
         )
-        steps = _STRIDE / count / np.where(spreads > 1e-9, spreads, np.inf)
+        steps = critic.strides(count - 1)[t] / np.where(spreads > 1e-9, spreads, np.inf)
         sizes.append(recipe.step_size or float(steps[0]))
         return recipe.step_size or steps[:, None]
 
     start = np.zeros((len(critic.regressions), len(basis.logit)))
     iterates, verdicts = until(clock, count, actor_critic(critic, start, step_size))
-    weights = iterates[-1] * (1.0 if recipe.step_size else _SHARPENING)
-    fits = [(critic.fits[h], len(each.rows)) for h, each in enumerate(critic.regressions)]
+    chosen, weights = critic.pick(iterates, verdicts)
+    fits = [(critic.fits[h], each) for h, each in enumerate(critic.regressions)]
     radii = recipe.radii(critic.horizon)
     settings = {
         "sparsity": recipe.sparsity or max(len(fit.support) for fit, _ in fits),
         "trim": 0,
         "ridge": 1 / len(rows) if recipe.ridge is None else recipe.ridge,
         "alpha": [
-            fit.noise / math.sqrt(max(n, 1)) if radius is None else radius
-            for (fit, n), radius in zip(fits * (critic.horizon // len(fits)), radii, strict=True)
+            each.alpha(fit) if radius is None else radius
+            for (fit, each), radius in zip(fits * (critic.horizon // len(fits)), radii, strict=True)
         ],
         "l1": [math.inf] * critic.horizon,
         "step_sizes": sizes,
         "discount": getattr(critic, "discount", None),
     }
-    support = largest_first(verdicts[-1].weights, basis.names)
-    last, stopped = len(verdicts) - 1, len(verdicts) < count
+    support = largest_first(verdicts[chosen].weights, basis.names)
+    stopped = len(verdicts) < count
     return Proposal(
-        replace(actor, weights=weights), "iterate", verdicts, last, support, settings, stopped
+        replace(actor, weights=weights), "iterate", verdicts, chosen, support, settings, stopped
     )
 
 

@@ -17,13 +17,14 @@ from pessopt.policies.log_linear import LogLinearPolicy
 
 _LOOK_AHEAD = 33  # steps, of the default discount; with more, small errors add up
 _MOST_SWEEPS = 100
+_SHARPENING = 10.0
 
 
 class Critic(ABC):
     """`regressions` and `fits` have an entry for each row of the actor's weights."""
 
     coupling: str
-    iterations = 6  # of Algorithm 2, by default
+    iterations: int  # of Algorithm 2, by default
     regressions: list[Advantage]
 
     def __init__(
@@ -47,6 +48,14 @@ class Critic(ABC):
 
     @abstractmethod
     def __call__(self, v: Array) -> Verdict: ...
+
+    @abstractmethod
+    def strides(self, count: int) -> Array:
+        """The actor's steps, in units of the advantage's root mean square."""
+
+    @abstractmethod
+    def pick(self, iterates: list[Array], verdicts: list[Verdict]) -> tuple[int, Array]:
+        """The iterate to return, and the policy's weights."""
 
     def regression(self, chosen: Mask, states: Index, discount: float = 1.0) -> Advantage:
         """On the chosen rows, with values at their own states and at `states`."""
@@ -74,7 +83,15 @@ def _returns_from(rows: Rows, discount: float) -> Array:
 class PerStepCritic(Critic):
     """A backward pass, in which each step's regression has that step's rows."""
 
-    coupling = "per-step"
+    coupling, iterations = "per-step", 8
+
+    def strides(self, count: int) -> Array:
+        """From a nudge to nearly greedy."""
+        return np.geomspace(32, 0.5, count)[::-1]
+
+    def pick(self, iterates: list[Array], verdicts: list[Verdict]) -> tuple[int, Array]:
+        best = int(np.argmax([verdict.value or 0.0 for verdict in verdicts]))
+        return best, iterates[best]
 
     def prepare(self) -> None:
         rows, arrivals, self.regressions = self.rows, self.start, []
@@ -123,8 +140,15 @@ class DiscountedCritic(Critic):
     for as many steps as the discount looks ahead, and then fits the advantage again.
     """
 
-    coupling = "discounted"
-    iterations = 12  # each moves the values only part of the way
+    coupling, iterations = "discounted", 12
+
+    def strides(self, count: int) -> Array:
+        """Small and even, so that the errors of successive critics average out."""
+        return np.full(count, 6.5 / max(count, 1))
+
+    def pick(self, iterates: list[Array], verdicts: list[Verdict]) -> tuple[int, Array]:
+        """The last, made nearly greedy. The values lag the policy, so they cannot rank iterates."""
+        return len(iterates) - 1, iterates[-1] * (1.0 if self.recipe.step_size else _SHARPENING)
 
     def prepare(self) -> None:
         study = self.basis.study

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from pessopt.arrays import Array, Index
-from pessopt.learning.advantage import Advantage
+from pessopt.learning.advantage import Advantage, AdvantageFit
 from pessopt.learning.centred import cross
 from pessopt.policies.dictionary import TermStates
 
@@ -49,6 +49,10 @@ def _standardised(terms: Array, means: Array, sizes: Array) -> Array:
 
 
 class DenseAdvantage(Advantage):
+    def alpha(self, fit: AdvantageFit) -> float:
+        """One standard error, as the ridge has already taken the luck out of the weights."""
+        return fit.noise / math.sqrt(max(len(self.rows), 1))
+
     def fit_residuals(self, y: Array) -> DenseFit:
         """The ridge is the one under which the residuals are likeliest."""
         assert isinstance(self.features, TermStates) and self.basis.dictionary is not None

@@ -152,7 +152,7 @@ class Dictionary:
             return names[i] if j == 0 else f"{names[i]}²" if i == j else f"{names[i]} × {names[j]}"
 
         def bump(centre: Array) -> str:
-            telling = np.sort(np.argsort(-np.abs(centre - middle))[:4])
+            telling = np.sort(np.argsort(-np.abs(centre - middle))[:2])
             places = zip(
                 self.bumps.columns[telling], (centre * self.bumps.units)[telling], strict=True
             )

@@ -29,7 +29,7 @@ class SparseFit:
 
 def feature_price(n_features: int) -> float:
     """What the best of this many idle features gains, in units of the noise's variance."""
-    return 2 * math.log(n_features + 1)
+    return 2 * math.log(max(n_features, 1) + 1)
 
 
 def forward_selection(

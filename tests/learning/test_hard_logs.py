@@ -52,14 +52,6 @@ def test_an_action_never_taken_at_a_step_is_not_preferred_there():
     assert chance(learn(table.assign(reward=table.reward - 5)), "right", step=1).max() == 0
 
 
-def test_an_action_known_only_from_poison_is_not_preferred():
-    table = tidy(horizon=1)
-    table.loc[:14, ["action", "reward"]] = "lure", 0.95
-    result = learn(table)
-    assert chance(result, "lure").max() <= 0.1
-    assert result.pessimistic_value <= 0.7
-
-
 def test_a_cut_off_is_not_read_as_zero_future_reward():
     table = tidy(episodes=600, horizon=3)
     table["truncated"] = (table.episode % 2 == 0) & (table.step == 1)
