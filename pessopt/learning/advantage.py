@@ -67,34 +67,30 @@ class Advantage:
         self._priors: dict[int, Array] = {}
 
     def _baseline_terms(self, basis: Basis, outcomes: Array) -> Any:
-        """A constant, the terms that predict the outcomes and, over several steps, a local basis.
+        """Errors in b add up along an episode, so over several steps it is as flexible as can be.
 
-        Errors in b add up along an episode, so there it should be as flexible as the rows allow.
+        That is a weight for each state that recurs, or else every column and bump: thresholds and
+        products extrapolate badly. With too few rows, it has the terms that predict the outcomes.
         """
-        features, rows, n = self.features, self.rows, len(self.rows)
+        features, n = self.features, len(self.rows)
+        room = n / _ROWS_A_WEIGHT * (basis.study.log.horizon > 1)
+        common = np.argsort(-self.visits, kind="stable")[:_MOST_INDICATORS]
+        common = common[basis.recurring[self.states[common]]]
+        parts: list[Any] = [np.ones((len(self.states), 1))]
+        if 0 < len(common) <= room:
+            parts.append(sparse.eye_array(len(self.states), format="csc")[:, common])
         terms: Matrix
-        if isinstance(features, TermStates):
+        if isinstance(features, TermStates) and basis.dictionary is not None:
+            smooth = np.flatnonzero(basis.dictionary.kinds != INTERACTION)
+            if len(parts) == 1 and len(smooth) <= room:
+                return features.terms[:, smooth]
             terms = SparseMatrix(features.by_column)
         else:
             terms = DenseMatrix(features.averaged(self.logger).dense())
         every = np.ones(n, bool)
-        fits = [forward_fit(terms, y, every, _MOST_PREDICTORS, rows.state) for y in outcomes.T]
-        chosen = np.unique(np.concatenate([fit.support for fit in fits]))
-        parts = [np.ones((len(self.states), 1))]
-        if basis.study.log.horizon > 1:
-            common = np.argsort(-self.visits, kind="stable")[:_MOST_INDICATORS]
-            common = common[basis.recurring[self.states[common]]]
-            if 0 < len(common) <= n / _ROWS_A_WEIGHT:
-                parts.append(sparse.eye_array(len(self.states), format="csc")[:, common])
-            elif basis.dictionary is not None:
-                local = np.flatnonzero(basis.dictionary.kinds != INTERACTION)
-                chosen = np.union1d(chosen, local) if len(local) <= n / _ROWS_A_WEIGHT else chosen
-        if isinstance(features, TermStates):
-            parts.append(features.by_column[:, chosen])
-        else:  # of the user's own size, which the ridge must not feel
-            parts.append(
-                terms.columns(chosen) / np.sqrt(terms.squared_norms(self.visits)[chosen] / n)
-            )
+        fits = [forward_fit(terms, y, every, _MOST_PREDICTORS, self.rows.state) for y in outcomes.T]
+        columns = terms.columns(np.unique(np.concatenate([fit.support for fit in fits])))
+        parts.append(columns / np.sqrt(self.visits @ columns**2 / max(n, 1)))  # of unit size
         return sparse.hstack(list(map(sparse.csc_array, parts)), format="csr")
 
     @cached_property
@@ -124,7 +120,7 @@ class Advantage:
             # A weight for every other state is not sparse: planning on counts does that better.
             most = len(listable) // 2 + self.features.shape[1]
         return forward_selection(
-            Z.gram_column, Z.norms, pull, y @ y, freedom, most, self.basis.prices
+            Z.gram_column, Z.norms, pull, y @ y, freedom, most, self.basis.kinds
         )
 
     def policy(self, step: int, v: Array) -> Array:

@@ -21,7 +21,6 @@ from pessopt.policies.log_linear import LogLinearPolicy
 from pessopt.policies.privacy import FEWEST_EPISODES, episodes_in
 from pessopt.policies.recurring import RecurringStates, StateTable
 from pessopt.policies.weights import softmax
-from pessopt.solvers.regression.forward import feature_price
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,13 +78,11 @@ class Basis:
         return [f"{term} × {action}" if term else action for action in actions for term in terms]
 
     @cached_property
-    def prices(self) -> Array | None:
-        """What each feature must gain. A few plain terms need not outbid a crowd of exotic ones."""
+    def kinds(self) -> Index | None:
+        """Of each feature: the constant's, a column's, an interaction's or a bump's."""
         if self.dictionary is None:
             return None
-        kinds = np.r_[0, 1 + self.dictionary.kinds[1:]]  # the constant is a kind of its own
-        rivals = np.bincount(kinds)[kinds] * self.features.shape[1] * len(set(kinds))
-        return np.tile(list(map(feature_price, rivals)), self.features.shape[1])
+        return np.tile(np.r_[0, 1 + self.dictionary.kinds[1:]], self.features.shape[1])
 
     def listed_visits(self, rows: Rows) -> Array:
         """(M + 1, A): how often each action was taken in each listable state, and a row of 0."""

@@ -39,16 +39,20 @@ def forward_selection(
     squares: float | None = None,
     freedom: float = math.inf,
     most: int | None = None,
-    prices: Array | None = None,
+    kinds: Index | None = None,
 ) -> SparseFit:
     """Add the feature that gains most, while it gains more than the best idle one would.
 
     This is the risk inflation criterion. `norms` is the diagonal of XᵀX, `pull` is Xᵀy and
     `squares` is yᵀy. The noise's variance is estimated from the residuals, or else is 1.
-    `prices` sets, in units of that variance, what each feature must gain.
+
+    With `kinds`, a feature competes only with its own kind, so a few plain features need not outbid
+    a crowd. Its price also falls as more of that kind come in, as under a false discovery rate.
     """
-    if prices is None:
-        prices = np.full(len(norms), feature_price(int(np.count_nonzero(norms))))
+    prices = np.full(len(norms), feature_price(int(np.count_nonzero(norms))))
+    if kinds is not None:
+        rivals = np.bincount(kinds) * len(np.unique(kinds))
+        prices = np.array(list(map(feature_price, rivals)))[kinds]
     left, rest, residual = pull.copy(), norms.copy(), squares or 0.0
     support: list[int] = []
     rows = np.empty((16, len(pull)))
@@ -67,6 +71,9 @@ def forward_selection(
         rest -= rows[size] ** 2
         residual -= gains[j]
         support.append(j)
+        if kinds is not None:
+            entered = np.count_nonzero(kinds[support] == kinds[j])
+            prices[kinds == kinds[j]] = feature_price(rivals[kinds[j]] // (entered + 1))
     chosen = np.array(support, np.int64)
     noise = math.sqrt(max(residual, 0) / max(freedom - len(chosen), 1))
     fit = SparseFit(chosen, pull[chosen], np.tril(rows[: len(chosen), chosen].T), noise)

@@ -3,6 +3,7 @@
 from functools import cache
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn import datasets
 
@@ -69,13 +70,9 @@ def rare_arms():
     return on_task(tasks.TASKS["rare arms"](3))
 
 
-@cache
-def pole():
-    return tasks.control("CartPole-v1", 2, 0.5, (80, 50), 1, seed=0)
-
-
-def balancing():
-    return on_task(pole()) / 50
+def close_calls():
+    result = pessopt.learn(tidy(episodes=150, horizon=3), corruption=0, discount=0.5)
+    return np.diff(chance(result, "right", 0, pd.DataFrame({"x": [-0.15, 0.15]})))[0]
 
 
 def never_tried_there():
@@ -116,8 +113,7 @@ def with_every_stage(score):
         ("the dense advantage", digits, 0.7),
         ("planning on counts", maze, 0.85),
         ("pessimism", rare_arms, 0.78),
-        ("clipping the values", balancing, 0.95),
-        ("sharpening", balancing, 0.95),
+        ("sharpening", close_calls, 0.99),
         ("keeping to logged actions", never_tried_there, 0.99),
         ("dropping the witnesses", forged_successes, 0.95),
         ("refitting without them", known_only_from_poison, 0.9),
@@ -127,3 +123,23 @@ def test_the_policy_is_worse_without(stage, score, between):
     whole = with_every_stage(score)
     with ABLATIONS[stage]():
         assert score() < between < whole
+
+
+def test_without_clipping_a_critic_promises_more_than_can_be_earned():
+    """A point drifts off a ledge unless it is pushed back, and each step on the ledge pays 1."""
+    rng, steps = np.random.default_rng(0), []
+    x, episode = rng.uniform(-0.5, 0.5, 150), np.arange(150)
+    for step in range(20):
+        action = rng.integers(2, size=len(x))
+        moved = 1.3 * x + 0.5 * (action - 0.5)
+        roles = {"episode": episode, "step": step, "action": action, "terminated": abs(moved) > 1}
+        steps.append(pd.DataFrame({"x": x, "reward": 1.0, **roles}))
+        x, episode = moved[abs(moved) <= 1], episode[abs(moved) <= 1]
+
+    def promised():
+        result = pessopt.learn(pd.concat(steps), corruption=0, discount=0.9)
+        return max(iteration.value for iteration in result.iterations)
+
+    assert 9 < promised() <= 10 + 1e-9
+    with ABLATIONS["clipping the values"]():
+        assert promised() > 10.01
