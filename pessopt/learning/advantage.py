@@ -109,7 +109,7 @@ class Advantage:
 
     def fit(self, targets: Array) -> tuple[Array, AdvantageFit]:
         """b at each state, and the centre of w's ellipsoid."""
-        b = self.baseline(np.bincount(self.rows.state, targets, len(self.states)))
+        b = self.baseline(self.rows.totals(targets).sum(axis=1))
         return b, self.fit_residuals(targets - b[self.rows.state])
 
     def fit_residuals(self, y: Array) -> AdvantageFit:
@@ -120,7 +120,7 @@ class Advantage:
             # A weight for every other state is not sparse: planning on counts does that better.
             most = len(listable) // 2 + self.features.shape[1]
         return forward_selection(
-            Z.gram_column, Z.norms, pull, y @ y, freedom, most, self.basis.kinds
+            Z.gram_column, Z.norms, pull, float(y @ y), freedom, most, self.basis.kinds
         )
 
     def policy(self, step: int, v: Array) -> Array:
@@ -141,7 +141,7 @@ class Advantage:
         """
         p = self.features.total(self.visits[:, None] * (policy - self.logger))[fit.support]
         direction = fit.solve(p)
-        length = math.sqrt(max(p @ direction, 0.0))
+        length = math.sqrt(max(float(p @ direction), 0.0))
         radius = (self.alpha(fit) if alpha is None else alpha) * math.sqrt(len(self.rows))
         w = np.zeros(self.features.shape[2])
         w[fit.support] = fit.weights - (radius / length if length > 1e-9 else 0.0) * direction

@@ -105,7 +105,7 @@ class Basis:
                 table = StateTable(self.listable, counts, np.zeros((1, *counts.shape)))
                 shares = table.refined(shares, self.listed)
         if study.discount:
-            offered = rows.totals().any(axis=0)[None]
+            offered = rows.totals().sum(axis=0, keepdims=True) > 0
         else:
             offered = imitation.offered_actions(rows, shares, log.horizon, study.pooled)
         return LogLinearPolicy(

@@ -55,7 +55,7 @@ class Centred:
     def times(self, w: Array) -> Array:
         """(states, A): each action's advantage over the logger."""
         scores = self.features.scores(w)
-        return scores - np.einsum("xa,xa->x", scores, self.logger)[:, None]
+        return np.asarray(scores - np.einsum("xa,xa->x", scores, self.logger)[:, None])
 
     def correlate(self, totals: Array) -> Array:
         """Zᵀy, from the totals of y by state and action."""

@@ -91,7 +91,8 @@ def offered_actions(rows: Rows, logger: Array, horizon: int, pooled: bool) -> Ma
         visits = sparse.csr_array(
             (np.ones(len(rows)), (rows.step, rows.state)), (horizon, len(logger))
         )
-        offered |= (visits @ logger < _NOT_BY_CHANCE + math.log(offered.size)) & offered.any(axis=0)
+        expected = np.asarray(visits @ logger)
+        offered |= (expected < _NOT_BY_CHANCE + math.log(offered.size)) & offered.any(axis=0)
     return offered[:1] if (offered == offered[0]).all() else offered
 
 

@@ -107,7 +107,7 @@ class PublishedLearner:
             )
             result = solutions[-1].result
             return Verdict(
-                result.point and result.point.weights,
+                None if result.point is None else result.point.weights,
                 None
                 if result.objective is None
                 else self.scale.value(result.objective, data.horizon),

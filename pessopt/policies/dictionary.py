@@ -100,7 +100,7 @@ class Dictionary:
     def kinds(self) -> Index:
         """For each term: COLUMN, INTERACTION (a product or a threshold) or BUMP."""
         plain = np.where((self.right == 0) & np.isnan(self.cuts), COLUMN, INTERACTION)
-        return np.r_[plain, np.full(len(self.bumps.centres), BUMP)]
+        return np.append(plain, np.full(len(self.bumps.centres), BUMP))
 
     def __len__(self) -> int:
         return len(self.left) + len(self.bumps.centres)

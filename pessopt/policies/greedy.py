@@ -66,7 +66,7 @@ class GreedyPolicy(FeaturePolicy):
         if not isinstance(self.encoder, TableEncoder) or any(self.bonuses):
             return self
         blocks = self.weights.reshape(len(self.weights), len(self.actions) + 1, -1)
-        encoder, kept = self.encoder.keeping(blocks.any(axis=(0, 1)))
+        encoder, kept = self.encoder.keeping(np.abs(blocks).sum(axis=(0, 1)) > 0)
         return replace(self, encoder=encoder, weights=blocks[:, :, kept].reshape(len(blocks), -1))
 
     def as_json(self) -> dict[str, Any]:

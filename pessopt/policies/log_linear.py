@@ -91,7 +91,7 @@ class LogLinearPolicy(FeaturePolicy):
             [self.imitation, self.weights, self.imitation if also is None else also]
         )
         blocks = stacked.reshape(len(stacked), len(self.actions), -1)
-        dictionary, terms = self.dictionary.keeping(blocks.any(axis=(0, 1)))
+        dictionary, terms = self.dictionary.keeping(np.abs(blocks).sum(axis=(0, 1)) > 0)
         stacked = blocks[:-1, :, terms].reshape(len(stacked) - 1, len(self.actions) * len(terms))
         return replace(self, imitation=stacked[0], weights=stacked[1:], dictionary=dictionary)
 

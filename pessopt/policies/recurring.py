@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pessopt.arrays import Array, Index, Mask
 from pessopt.errors import require
@@ -54,7 +55,7 @@ class StateTable:
 
     states: RecurringStates
     counts: Array  # (M + 1, A): the logger's actions, in units of the weight of its softmax
-    ranks: Array  # (H or 1, M + 1, A): a planner's order of preference, the highest first
+    ranks: NDArray[Any]  # (H or 1, M + 1, A): a planner's order of preference, the highest first
 
     def refined(self, shares: Array, listed: Index) -> Array:
         blend = shares + self.counts[listed]

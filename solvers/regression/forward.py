@@ -88,7 +88,7 @@ def forward_fit(
     if n == 0:
         return Fit(np.zeros(d))
     rows, level = np.flatnonzero(kept) if index is None else index[kept], float(y[kept].mean())
-    counts, centred = np.bincount(rows, minlength=n_rows) * 1.0, y[kept] - level
+    counts, centred = np.bincount(rows, minlength=n_rows).astype(np.float64), y[kept] - level
     means, squares = X.correlate(counts) / n, X.squared_norms(counts)
     norms = squares - n * means**2
     norms[norms <= _EXACT * squares] = 0
@@ -97,7 +97,7 @@ def forward_fit(
         return X.correlate(counts * (X.columns(np.array([j]))[:, 0] - means[j]))
 
     pull = X.correlate(np.bincount(rows, centred, n_rows).astype(np.float64))
-    fit = forward_selection(gram_column, norms, pull, centred @ centred, n - 1, most)
+    fit = forward_selection(gram_column, norms, pull, float(centred @ centred), n - 1, most)
     w = np.zeros(d)
     w[fit.support] = fit.weights
     return Fit(w, level - float(means @ w))
