@@ -119,7 +119,8 @@ def cross_validate_sparsity(data: Regressions, seed: int, clock: Clock) -> int:
             parts[k].Z[h], targets[h] * parts[k].kept, sparsity, 0, pilot.ridge
         )
         fit = fits[k, h] = solve_regression(problem, options, fits.get((k, h))).point
-        return np.asarray(targets[h] - (data.Z[h].times(fit.weights) if fit else 0.0))[fold == k]
+        predicted = data.Z[h].times(fit.weights) if fit else np.zeros(n)
+        return np.asarray((targets[h] - predicted)[fold == k])
 
     for sparsity in _SPARSITIES:
         held_out = (errors(k, h, sparsity) for k, h in np.ndindex(_FOLDS, data.horizon))
