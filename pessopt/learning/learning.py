@@ -139,7 +139,12 @@ def _has_preferences(basis: Basis, logger: LogLinearPolicy) -> bool:
     liking = logs[rows.state, rows.action] - (even * logs).sum(axis=1)[rows.state]
     by_episode, lengths = (np.bincount(rows.episode, x, len(study.suspect)) for x in (liking, None))
     errors = math.sqrt(feature_price(len(basis.logit)))  # these episodes also chose the terms
-    return Witnesses(by_episode.astype(np.float64), lengths > 0, study.suspect, study.trim).lead(errors) > 0
+    return (
+        Witnesses(by_episode.astype(np.float64), lengths > 0, study.suspect, study.trim).lead(
+            errors
+        )
+        > 0
+    )
 
 
 def _summary(tried: Tried, lead: float) -> Candidate:
