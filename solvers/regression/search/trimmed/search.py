@@ -18,14 +18,15 @@ from pessopt.solvers.regression.search.trimmed.table import scaled
 from pessopt.solvers.regression.search.trimmed.trimmings import ByTrimmings, list_trimmings
 
 _SHORT = 2e6  # the work of a search that ends before any other strategy could be set up
-_RIVALS = 1.5e7  # the work left that makes setting up other strategies worthwhile
-_SCAN = 100  # times the entries: a search has at least this work ahead
+_LARGE = 150_000  # supports times rows; on fewer, the listing usually ends first
+_LONG = 1e8  # the work after which it has rivals even so
+_SCAN = 100  # times the entries: a search has at least this work ahead of it
 _FEW_SUPPORTS, _FEW_COLUMNS = 100, 8  # on these, listing the supports always wins
 _FAVOUR = 8  # the likelier strategy gets this many times the other's work
 _CORES = os.cpu_count() or 1
 _STACKS = 6  # at most: three in the proof, and three in a probe
 _ROUNDING = 1e-7  # of the sums behind a bound, generously
-_FIRST_PROBE = 3e7
+_FIRST_PROBE = 3e7  # work, before which hardly anyone would stop the search
 
 
 class Strategy(Protocol):
@@ -140,7 +141,7 @@ class TrimmedSearch:
         elif long and cutoff < 0.99 * self._examined:
             if (gone := self._outliers(cutoff)).sum() > self._gone.sum():
                 self._start(gone)
-        elif long and self._alone and _remaining(self._trees[0]) > _RIVALS:
+        elif long and self._alone and self._rivals_are_due():
             self._add_rivals(cutoff)
         elif long and self._trees and _FAVOUR * self._probes.work < self.work - _FIRST_PROBE:
             self._probes.advance(self._trees, cutoff)
@@ -172,12 +173,18 @@ class TrimmedSearch:
         else:
             self._add_trimmings(self._task.cutoff)
 
-    def _add_rivals(self, cutoff: float) -> None:
-        table, self._alone = self._units.table, False
+    def _rivals_are_due(self) -> bool:
+        table, listing = self._units.table, self._trees[0]
         supports = math.comb(len(table.starts) - 1, table.places)
-        if supports > _FEW_SUPPORTS or table.widths[-1] > _FEW_COLUMNS:
-            self._trees.append(ByWeights(self._task, self._units))
-            self._add_trimmings(cutoff)
+        if supports <= _FEW_SUPPORTS and table.widths[-1] <= _FEW_COLUMNS:
+            return False
+        large = supports * len(table.trust) > _LARGE and _remaining(listing) > _LONG / 8
+        return large or listing.work > _LONG
+
+    def _add_rivals(self, cutoff: float) -> None:
+        self._alone = False
+        self._trees.append(ByWeights(self._task, self._units))
+        self._add_trimmings(cutoff)
 
     def _add_trimmings(self, cutoff: float) -> None:
         if trimmings := list_trimmings(self._problem, self._gone, cutoff):

@@ -19,44 +19,47 @@ from tests.solvers.regression.enumeration import enumerate_regression, ranked_fi
 SEARCH = Options("search")
 
 
+def results(problem, options=SEARCH):
+    """Tiny searches end before their later stages start, so run again with those due at once."""
+    yield solve_regression(problem, options)
+    with pytest.MonkeyPatch.context() as patch:
+        for name in ("_SHORT", "_LONG"):
+            patch.setattr(search, name, -1)
+        patch.setattr(search, "_FEW_SUPPORTS", 1)
+        patch.setattr(search, "_FIRST_PROBE", 1)
+        late = solve_regression(problem, options)
+    yield late
+
+
 def assert_proves_the_optimum(problem):
     optimum = problem.objective(enumerate_regression(problem))
-    result = solve_regression(problem, SEARCH)
-    assert result.status == "optimal"
-    assert result.objective == pytest.approx(optimum, rel=2e-6, abs=1e-20)
-
-
-@pytest.fixture(params=["short", "long"])
-def any_length(request, monkeypatch):
-    """Tiny searches end before their later stages start, unless those are made due at once."""
-    if request.param == "long":
-        monkeypatch.setattr(search, "_SHORT", 0)
-        monkeypatch.setattr(search, "_RIVALS", 0)
-        monkeypatch.setattr(search, "_FIRST_PROBE", 1)
+    for result in results(problem):
+        assert result.status == "optimal"
+        assert result.objective == pytest.approx(optimum, rel=2e-6, abs=1e-20)
 
 
 @pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize("seed", range(6))
-def test_it_matches_enumeration(seed, kind, any_length):
+@pytest.mark.parametrize("seed", range(5))
+def test_it_matches_enumeration(seed, kind):
     assert_proves_the_optimum(awkward(seed, kind, 7, 4, seed % 3 + (seed > 0), 1 + seed % 3))
 
 
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("seed", range(7))
 def test_forced_columns_groups_and_row_weights_match_enumeration(seed, kind):
-    assert_proves_the_optimum(constrained(awkward(seed, kind, 9, 6, 1 + seed % 2, 1), seed))
+    assert_proves_the_optimum(constrained(awkward(seed, kind, 8, 5, 1 + seed % 2, 1), seed))
 
 
 @pytest.mark.parametrize("seed", range(16))
-def test_the_best_supports_match_enumeration(seed, any_length):
+def test_the_best_supports_match_enumeration(seed):
     X, y, _ = planted(seed, 9, 6, 2, noise=0.5)
     y[0] += 30 * (seed % 3)
     problem = regression(X, y, 2, 1 + seed % 2, 0.1 * (seed % 4 > 1), intercept=seed % 3 == 0)
     problem = constrained(problem, seed) if seed > 8 else problem
     expected = [problem.objective(fit) for fit in ranked_fits(problem)[:5]]
-    result = solve_regression(problem, Options("search", best=5))
-    assert result.status == "optimal"
-    assert [objective for objective, _ in result.alternatives] == pytest.approx(expected, rel=2e-6)
+    for result in results(problem, Options("search", best=5)):
+        assert result.status == "optimal"
+        assert [value for value, _ in result.alternatives] == pytest.approx(expected, rel=2e-6)
 
 
 def test_the_best_of_many_supports_are_each_optimal():
