@@ -3,19 +3,24 @@
 import math
 import os
 from collections.abc import Sequence
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from pessopt.arrays import Mask
-from pessopt.problems.regression import RegressionProblem
+from pessopt.problems.regression import Fit, RegressionProblem
 from pessopt.solvers.options import Options
 from pessopt.solvers.regression.search.incumbents import NearOptimal, Pool
+from pessopt.solvers.regression.search.trimmed.equal_rows import (
+    ByEqualRows,
+    list_trimmings,
+    on_rows,
+)
 from pessopt.solvers.regression.search.trimmed.outliers import certain_outliers
 from pessopt.solvers.regression.search.trimmed.strategies import BySupports, ByWeights, Task
 from pessopt.solvers.regression.search.trimmed.support_tree import BEST, BEST_OF_EACH, EVERY
-from pessopt.solvers.regression.search.trimmed.table import scaled
-from pessopt.solvers.regression.search.trimmed.trimmings import ByTrimmings, list_trimmings
+from pessopt.solvers.regression.search.trimmed.table import Scaled, scaled
+from pessopt.solvers.regression.search.untrimmed.search import SubsetSearch
 
 _SHORT = 2e6  # the work of a search that ends before any other strategy could be set up
 _LARGE = 150_000  # supports times rows; on fewer, the listing usually ends first
@@ -89,6 +94,24 @@ class _Probes:
             self._step, self._budget, self._running = self._step / 2, 2 * self._budget, []
 
 
+class _OnRows(NamedTuple):
+    """A pool that is told which rows its points were fitted to."""
+
+    pool: Pool
+    kept: Mask
+
+    @property
+    def fit(self) -> Fit:
+        return self.pool.fit
+
+    @property
+    def cutoff(self) -> float:
+        return self.pool.cutoff
+
+    def offer(self, fit: Fit, kept: Mask | None = None) -> None:
+        self.pool.offer(fit, self.kept)
+
+
 class TrimmedSearch:
     """An `ExactSearch` for problems that trim rows."""
 
@@ -100,60 +123,67 @@ class TrimmedSearch:
         threads, memory = options.threads or _CORES, options.memory_limit * 1e9
         self._task = Task(problem, pool, wanted, threads, memory / _STACKS)
         self._gone, self._examined = np.zeros(len(problem.y), bool), math.inf
-        self._trees: list[BySupports | ByWeights] = []
-        self._trimmings: ByTrimmings | None = None
+        self._strategies: list[Strategy] = []
+        self._untrimmed: SubsetSearch | None = None  # takes over once the trimmed rows are known
         self._probes, self._earlier_work, self._earlier_nodes = _Probes(), 0.0, 0
-        self._fit, self._objective, self._alone = pool.fit, math.inf, True
+        self._fit = pool.fit
+        self._units: Scaled
 
     @property
-    def _strategies(self) -> list[Strategy]:
-        return [*self._trees, *([self._trimmings] if self._trimmings else [])]
+    def _running(self) -> Sequence[Strategy | SubsetSearch]:
+        return [self._untrimmed] if self._untrimmed else self._strategies
 
     @property
     def open(self) -> bool:
-        return self._task.cutoff > 0 and all(strategy.open for strategy in self._strategies)
+        return self._task.cutoff > 0 and all(part.open for part in self._running)
 
     @property
     def bound(self) -> float:
         task, proved = self._task, self._probes.bound
-        if not all(tree.open for tree in self._trees):
+        if not all(strategy.open for strategy in self._strategies):
             proved = math.inf
         proved = min(proved, task.cutoff, task.least) * (1 - _ROUNDING)
-        return max(0.0, proved, min(self._trimmings.bound, task.cutoff) if self._trimmings else 0)
+        return max(0.0, proved, min(self._untrimmed.bound, task.cutoff) if self._untrimmed else 0)
 
     @property
     def work(self) -> float:
-        return self._earlier_work + self._probes.work + sum(s.work for s in self._strategies)
+        return self._earlier_work + self._probes.work + sum(part.work for part in self._running)
 
     @property
     def nodes(self) -> int:
-        return self._earlier_nodes + self._probes.nodes + sum(s.nodes for s in self._strategies)
+        return self._earlier_nodes + self._probes.nodes + sum(part.nodes for part in self._running)
 
     @property
     def done(self) -> float:
-        return max((strategy.done for strategy in self._strategies), default=0.0)
+        return max((part.done for part in self._running), default=0.0)
 
     def advance(self) -> None:
-        problem, cutoff = self._problem, self._task.cutoff
-        long = cutoff < math.inf and self.work + _SCAN * math.prod(problem.X.shape) > _SHORT
-        if not self._strategies or (long and self._outdated()):
+        cutoff, strategies = self._task.cutoff, self._strategies
+        long = cutoff < math.inf and self.work + _SCAN * math.prod(self._problem.X.shape) > _SHORT
+        if self._untrimmed:
+            self._untrimmed.advance()
+        elif not strategies or (long and self._outdated()):
             self._start(self._outliers(cutoff) if long else self._gone)
         elif long and cutoff < 0.99 * self._examined:
             if (gone := self._outliers(cutoff)).sum() > self._gone.sum():
                 self._start(gone)
-        elif long and self._alone and self._rivals_are_due():
-            self._add_rivals(cutoff)
-        elif long and self._trees and _FAVOUR * self._probes.work < self.work - _FIRST_PROBE:
-            self._probes.advance(self._trees, cutoff)
+        elif long and len(strategies) == 1 and self._rivals_are_due():
+            strategies.append(ByWeights(self._task, self._units))
+            if trimmings := list_trimmings(self._problem, self._gone, cutoff):
+                strategies.append(ByEqualRows(self._task, self._units, trimmings))
+        elif long and _FAVOUR * self._probes.work < self.work - _FIRST_PROBE:
+            trees = [tree for tree in strategies if isinstance(tree, BySupports | ByWeights)]
+            self._probes.advance(trees, cutoff)
         else:
-            _whose_turn(self._strategies).advance(cutoff)
+            _whose_turn(strategies).advance(cutoff)
 
     def _outdated(self) -> bool:
         """Whether the point that ordered and scaled the columns has been beaten by a tenth."""
-        if self._pool.fit is self._fit or not self._trees:
+        if self._pool.fit is self._fit:
             return False
-        self._fit = self._pool.fit
-        return self._problem.objective(self._fit) < 0.9 * self._objective
+        self._fit, units = self._pool.fit, self._units
+        cost = self._problem.objective(self._fit) * units.cost_per_objective
+        return cost < 0.9 * units.table.unit
 
     def _outliers(self, cutoff: float) -> Mask:
         self._examined = cutoff
@@ -164,28 +194,18 @@ class TrimmedSearch:
         problem, ended = self._problem, self._strategies
         self._earlier_work += sum(strategy.work for strategy in ended)
         self._earlier_nodes += sum(strategy.nodes for strategy in ended)
-        self._gone, self._fit, self._trees, self._trimmings = gone, self._pool.fit, [], None
-        self._alone = gone.sum() < problem.trim
-        if self._alone:
+        self._gone, self._fit = gone, self._pool.fit
+        if gone.sum() < problem.trim:
             self._units = scaled(problem, self._fit, gone, self._task.wanted == BEST_OF_EACH)
-            self._objective = self._units.table.unit / self._units.cost_per_objective
-            self._trees = [BySupports(self._task, self._units)]
+            self._strategies = [BySupports(self._task, self._units)]
         else:
-            self._add_trimmings(self._task.cutoff)
+            pool, self._strategies = _OnRows(self._pool, ~gone), []
+            self._untrimmed = SubsetSearch(on_rows(problem, ~gone), pool, self._options)
 
     def _rivals_are_due(self) -> bool:
-        table, listing = self._units.table, self._trees[0]
+        table, listing = self._units.table, self._strategies[0]
         supports = math.comb(len(table.starts) - 1, table.places)
         if supports <= _FEW_SUPPORTS and table.widths[-1] <= _FEW_COLUMNS:
             return False
         large = supports * len(table.trust) > _LARGE and _remaining(listing) > _LONG / 8
         return large or listing.work > _LONG
-
-    def _add_rivals(self, cutoff: float) -> None:
-        self._alone = False
-        self._trees.append(ByWeights(self._task, self._units))
-        self._add_trimmings(cutoff)
-
-    def _add_trimmings(self, cutoff: float) -> None:
-        if trimmings := list_trimmings(self._problem, self._gone, cutoff):
-            self._trimmings = ByTrimmings(self._problem, self._pool, self._options, trimmings)

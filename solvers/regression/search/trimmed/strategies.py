@@ -2,13 +2,14 @@
 
 import copy
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
 from typing import Self
 
 import numpy as np
 
-from pessopt.arrays import Array, Index
+from pessopt.arrays import Array
 from pessopt.problems.regression import RegressionProblem
 from pessopt.solvers.regression.refit import best_fit
 from pessopt.solvers.regression.search.incumbents import SLACK, Pool
@@ -65,6 +66,7 @@ class BySupports:
                     return found
                 top = search_boxes(table, price, stack, worker.top, tally, space, improving)
 
+        self._seen = set[tuple[int, ...]]()
         new_space = partial(workspace, m, n, width)
         nodes = support_tree.nodes_for(table, m, None if listing else [])
         first = Worker(nodes, np.empty(0), new_space(), len(nodes))
@@ -90,11 +92,22 @@ class BySupports:
 
     def fork(self) -> Self:
         twin = copy.copy(self)
-        twin.workers = self.workers.fork()
+        twin.workers, twin._seen = self.workers.fork(), self._seen.copy()
         return twin
 
-    def add(self, supports: list[Index]) -> None:
-        self.workers.add(support_tree.nodes_for(self._units.table, self._columns, supports))
+    def add(self, supports: Iterable[list[int]]) -> None:
+        """Queue those that are new, each as groups of the table. The first fill any places left."""
+        table, fresh = self._units.table, []
+        if len(self._seen) * _SUPPORT_BYTES > self._task.memory:
+            self._seen.clear()
+        for named in supports:
+            groups = tuple(sorted([*dict.fromkeys([*named, *range(table.places)])][: table.places]))
+            self.workers.work += 5000
+            if groups not in self._seen:
+                self._seen.add(groups)
+                columns = [j for g in groups for j in range(*table.starts[g : g + 2])]
+                fresh.append(np.array(columns, np.int64))
+        self.workers.add(support_tree.nodes_for(table, self._columns, fresh))
 
     def advance(self, cutoff: float) -> None:
         task, units, problem = self._task, self._units, self._task.problem
@@ -149,9 +162,9 @@ class ByWeights:
 
         first = Worker(nodes, np.ones((table.places + 2, 2, 2 * d)), new_space(), len(nodes))
         self._workers = Workers(run, first, new_space, 2 * d + 2, task.memory)
-        self._group, self._seen = features.group, set[tuple[int, ...]]()
+        self._group = features.group
         self._supports = BySupports(task, units, listing=False)
-        self._settle(np.zeros((1, 1)))
+        self._supports.add([[]])
 
     @property
     def open(self) -> bool:
@@ -172,7 +185,6 @@ class ByWeights:
     def fork(self) -> Self:
         twin = copy.copy(self)
         twin._workers, twin._supports = self._workers.fork(), self._supports.fork()
-        twin._seen = self._seen.copy()
         return twin
 
     def advance(self, cutoff: float) -> None:
@@ -180,19 +192,6 @@ class ByWeights:
             self._supports.advance(cutoff)
         else:
             cost = cutoff * self._units.cost_per_objective
-            self._settle(self._workers.advance(cost, self._task.threads))
-
-    def _settle(self, reports: Array) -> None:
-        """Pass on the supports that are new. The first groups fill any places left."""
-        table, fresh = self._units.table, []
-        if len(self._seen) * _SUPPORT_BYTES > self._task.memory:
-            self._seen.clear()
-        for report in reports:
-            columns = report[1 : 1 + int(report[0])].astype(np.int64)
-            named = self._group[columns[columns < len(self._group)]].tolist()
-            groups = tuple(sorted([*dict.fromkeys([*named, *range(table.places)])][: table.places]))
-            if groups not in self._seen:
-                self._seen.add(groups)
-                fresh.append(np.concatenate([np.arange(*table.starts[g : g + 2]) for g in groups]))
-        self._workers.work += 5000 * len(reports)
-        self._supports.add(fresh)
+            reports = self._workers.advance(cost, self._task.threads)
+            columns = (report[1 : 1 + int(report[0])].astype(np.int64) for report in reports)
+            self._supports.add(self._group[c[c < len(self._group)]].tolist() for c in columns)

@@ -7,12 +7,12 @@ import pytest
 
 from pessopt.problems.regression import Fit
 from pessopt.solvers.options import Options
+from pessopt.solvers.regression.search.trimmed.equal_rows import ByEqualRows, list_trimmings
 from pessopt.solvers.regression.search.trimmed.nodes import BOXES, KIND, ROWS
 from pessopt.solvers.regression.search.trimmed.outliers import certain_outliers
 from pessopt.solvers.regression.search.trimmed.strategies import BySupports, ByWeights, Task
 from pessopt.solvers.regression.search.trimmed.support_tree import BEST, EVERY
 from pessopt.solvers.regression.search.trimmed.table import scaled
-from pessopt.solvers.regression.search.trimmed.trimmings import ByTrimmings, list_trimmings
 from pessopt.solvers.regression.solve import solve_regression
 from tests.solvers.regression.cases import KINDS, awkward, constrained, planted, regression
 from tests.solvers.regression.enumeration import enumerate_regression
@@ -31,15 +31,15 @@ class Collector:
 def offered(problem, cutoff, method, wanted=BEST):
     """What one method finds alone."""
     pool, gone = Collector(problem, cutoff), np.zeros(len(problem.y), bool)
-    task = Task(problem, pool, wanted, 1, 1e9)
-    if method is ByTrimmings:
-        strategy = ByTrimmings(problem, pool, Options(), list_trimmings(problem, gone, cutoff))
+    task, units = Task(problem, pool, wanted, 1, 1e9), scaled(problem, pool.fit, gone, False)
+    if method is ByEqualRows:
+        strategy = ByEqualRows(task, units, list_trimmings(problem, gone, cutoff))
     elif method in (ROWS, BOXES):
-        strategy = BySupports(task, scaled(problem, pool.fit, gone, False), listing=False)
-        strategy.add([np.arange(strategy._units.table.starts[-1])])
+        strategy = BySupports(task, units, listing=False)
+        strategy.add([[]])
         strategy.workers._workers[0].stack[0, KIND] = method
     else:
-        strategy = method(task, scaled(problem, pool.fit, gone, False))
+        strategy = method(task, units)
     while strategy.open:
         strategy.advance(task.cutoff)
     return pool.points
@@ -122,16 +122,16 @@ def test_equal_rows_are_trimmed_from_their_ends(seed):
     problem = regression(
         X, rng.standard_t(2, 10), 2, 1 + seed % 3, 0.01 * (seed % 2), intercept=seed > 7
     )
-    assert_finds(problem, optimum_of(problem), ByTrimmings)
+    assert_finds(problem, optimum_of(problem), ByEqualRows)
 
 
 @pytest.mark.parametrize("seed", range(6))
-def test_one_trimming_of_large_classes_rules_out_others(seed):
+def test_large_classes_share_one_listing(seed):
     rng = np.random.default_rng(seed)
     X = rng.normal(size=(4, 12)).repeat(18, axis=0)
     y = X[:, 0] + X[:, 1] + X[:, 2] / 5 + rng.standard_t(2, 72) / 3
     problem = regression(X, y, 2, 1 + seed % 3, 0.05, intercept=seed > 3)
-    assert_finds(problem, by_listing(problem), ByTrimmings)
+    assert_finds(problem, by_listing(problem), ByEqualRows)
 
 
 @pytest.mark.parametrize("seed", range(40))

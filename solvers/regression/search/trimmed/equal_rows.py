@@ -1,4 +1,4 @@
-"""The search with no trimming, run on each way to trim, where those ways are few.
+"""A shortlist of supports for rows that repeat, where the ways to trim are few.
 
 Rows with equal features share one prediction, so their kept targets are neighbours in sorted
 order. A log with one start state has only as many such *classes* as actions at its first step.
@@ -6,7 +6,7 @@ order. A log with one start state has only as many such *classes* as actions at 
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import islice
 from typing import NamedTuple
 
@@ -14,14 +14,19 @@ import numpy as np
 
 from pessopt.arrays import Array, Index, Mask
 from pessopt.problems.regression import RELATIVE_GAP, Fit, RegressionProblem
-from pessopt.solvers.options import Options
-from pessopt.solvers.regression.search.incumbents import Pool
-from pessopt.solvers.regression.search.untrimmed.search import SubsetSearch
+from pessopt.solvers.regression.search.incumbents import BestSupports
+from pessopt.solvers.regression.search.trimmed.strategies import BySupports, Task
+from pessopt.solvers.regression.search.trimmed.table import Scaled
+from pessopt.solvers.regression.search.untrimmed.gram import Family, Gram, gram_of
+from pessopt.solvers.regression.search.untrimmed.leaves import Leaves
+from pessopt.solvers.regression.search.untrimmed.listing import Listing, gram_work
 
 _MAX_WINDOWS = 20_000  # over all classes; listing more takes longer than a slice of work
 _MAX_TRIMMINGS = 5000
 _MAX_CLASSES = 64
-_START_WORK = 5e5  # of one search with no trimming
+_CANDIDATES = 50  # for the reference, of least scatter
+_MAX_COLUMNS = 2048  # in one Gram matrix
+_SLICE = 1e7
 
 
 class Trimming(NamedTuple):
@@ -39,8 +44,6 @@ def list_trimmings(problem: RegressionProblem, gone: Mask, cutoff: float) -> lis
     The list is empty if there are too many, and otherwise starts with the least scatter.
     """
     n, trim = len(problem.y), int(problem.trim - gone.sum())
-    if trim == 0:
-        return [Trimming(0.0, ~gone, np.ones(1), np.zeros(1))]
     X, scale, by_features = problem.X.dense(), problem.row_scale, dict[bytes, list[int]]()
     for row in np.flatnonzero(~gone)[np.argsort(problem.y[~gone], kind="stable")]:
         by_features.setdefault(X[row].tobytes() + scale[row].tobytes(), []).append(row)
@@ -100,89 +103,79 @@ def _trimming(problem: RegressionProblem, runs: list[Index]) -> Trimming:
     return Trimming(float(scatters.sum()), kept, weights, means)
 
 
-@dataclass(frozen=True, eq=False)
-class _OnRows:
-    """A pool that is told which rows its points were fitted to."""
+class _Shortlist(Leaves):
+    """Collects the supports that the listing would fit."""
 
-    pool: Pool
-    kept: Mask
+    def __init__(self, problem: RegressionProblem, fit: Fit) -> None:
+        super().__init__(problem, BestSupports(problem, fit, 2))  # whose cutoff stays infinite
+        self.supports: list[Index] = []
 
-    @property
-    def fit(self) -> Fit:
-        return self.pool.fit
-
-    @property
-    def cutoff(self) -> float:
-        return self.pool.cutoff
-
-    def offer(self, fit: Fit, kept: Mask | None = None) -> None:
-        self.pool.offer(fit, self.kept)
+    def settle(self, groups: Index) -> float:
+        self.supports.append(groups)
+        return 1e4
 
 
-class ByTrimmings:
-    def __init__(
-        self, problem: RegressionProblem, pool: Pool, options: Options, trimmings: list[Trimming]
-    ) -> None:
-        self._problem, self._pool, self._options = problem, pool, options
-        self._waiting, self._count = trimmings[::-1], len(trimmings)
-        self._finished_work, self._finished_nodes, self._least = 0.0, 0, math.inf
-        self._start()
+class ByEqualRows:
+    """Lists the supports with no trimming, on one set of kept rows and with a wider cutoff."""
+
+    def __init__(self, task: Task, units: Scaled, trimmings: list[Trimming]) -> None:
+        problem, fit = task.problem, task.pool.fit
+        self._all = Trimming(*map(np.array, zip(*trimmings, strict=True)))
+        self._n, candidates = len(problem.y), trimmings[:_CANDIDATES]
+        self._reference = min(candidates, key=lambda rows: self._widened(rows, task.cutoff))
+        fixed = on_rows(problem, self._reference.kept)
+        self._shortlist = _Shortlist(fixed, fit)
+        self._group = {int(g): k for k, g in enumerate(units.groups[units.table.starts[:-1]])}
+
+        def gram(family: Family) -> tuple[Gram, float]:
+            made = gram_of(fixed, family, fit, keep_ties=True)
+            return made, gram_work(fixed, len(made.lengths))
+
+        root = Family(problem.forced_groups, np.array(sorted(self._group)))
+        self._listing = Listing(self._shortlist, gram, root, _MAX_COLUMNS)
+        self._supports = BySupports(task, units, listing=False)
 
     @property
     def open(self) -> bool:
-        return bool(self._waiting) or self._searching
+        return self._listing.open or self._supports.open
 
     @property
     def work(self) -> float:
-        return self._finished_work + self._search.work
+        return self._listing.work + self._supports.work
 
     @property
     def nodes(self) -> int:
-        return self._finished_nodes + self._search.nodes
+        return self._listing.nodes + self._supports.nodes
 
     @property
     def done(self) -> float:
-        return 1 - (len(self._waiting) + 1 - self._search.done) / self._count
-
-    @property
-    def bound(self) -> float:
-        waiting = self._waiting[-1].scatter / len(self._problem.y) if self._waiting else math.inf
-        return min(self._least, max(self._search.bound, self._scatter), waiting)
+        return self._listing.done
 
     def advance(self, cutoff: float) -> None:
-        if self._searching:
-            self._search.advance()
+        if self._supports.open:
+            self._supports.advance(cutoff)
             return
-        n, proved = len(self._problem.y), max(self._search.bound, self._scatter)
-        unbeaten = [
-            t for t in self._waiting if _least_cost(t, self._current, n * proved) < n * cutoff
-        ]
-        self._least = min(self._least, proved, cutoff)
-        self._finished_work += 2e4 * len(self._waiting)
-        self._waiting = unbeaten
-        if self._waiting:
-            self._finished_work, self._finished_nodes = self.work + _START_WORK, self.nodes
-            self._start()
+        listing, found, limit = self._listing, self._shortlist.supports, self.work + _SLICE
+        listing.ceiling = self._widened(self._reference, cutoff)
+        while listing.open and self.work < limit:
+            listing.advance()
+        self._supports.add([self._group[g] for g in s if g in self._group] for s in found)
+        found.clear()
 
-    @property
-    def _searching(self) -> bool:
-        return self._search.open and self._scatter < self._pool.cutoff
+    def _widened(self, reference: Trimming, cutoff: float) -> float:
+        """A cutoff on the reference's rows that every support below `cutoff` on any rows meets.
 
-    def _start(self) -> None:
-        problem, self._current = self._problem, self._waiting.pop()
-        self._scatter, kept = self._current.scatter / len(problem.y), self._current.kept
-        weights = np.where(kept, 1.0 if problem.row_weights is None else problem.row_weights, 0.0)
-        fixed = replace(problem, trim=0, row_weights=weights)
-        self._search = SubsetSearch(fixed, _OnRows(self._pool, kept), self._options)
+        Beyond the scatter, a cost is a squared norm of the means' residuals and of the weights.
+        Other class sizes scale that norm by at most `stretch`, and other means move it by `shift`.
+        """
+        others = self._all
+        stretch = (reference.weights / np.maximum(others.weights, 1e-100)).max(axis=1, initial=1)
+        shift = np.sqrt((others.means - reference.means) ** 2 @ reference.weights)
+        norm = np.sqrt(stretch * np.maximum(self._n * cutoff - others.scatter, 0)) + shift
+        return float(reference.scatter + norm.max() ** 2) / self._n * (1 + RELATIVE_GAP)
 
 
-def _least_cost(trimming: Trimming, known: Trimming, cost: float) -> float:
-    """A bound for `trimming`, if no point costs less than `cost` on the `known` one.
-
-    Beyond the scatter, a cost is a squared norm of the means' residuals and of the weights. Other
-    class sizes scale that norm by at most `stretch`, and other means move it by `shift`.
-    """
-    stretch = max(1.0, (known.weights / np.maximum(trimming.weights, 1e-100)).max())
-    shift = math.sqrt(known.weights @ (trimming.means - known.means) ** 2)
-    norm = math.sqrt(max(0.0, cost - known.scatter)) - shift
-    return float(trimming.scatter + max(0.0, norm) ** 2 / stretch) * (1 - 1e-9)
+def on_rows(problem: RegressionProblem, kept: Mask) -> RegressionProblem:
+    """The problem with its trimmed rows fixed. Objectives keep their units."""
+    weights = np.where(kept, 1.0 if problem.row_weights is None else problem.row_weights, 0.0)
+    return replace(problem, trim=0, row_weights=weights)
