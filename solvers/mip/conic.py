@@ -104,7 +104,9 @@ class Conic:
             return None
         free = lower < upper
         x = np.where(free, 0.0, lower)
-        A = sparse.vstack([program.A[:, free], sparse.eye_array(int(free.sum()))], format="csr")
+        A = sparse.vstack(
+            [program.A[:, free], sparse.eye_array(int(free.sum()), format="csr")], format="csr"
+        )
         low = np.concatenate([program.row_lower - program.A @ x, lower[free]])
         high = np.concatenate([program.row_upper - program.A @ x, upper[free]])
         used = np.diff(A.indptr) > 0
@@ -116,13 +118,17 @@ class Conic:
         G, order, sizes = _standard_cones(self.cones, x, free)
         room = np.concatenate([-low[above], high[below]])
         shrink = 1 / np.maximum(1, np.abs(room))  # a far bound would set the scale of every error
-        each = sparse.eye_array(len(low), format="csr")
-        inequalities = sparse.vstack([-each[above], each[below]]) * shrink[:, None]
-        rows = sparse.csr_array(sparse.vstack([each[equal], inequalities]))
+        picked = np.concatenate([np.flatnonzero(side) for side in (equal, above, below)])
+        factors = np.append(
+            np.ones(equal.sum()), np.repeat([-1, 1], [above.sum(), below.sum()]) * shrink
+        )
+        rows = sparse.csr_array(
+            (factors, picked, np.arange(len(picked) + 1)), shape=(len(picked), len(low))
+        )
         data = (
             sparse.triu(self.hessian[free][:, free], format="csc"),
             (self.gradient + self.hessian @ x)[free],
-            sparse.vstack([rows @ A, -G[:, :-1][:, free]], format="csc"),
+            sparse.vstack([rows @ A, -G[:, np.append(free, False)]], format="csr").tocsc(),
             np.concatenate([low[equal], room * shrink, G @ np.append(x, 1.0)]),
             [
                 clarabel.ZeroConeT(int(equal.sum())),

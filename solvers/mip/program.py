@@ -1,6 +1,7 @@
 """A Pyomo model as arrays of order one, which every back end reads."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -20,6 +21,7 @@ from pessopt.solvers.mip.units import Terms, column_units, row_units
 
 TOLERANCES_SUMMED = 20  # however many squares there are, their errors add up to this many
 
+_KINDS = pyo.Var, pyo.Constraint, pyo.SOSConstraint, pyo.LogicalConstraint, Disjunct, Disjunction
 _Row = tuple[Quadratic, float | None, float | None]
 
 
@@ -220,11 +222,13 @@ def compile_model(model: pyo.Block, scale: float = 1.0, *, in_units: bool = True
 
     Unless `in_units` is off, each variable and constraint is divided by its unit.
     """
-    reader = Reader()
-    rows, indicators = _read_rows(model, reader)
+    reader, parts = Reader(), defaultdict[Any, list[Any]](list)
+    for part in active(model, _KINDS):  # walking a model is slow, so it is done once
+        parts[part.ctype].append(part)
+    rows, indicators = _read_rows(parts, reader)
     sets = [
         (sos.level, np.array([reader.column(v) for v in sos.get_variables()], dtype=np.int64))
-        for sos in active(model, pyo.SOSConstraint)
+        for sos in parts[pyo.SOSConstraint]
     ]
     goal = objective_of(model)
     objective = reader.read(goal.expr, goal).scaled(scale * int(goal.sense))
@@ -268,21 +272,21 @@ def compile_model(model: pyo.Block, scale: float = 1.0, *, in_units: bool = True
     return program.substituted(program.origin, np.nan_to_num(units, nan=1.0))
 
 
-def _read_rows(model: pyo.Block, reader: Reader) -> tuple[list[_Row], list[Index]]:
+def _read_rows(parts: dict[Any, list[Any]], reader: Reader) -> tuple[list[_Row], list[Index]]:
     """The constraints, and the indicators that switch on those of the disjuncts."""
     require(
-        not active(model, pyo.LogicalConstraint),
+        not parts[pyo.LogicalConstraint],
         "solvers would ignore the model's logical constraints; first apply Pyomo's "
         "core.logical_to_linear transformation",
     )
-    for variable in active(model, pyo.Var):
+    for variable in parts[pyo.Var]:
         reader.column(variable)
-    rows = [(reader.read(c.body, c), c.lb, c.ub) for c in active(model, pyo.Constraint)]
-    for disjunction in active(model, Disjunction):
+    rows = [(reader.read(c.body, c), c.lb, c.ub) for c in parts[pyo.Constraint]]
+    for disjunction in parts[Disjunction]:
         chosen = sum(d.binary_indicator_var for d in disjunction.disjuncts)
         rows.append((reader.read(chosen, disjunction), 1, 1 if disjunction.xor else None))
     indicators = []
-    for disjunct in active(model, Disjunct):
+    for disjunct in parts[Disjunct]:
         require(
             not active(disjunct, Disjunct),
             f"{disjunct.name} holds further disjuncts; first apply one of Pyomo's gdp "

@@ -16,7 +16,7 @@ from pessopt.models.scaling import unit_of
 from pessopt.progress import progress
 from pessopt.solvers.mip.back_ends import back_end, require_feature, require_takes
 from pessopt.solvers.mip.polish import fill_duals, polished
-from pessopt.solvers.mip.program import Program, compile_model, objective_of
+from pessopt.solvers.mip.program import Program, compile_model
 from pessopt.solvers.mip.ranges import INFINITE, require_in_range, require_truly_unbounded
 from pessopt.solvers.mip.run import (
     FEASIBILITY,
@@ -98,7 +98,7 @@ def solve_model(
         program.load(answer.x)
         if answer.status == "optimal" and not program.discrete:
             fill_duals(model, program, answer.x)
-    objective = None if answer.x is None else float(pyo.value(objective_of(model)))
+    objective = None if answer.x is None else float(pyo.value(program.objective.source))
     bound, root_bound = (
         float(value / program.factor) if abs(value) < INFINITE else None
         for value in (answer.bound, answer.root_bound)
@@ -121,7 +121,7 @@ def scaled_program(model: pyo.Block, unit: float | None = None, *, relax: bool =
     program = compile_model(model)
     costs = [*program.objective.linear.values(), *program.objective.products.values()]
     if unit is None:
-        unit = unit_of(objective_of(model), min(1.0, max(map(abs, costs), default=1.0)))
+        unit = unit_of(program.objective.source, min(1.0, max(map(abs, costs), default=1.0)))
     program = replace(program, objective=program.objective.scaled(OBJECTIVE_SIZE / pyo.value(unit)))
     return (program.relaxed() if relax else program).centred()
 
