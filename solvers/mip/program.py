@@ -20,6 +20,7 @@ from pessopt.solvers.mip.expressions import Nonlinear, Quadratic, Reader, matrix
 from pessopt.solvers.mip.units import Terms, column_units, row_units
 
 TOLERANCES_SUMMED = 20  # however many squares there are, their errors add up to this many
+NARROW = 0.01  # of a unit; a wider range costs a solver under two digits, and centring it only time
 
 _KINDS = pyo.Var, pyo.Constraint, pyo.SOSConstraint, pyo.LogicalConstraint, Disjunct, Disjunction
 _Row = tuple[Quadratic, float | None, float | None]
@@ -91,7 +92,9 @@ class Program:
         tied += [j for part in self.nonlinear for j in (part.result, *part.columns.values())]
         tied += [j for members in self.exclusive + self.sos2 for j in members]
         narrow = (
-            self.measured & ((self.lower > 0) | (self.upper < 0)) & (self.upper < self.lower + 1)
+            self.measured
+            & ((self.lower > 0) | (self.upper < 0))
+            & (self.upper < self.lower + NARROW)
         )
         narrow &= self.lower < self.upper
         narrow[tied] = False
