@@ -48,7 +48,7 @@ def _refined(program: Program, x: Array) -> Array:
     room = LOOSE_TOLERANCE * (near.row_lower < near.row_upper)
     magnified = replace(
         near,
-        A=near.A / _LAST_STEP,
+        A=sparse.csr_array(near.A / _LAST_STEP),
         row_lower=near.row_lower / _LAST_STEP - room,
         row_upper=near.row_upper / _LAST_STEP + room,
         objective=near.objective.scaled(1 / _LAST_STEP),
