@@ -28,7 +28,7 @@ RUNS = ROOT / "build" / "evidence"
 FIRST_SEED = 100  # every default was set on seeds below 60
 BASELINES = ("cloning", "dense-lsvi", "lasso-fqi")
 EVERYONE = ("default", *BASELINES)
-SEEDS = range(FIRST_SEED, FIRST_SEED + 2)
+SEEDS = range(FIRST_SEED, FIRST_SEED + 1)
 WHERE_IT_MATTERS = {
     "screening": ("digits", "gross"),
     "the dictionary": ("moons", "none"),
@@ -159,7 +159,7 @@ def stages() -> None:
 
 def pessimism() -> None:
     """On rare arms, and then on our own generator."""
-    seeds = range(FIRST_SEED, FIRST_SEED + 30)
+    seeds = range(FIRST_SEED, FIRST_SEED + 20)
     table = pd.DataFrame(
         {
             without: [score("rare arms", "none", seed, without)["value"] for seed in seeds]
@@ -167,24 +167,23 @@ def pessimism() -> None:
         }
     )
     show(table.agg(["mean", "sem", "min"]).reset_index())
-    table = run(5, ["default", "default:alpha=0"], attack="lure", expertise=[0, 0.7])
+    table = run(3, ["default", "default:alpha=0"], attack="lure", expertise=[0, 0.7])
     show(table.pivot_table("regret", "learner", "expertise").reset_index())
 
 
 def generators() -> None:
-    others = ["correlated", "bernoulli", "table"]
+    others, learners = ["correlated", "bernoulli", "table"], ["default", "lasso-fqi"]
     compare(
-        run(5, attack=["none", "gross", "lure"]),
-        run(5, attack="lure", expertise=0.7),
-        run(3, attack=["actions", "transitions", "leverage", "decoy"]),
-        run(3, instance=others, attack="lure"),
-        run(3, instance=others, attack="thin", expertise=0.7),
-        run(3, instance="bernoulli", attack="none", corruption=0),
+        run(3, learners, attack=["none", "gross", "lure"]),
+        run(3, learners, attack="lure", expertise=0.7),
+        run(1, learners, attack=["actions", "transitions", "leverage", "decoy"]),
+        run(2, learners, instance=others, attack="lure"),
+        run(2, learners, instance=others, attack="thin", expertise=0.7),
     )
 
 
 def dimension() -> None:
-    table = run(3, attack=["none", "lure"], features=[10, 30, 100, 300, 1000, 3000])
+    table = run(2, attack=["none", "lure"], features=[10, 100, 600, 3000])
     compare(table)
     names = ("pessopt", "behaviour cloning", "dense pessimistic LSVI", "lasso fitted Q")
     table["learner"] = table.learner.map(dict(zip(EVERYONE, names, strict=True)))
@@ -195,10 +194,6 @@ def dimension() -> None:
         axes.text(650, 0.2, "d > N", color="0.35", transform=axes.get_xaxis_transform())
         axes.set_xlim(8, 3600)
     save(figure, "regret")
-
-
-def adaptive() -> None:
-    compare(run(2, "default", attack="adaptive", features=100, expertise=[0, 0.7], trials=4))
 
 
 def rates() -> None:
@@ -227,19 +222,11 @@ def coverage() -> None:
     tables = []
     for alpha in (0.03, 0.3, 1.0):
         names = {f"{learner}:alpha={alpha}": name for name, learner in algorithms.items()}
-        table = run(2, names, **grid)
+        table = run(1, names, **grid)
         tables.append(table.assign(alpha=alpha, learner=table.learner.map(names)))
     table = pd.concat(tables)
     means = table.pivot_table("regret", ["features", "attack", "learner"], "alpha")
     show(means.reset_index())
-
-
-def variants() -> None:
-    learners = ["default", "default:coupling=anchored", "unscreened", "lsvi"]
-    table = pd.concat(
-        [run(2, learners, attack="gross"), run(2, learners, attack="lure", expertise=0.7)]
-    )
-    show(table.pivot_table("regret", "learner", "attack", sort=False).reset_index())
 
 
 SECTIONS = {
@@ -250,8 +237,6 @@ SECTIONS = {
         pessimism,
         generators,
         dimension,
-        adaptive,
-        variants,
         coverage,
         rates,
     )

@@ -21,7 +21,7 @@ from pessopt.solvers.regression.solve import solve_regression
 PRESETS = ("calibrated", "paper")
 _FOLDS = 3
 _SPARSITIES = (1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 20, 26, 32, 40)
-_RIDGE = 0.01  # against the squared norm of the smallest column, or of a single unit entry
+_RIDGE = 0.01  # only keeps fits unique; a row is a unit entry, or the smallest column if less
 
 
 def has_constant(log: Log) -> bool:
@@ -38,13 +38,14 @@ def plain_settings(
     corruption: float,
     ridge: float | None = None,
     l1: float | None = None,
+    ridge_rows: float = _RIDGE,
 ) -> CriticSettings:
-    """The critic with no pessimism. The default ridge only keeps the fits unique."""
+    """The critic with no pessimism. With no `ridge`, it is worth `ridge_rows` rows."""
     n, horizon = data.rewards.shape
     trim = poisoned_count(corruption, n)
     if ridge is None:
         norms = data.Z[-1].squared_norms(np.ones(n))
-        ridge = _RIDGE * float(norms.min(where=norms > 0, initial=1.0)) / n
+        ridge = ridge_rows * float(norms.min(where=norms > 0, initial=1.0)) / n
     balls = [(math.inf if l1 is None else l1) * left for left in range(horizon, 0, -1)]
     return CriticSettings(sparsity, trim, ridge, ridge + corruption, (0.0,) * horizon, balls)
 

@@ -27,6 +27,9 @@ from pessopt.solvers.options import Options
 
 _ITERATIONS = 8
 _FIRST_STEP, _LAST_STEP = 0.25, 16.0  # from a nudge to nearly greedy, in units of the advantages
+# With a single start state, every support fits the first step alike, and only the ridge tells them
+# apart. A row's worth proves that in a second; a hundredth of it takes minutes.
+_RIDGE_ROWS = 1.0
 _PROVABLE_SUPPORTS = 2e5  # over all steps; with more, `auto` does not try for proofs
 
 
@@ -58,7 +61,9 @@ class PublishedLearner:
             settings, uniform_coverage = theorem.settings, theorem.uniform_coverage
             count, step_size = count or theorem.iterations, step_size or theorem.step_size
         else:
-            settings = calibration.plain_settings(data, sparsity, eps, recipe.ridge, recipe.l1)
+            settings = calibration.plain_settings(
+                data, sparsity, eps, recipe.ridge, recipe.l1, _RIDGE_ROWS
+            )
             regulariser = max(settings.regulariser, 1 / log.n_episodes)
             settings = replace(settings, regulariser=regulariser)
             if recipe.screen:
