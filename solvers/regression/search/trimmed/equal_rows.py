@@ -120,7 +120,7 @@ class ByEqualRows:
 
     def __init__(self, task: Task, units: Scaled, trimmings: list[Trimming]) -> None:
         problem, fit = task.problem, task.pool.fit
-        self._all = Trimming(*map(np.array, zip(*trimmings, strict=True)))
+        self._scatters, _, self._weights, self._means = map(np.array, zip(*trimmings, strict=True))
         self._n, candidates = len(problem.y), trimmings[:_CANDIDATES]
         self._reference = min(candidates, key=lambda rows: self._widened(rows, task.cutoff))
         fixed = on_rows(problem, self._reference.kept)
@@ -168,10 +168,9 @@ class ByEqualRows:
         Beyond the scatter, a cost is a squared norm of the means' residuals and of the weights.
         Other class sizes scale that norm by at most `stretch`, and other means move it by `shift`.
         """
-        others = self._all
-        stretch = (reference.weights / np.maximum(others.weights, 1e-100)).max(axis=1, initial=1)
-        shift = np.sqrt((others.means - reference.means) ** 2 @ reference.weights)
-        norm = np.sqrt(stretch * np.maximum(self._n * cutoff - others.scatter, 0)) + shift
+        stretch = (reference.weights / np.maximum(self._weights, 1e-100)).max(axis=1, initial=1)
+        shift = np.sqrt((self._means - reference.means) ** 2 @ reference.weights)
+        norm = np.sqrt(stretch * np.maximum(self._n * cutoff - self._scatters, 0)) + shift
         return float(reference.scatter + norm.max() ** 2) / self._n * (1 + RELATIVE_GAP)
 
 

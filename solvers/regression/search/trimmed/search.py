@@ -187,7 +187,7 @@ class TrimmedSearch:
 
     def _outliers(self, cutoff: float) -> Mask:
         self._examined = cutoff
-        gone = certain_outliers(self._problem, cutoff)
+        gone = certain_outliers(self._problem, self._pool.fit, cutoff)
         return gone if gone.sum() > self._gone.sum() else self._gone
 
     def _start(self, gone: Mask) -> None:

@@ -134,18 +134,19 @@ def test_large_classes_share_one_listing(seed):
     assert_finds(problem, by_listing(problem), ByEqualRows)
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(36))
 def test_no_point_below_the_cutoff_keeps_a_certain_outlier(seed):
-    rng, n, trim = np.random.default_rng(seed), 8, 2
-    X, y, _ = planted(seed, n, 3, 2, noise=0.3)
-    ridge, l1 = [(0.3, np.inf), (0, 1.0), (3, 2.0)][seed % 3]
+    rng, n, trim = np.random.default_rng(seed), (8, 24)[seed % 4 > 1], 2
+    X, y, _ = planted(seed, n, 2 + (n == 8), 2, noise=0.3)
+    ridge, l1 = [(0.3, np.inf), (0, 1.0), (3, 2.0) if n == 8 else (0, np.inf)][seed % 3]
     weights = rng.uniform(0.3, 3, n) if seed % 5 == 0 else None
     flagged = 0
-    for shift in (1, 2, 3, 5, 8, 1000):
+    for shift in (0.5, 1, 1.5, 2, 3, 5, 1000):
         shifted = y + shift * (np.arange(n) < 2)
         problem = regression(X, shifted, 2, trim, ridge, l1, seed % 2, row_weights=weights)
-        cutoff = 1.3 * solve_regression(problem, Options("heuristic")).objective
-        gone = certain_outliers(problem, cutoff)
+        start = solve_regression(problem, Options("heuristic"))
+        cutoff = 1.3 * start.objective
+        gone = certain_outliers(problem, start.point, cutoff)
         assert not any(kept[gone].any() for _, kept in offered(problem, cutoff, BySupports, EVERY))
         flagged = gone.sum()
     assert flagged == 2

@@ -146,6 +146,12 @@ def test_gross_outliers_under_a_ridge_leave_nothing_to_trim():
     assert nodes_of(regression(X, y, 15, 40, 1e-3, intercept=True)) < 1000
 
 
+def test_gross_outliers_in_a_tall_table_need_no_ridge():
+    X, y, _ = planted(0, 2000, 15, 15)
+    y[:30] += 100
+    assert nodes_of(regression(X, y, 15, 30, intercept=True)) < 1000
+
+
 def test_a_ridge_closes_most_supports_unlisted():
     X, y, _ = planted(0, 200, 300, 4, noise=0.3)
     y[:20] *= -1
