@@ -226,7 +226,8 @@ def solve_and_inspect(
     problem: CriticProblem, options: Options, coupling: str | None
 ) -> CriticOutput:
     """Also price the constraints, and set the anchored critic beside an exact one."""
-    from pessopt.solvers.critic import solve_critic
+    from pessopt.solvers.critic import solve_anchored, solve_critic
+    from pessopt.solvers.critic.anchored.freeze import freeze
     from pessopt.solvers.critic.budget import within
     from pessopt.solvers.critic.coupling import oracle_options
     from pessopt.solvers.critic.prices import prices
@@ -237,10 +238,16 @@ def solve_and_inspect(
     if point is not None and options.estimator.exact and not clock.expired:
         priced = prices(problem, point, solution.anchored)
         if solution.anchored is None:
+            from pessopt.solvers.critic.exact.solve import frozen_optimum
+
             native = replace(oracle_options(within(options, clock)), solver="auto", best=1)
-            frozen = solve_critic(problem, native, "anchored", check_consistency=False)
-            solution = replace(solution, anchored=frozen.anchored)
-            anchored_value = frozen.result.objective
+            anchored = freeze(problem, native).anchored
+            solution, anchored_value = (
+                replace(solution, anchored=anchored),
+                frozen_optimum(anchored, clock),
+            )
+            if anchored_value is None:
+                anchored_value = solve_anchored(anchored, native).objective
     stood_in = coupling is None and solution.coupling == "anchored"
     return replace(
         inspect_critic(problem, solution, priced),

@@ -116,8 +116,8 @@ class CriticProblem:
             if broken := norm_violation(w, self.sparsity, step.l1):
                 return f"at step {h + 1}, {broken}"
             distance = self.distance(h, w, c)
-            rounding = 1e-11 * self.distance(h, c, np.zeros_like(c))
-            if not distance <= step.alpha * (1 + FEASIBILITY) + rounding:
+            excess = distance - step.alpha * (1 + FEASIBILITY)
+            if not (excess <= 0 or excess <= 1e-11 * self.distance(h, c, np.zeros_like(c))):
                 return f"at step {h + 1}, the distance {distance:.9g} exceeds α = {step.alpha:.9g}"
         return None
 

@@ -126,7 +126,7 @@ def test_switches_are_the_differences_from_the_anchored_critic():
         log = random_log(seed, n=12)
         exact = pessopt.critic(log, **SETTINGS, coupling="exact")
         anchored = pessopt.critic(log, **SETTINGS, coupling="anchored")
-        assert exact.anchored_value == anchored.value
+        assert exact.anchored_value == pytest.approx(anchored.value, abs=1e-6)
         assert not anchored.consistent or exact.value <= anchored.value + 1e-6
         for ours, frozen in zip(exact.stages, anchored.stages, strict=True):
             gained = [

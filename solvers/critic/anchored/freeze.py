@@ -15,8 +15,8 @@ from pessopt.solvers.backward import Backup, backward_pass
 from pessopt.solvers.critic.budget import unproving, within
 from pessopt.solvers.critic.discounted import settled_anchor
 from pessopt.solvers.critic.huge_targets import huge_targets_message, shrunk_fit
+from pessopt.solvers.critic.small_oracle import listed_proof, solve_centre
 from pessopt.solvers.options import Options
-from pessopt.solvers.regression.solve import solve_regression
 
 _DEFAULTS = Options()
 
@@ -88,10 +88,10 @@ def _centre(
     """
     heuristic = replace(unproving(options), time_limit=None)
     proving = options.solver != "heuristic"
-    result = solve_regression(regression, options if proving else heuristic, start)
+    result = solve_centre(regression, options if proving else heuristic, start)
     timed = proving and options.time_limit is not None
     if result.point is None or (timed and result.status != "optimal"):
-        other = solve_regression(regression, heuristic, start)
+        other = solve_centre(regression, heuristic, start)
         require(other.point is not None, f"at step {h + 1}, {other.message}; mend the `oracle`")
         if result.objective is None or (other.objective or 0.0) < result.objective:
             result = replace(
@@ -166,7 +166,8 @@ def is_consistent(problem: CriticProblem, point: CriticPoint, options: Options) 
     # A descent from the centre refutes most inconsistent points, at no cost of a proof.
     for oracle in dict.fromkeys([unproving(options), options]):
         for regression, centre in zip(regressions, centres, strict=False):
-            result = solve_regression(regression, within(oracle, clock), centre)
+            result = listed_proof(regression, within(options, clock))
+            result = result or solve_centre(regression, within(oracle, clock), centre)
             cost = regression.objective(centre)
             if (
                 result.objective is not None

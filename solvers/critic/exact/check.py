@@ -13,8 +13,8 @@ from pessopt.models.critic.patterns import Pattern, pattern_forms
 from pessopt.problems.critic import CriticPoint, CriticProblem
 from pessopt.problems.regression import RELATIVE_GAP, Fit
 from pessopt.solvers.backward import backward_pass, point_from
+from pessopt.solvers.critic.small_oracle import solve_centre
 from pessopt.solvers.options import Options
-from pessopt.solvers.regression.solve import solve_regression
 
 # A centre ties with the oracle's if it costs at most this share more, beside rounding. That is far
 # inside the regression's own gap, since a cost that is off by x leaves its centre off by √x.
@@ -45,7 +45,7 @@ class ExactCritic:
             regression, centre = self.critic.regression(h, w_next), Fit(point.centres[h])
             if broken := regression.violation(centre):
                 return f"in the centre of step {h + 1}, {broken}"
-            oracle = solve_regression(regression, _PROOF, centre)
+            oracle = solve_centre(regression, _PROOF, centre)
             cost, least = regression.objective(centre), oracle.objective or 0.0
             if cost > least + regression.tolerance(least) - (RELATIVE_GAP - TIE) * least:
                 return f"at step {h + 1} the centre costs {cost:.9g}, but the oracle's {least:.9g}"
@@ -59,7 +59,7 @@ class ExactCritic:
         backups = backward_pass(
             self.critic.horizon,
             self.critic.regression,
-            lambda h, regression: solve_regression(regression, _PROOF, Fit(point.centres[h])),
+            lambda h, regression: solve_centre(regression, _PROOF, Fit(point.centres[h])),
             lambda h, fit: _inside(self.critic, h, point.weights[h], fit.weights, supports[h]),
         )
         return point_from(backups)

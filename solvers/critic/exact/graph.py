@@ -87,7 +87,7 @@ class Graph:
             if children is None:
                 children = np.arange(len(self.layers[h].slices) + 1)
             boxes, parents = halved(old.boxes, wide)
-            sources, l1 = taken(old, parents)._replace(boxes=boxes), step.problem.steps[h].l1
+            sources, l1 = taken(old, parents)._replace(boxes=boxes), step.l1
             alive = narrowed(step.regions, step.following, l1, sources.regions, boxes, self._budget)
             sources, parents = taken(sources, alive), parents[alive]
             spans = _spans(edges.tails, parents)

@@ -60,7 +60,7 @@ def next_link(step: ListedStep, k: int, r: int, box: Array) -> PathProgram:
         boxes=regions.boxes[patterns],
         pulls=step.following.pulls[owner, None],
         slacks=step.following.slacks[owner, None],
-        radii=np.array([step.problem.steps[step.h].l1], np.float64),
+        radii=np.array([step.l1]),
     )
 
 

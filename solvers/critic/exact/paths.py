@@ -12,6 +12,8 @@ from itertools import count
 import numpy as np
 
 from pessopt.arrays import Array, Index
+from pessopt.problems.critic import AnchoredCritic
+from pessopt.solvers.critic.anchored.refit import solve_supports
 from pessopt.solvers.critic.budget import Budget
 from pessopt.solvers.critic.exact.check import ExactCritic, point_of
 from pessopt.solvers.critic.exact.forms import joined
@@ -46,7 +48,7 @@ class PathSearch:
 
     def __init__(
         self,
-        exact: ExactCritic,
+        exact: ExactCritic | AnchoredCritic,
         steps: Sequence[ListedStep],
         incumbents: Incumbents,
         gap: float,
@@ -149,6 +151,10 @@ class PathSearch:
 
     def _consider(self, path: _Path, x: Array) -> None:
         steps, supports = self._steps, self._supports(path)
+        if isinstance(self._exact, AnchoredCritic):
+            if found := solve_supports(self._exact, list(supports)):
+                self._incumbents.offer(found.point, supports)
+            return
         chosen = zip(steps, path.slices, x.reshape(len(steps) + 1, -1), strict=False)
         values = np.array([step.slices.lifts[k] @ u for step, k, u in chosen])
         regions = zip(steps, path.choices[1:], strict=True)

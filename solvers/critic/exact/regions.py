@@ -90,6 +90,16 @@ class Lister:
         alive = narrowed(found, slices, self._l1, every, boxes, self._budget)
         return taken(found._replace(boxes=boxes), alive)
 
+    def frozen(self, slices: Slices, k: int) -> Regions:
+        """The likely pattern as the only region, with no rival."""
+        likely, s = self._likely, self._problem.sparsity
+        support, centre = np.full((1, s), -1), np.zeros((1, s, s + 1))
+        support[0, : len(likely.support)] = likely.support
+        lift = embedding(slices, k, self._problem.shape[1])
+        centre[0, : len(likely.support)] = np.column_stack([likely.slope, likely.offset]) @ lift
+        rows, cost = likely.trimmed[None], np.zeros((1, s + 1, s + 1))
+        return Regions(np.array([k]), support, 0 * support, rows, centre, cost, slices.boxes[[k]])
+
     def listed(self, slices: Slices, k: int, box: Array) -> Regions | None:
         """Every pattern that may win in the box, with no box of its own yet; None if too many."""
         problem, (n, d), s = self._problem, self._problem.shape, self._problem.sparsity

@@ -33,11 +33,17 @@ class ExactSearch:
     """
 
     def __init__(
-        self, exact: ExactCritic, likely: AnchoredCritic, incumbents: Incumbents, budget: Budget
+        self,
+        exact: ExactCritic | AnchoredCritic,
+        likely: AnchoredCritic,
+        incumbents: Incumbents,
+        budget: Budget,
     ) -> None:
         self._exact, self._likely = exact, likely
         self.incumbents, self._budget = incumbents, budget
-        self._proved, self._unsettled, self.nodes = rough_bound(exact.critic), math.inf, 0
+        self._frozen = exact is likely  # then this solves the anchored critic
+        self._proved = -math.inf if self._frozen else rough_bound(exact.critic)
+        self._unsettled, self.nodes = math.inf, 0
 
     @property
     def bound(self) -> float:
@@ -46,12 +52,13 @@ class ExactSearch:
     def steps(self, needed: Sequence[Index] | None = None) -> Iterator[None]:
         """Search, yielding now and then. `needed` is as for `list_steps`."""
         listed: list[ListedStep] = []
-        for step in list_steps(self._likely, self._budget, needed):
+        for step in list_steps(self._likely, self._budget, needed, self._frozen):
             listed.insert(0, step)
             if not len(step.slices.supports):
                 self._proved = math.inf
                 return
-            self._proved = max(self._proved, rough_bound(step.problem, step))
+            if step.h == 0 or not self._frozen:
+                self._proved = max(self._proved, rough_bound(step.problem, step))
             yield
         yield from self._climb(listed)
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -16,15 +17,15 @@ from pessopt.progress import progress
 from pessopt.solvers.backward import backward_pass, point_from
 from pessopt.solvers.certify import Claim, certify
 from pessopt.solvers.critic.anchored import iteration
-from pessopt.solvers.critic.anchored.freeze import anchors_of
+from pessopt.solvers.critic.anchored.freeze import anchors_of, plain_point
 from pessopt.solvers.critic.budget import Budget, NoProof, reason
 from pessopt.solvers.critic.exact.check import ExactCritic
 from pessopt.solvers.critic.exact.forms import ROUNDING
 from pessopt.solvers.critic.exact.search import ExactSearch
 from pessopt.solvers.critic.huge_targets import fits_within, huge_targets_message, shrunk_fit
 from pessopt.solvers.critic.incumbents import Incumbents
+from pessopt.solvers.critic.small_oracle import solve_centre
 from pessopt.solvers.options import Options
-from pessopt.solvers.regression.solve import solve_regression
 
 MOST_ROW_SETS = 10**12
 MOST_SUPPORTS = 50_000
@@ -109,6 +110,24 @@ def search(
     )
 
 
+def frozen_optimum(anchored: AnchoredCritic, clock: Clock) -> float | None:
+    """The anchored optimum, if this search proves it quickly.
+
+    Beside an exact answer, that spares a first run from compiling the anchored search as well.
+    """
+    problem, incumbents = anchored.critic, Incumbents(anchored.critic)
+    if problem.sparsity == 0 or problem.steps[0].l1 == 0:
+        return 0.0
+    incumbents.offer(plain_point(anchored))
+    tree = ExactSearch(
+        anchored, anchored, incumbents, Budget(clock, QUICK_WORK / 10, foresees=True)
+    )
+    with suppress(NoProof):
+        list(tree.steps())
+    proved = incumbents.value - tree.bound <= problem.tolerance(incumbents.value)
+    return incumbents.value if proved else None
+
+
 def first_pass(exact: ExactCritic) -> tuple[AnchoredCritic, CriticPoint | None]:
     """The patterns of one pessimistic backward pass, and its point if the oracle proved them.
 
@@ -118,7 +137,7 @@ def first_pass(exact: ExactCritic) -> tuple[AnchoredCritic, CriticPoint | None]:
 
     def oracle(_: int, regression: RegressionProblem) -> Result[Fit]:
         nonlocal options
-        result = solve_regression(regression, options)
+        result = solve_centre(regression, options)
         if result.status != "optimal":
             options = Options("heuristic", threads=1)
         return replace(result, point=shrunk_fit(regression, result.point, options) or result.point)

@@ -43,6 +43,7 @@ class ListedStep:
     following: Slices
     regions: Regions
     slices: Slices
+    l1: float  # the radius that the centres keep to
 
     @property
     def nbytes(self) -> int:
@@ -66,7 +67,7 @@ class ListedStep:
 
     def conditions(self, r: int) -> Array:
         """The rows on (u, 1) that region r's pattern needs to be ≤ 0, to keep to its face."""
-        if self.problem.steps[self.h].l1 == np.inf:
+        if self.l1 == np.inf:
             return np.empty((0, self.problem.sparsity + 1))
         forms = pattern_forms(self.problem, self.h, pattern_of(self.regions, r))
         lift = embedding(self.following, self.regions.owners[r], self.problem.shape[1])
@@ -76,9 +77,12 @@ class ListedStep:
 
 
 def list_steps(
-    anchored: AnchoredCritic, budget: Budget, needed: Sequence[Index] | None = None
+    anchored: AnchoredCritic,
+    budget: Budget,
+    needed: Sequence[Index] | None = None,
+    frozen: bool = False,
 ) -> Iterator[ListedStep]:
-    """From the last step to the first. The anchors only say which patterns to try first.
+    """From the last step to the first. Unless `frozen`, the anchors only say what to try first.
 
     `needed` confines each step to the supports that hold the given features.
     """
@@ -89,7 +93,7 @@ def list_steps(
     for h in reversed(range(problem.horizon)):
         lister, parts, before = Lister(problem, h, anchored.anchors[h], budget), [], budget.spent
         for k in range(count := len(following.supports)):
-            parts.append(lister.regions(following, k))
+            parts.append((lister.frozen if frozen else lister.regions)(following, k))
             held += sum(column.nbytes for column in parts[-1])
             budget.hold(2 * held)
             # Earlier steps reach further, so each takes at least what this one does.
@@ -98,8 +102,9 @@ def list_steps(
         if needed is not None:
             supports = every[np.isin(every, needed[h]).sum(axis=1) == len(needed[h])]
         covariance = problem.covariance(h, np.arange(d))
-        slices = _slices(anchored, h, covariance, supports, following, regions, budget)
-        yield ListedStep(problem, h, covariance, following, regions, slices)
+        l1 = np.inf if frozen else float(problem.steps[h].l1)
+        slices = _slices(anchored, h, covariance, supports, following, regions, l1, budget)
+        yield ListedStep(problem, h, covariance, following, regions, slices, l1)
         following = slices
         if not len(slices.supports):
             return
@@ -121,6 +126,7 @@ def _slices(
     supports: Index,
     following: Slices,
     regions: Regions,
+    centre_l1: float,
     budget: Budget,
 ) -> Slices:
     """Sweep the ellipsoid over the regions' centres, and enclose what it cuts from each support."""
@@ -131,7 +137,7 @@ def _slices(
     # A move that the earlier regression can follow changes no pattern, so it gets its own axis.
     lifts = lifts @ np.linalg.eigh(lifts.transpose(0, 2, 1) @ unexplained[blocks] @ lifts)[1]
     at = Ellipsoid.of(covariance, problem.steps[h].alpha, supports, lifts)
-    limits = _limits(at, regions, following, float(l1), budget)
+    limits = _limits(at, regions, following, centre_l1, budget)
     met = limits[:, 0, 0] > -np.inf
     supports, lifts, limits, directions = supports[met], lifts[met], limits[met], _directions(s)
     limits = np.minimum(limits, l1 * np.abs(directions @ np.linalg.inv(lifts)).max(axis=2)[:, None])

@@ -33,7 +33,7 @@ def oracle_calls(monkeypatch):
         calls.append(options.solver)
         return solve_regression(problem, options, start)
 
-    monkeypatch.setattr(freezing, "solve_regression", counted)
+    monkeypatch.setattr(freezing, "solve_centre", counted)
     return calls
 
 
@@ -169,7 +169,7 @@ def test_an_unproved_pattern_leaves_no_bound_and_is_not_tried_again(monkeypatch)
         asked.append(options.solver)
         return solve_regression(regression, HEURISTIC, start)
 
-    monkeypatch.setattr(freezing, "solve_regression", unproved)
+    monkeypatch.setattr(freezing, "solve_centre", unproved)
     solution = solve_critic(problem, coupling="anchored")
     assert (solution.result.status, solution.result.bound) == ("feasible", None)
     assert "step 3" in solution.result.message
