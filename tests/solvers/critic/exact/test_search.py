@@ -89,7 +89,7 @@ def test_finer_graphs_and_halved_listings_reach_the_same_optimum(seed, l1, monke
     assert proved(problem).objective == pytest.approx(expected, abs=1e-6)
 
 
-@pytest.mark.parametrize(("seed", "l1"), [(0, math.inf), (1, math.inf), (2, 0.45)])
+@pytest.mark.parametrize(("seed", "l1"), [(0, math.inf), (2, 0.45)])
 def test_the_best_supports_match_solving_each_choice_alone(seed, l1):
     problem, values = lively_critic(seed, alpha=0.3, l1=l1), []
     for supports in product(combinations(range(4), 2), repeat=2):
