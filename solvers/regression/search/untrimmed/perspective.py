@@ -24,6 +24,7 @@ from pessopt.solvers.regression.search.untrimmed.relaxation import (
 
 _BATCH = 64
 _RETRIES = 8
+_STIFFNESS = 100.0  # the most curvature, in ridges, that descent sees; 15 slowed full-rank cases
 _BATCH_WORK = 2e7
 _NODE_WORK = 6e4
 _NODE_BYTES = 400  # Python's own, beside the node's arrays
@@ -34,14 +35,14 @@ class _Node(NamedTuple):
     serial: int
     fixed: tuple[int, ...]
     excluded: tuple[int, ...]
-    columns: Index  # where its parent's β is not zero
-    beta: Array
+    columns: Index  # where its parent's β or γ is not zero
+    start: Array  # (2, columns) those two
     mu: float
     retries: int = 0  # with more columns
 
     @property
     def size(self) -> int:
-        return _NODE_BYTES + 8 * (len(self.fixed) + len(self.excluded)) + 2 * self.beta.nbytes
+        return _NODE_BYTES + 8 * (len(self.fixed) + len(self.excluded)) + 2 * self.start.nbytes
 
 
 class _WorkingSet:
@@ -53,6 +54,7 @@ class _WorkingSet:
         self.groups = self.columns = np.arange(0)
         self.starts = np.zeros(1, np.int64)
         self.products, self.linear, self.curvature = np.empty((0, 0)), np.empty(0), np.empty(0)
+        self.share = 1.0  # of the quadratic that the descent sees
         # The position of each group and column, or −1: arrays that they index have a spare end.
         self.group_at = np.full(len(quadratic.groups), -1)
         self.column_at = np.full(quadratic.starts[-1], -1)
@@ -79,6 +81,7 @@ class _WorkingSet:
         self.starts = np.append(self.starts, m + starts + sizes)
         self.products, self.linear = products, np.append(self.linear, linear)
         self.curvature = np.append(self.curvature, curvature)
+        self.share = min(1.0, _STIFFNESS / max(self.curvature.mean(), 1.0))
         return 1e5 + products.size + rows.size * 30.0
 
 
@@ -112,7 +115,7 @@ class PerspectiveTree:
 
     def _roots(self, forced: tuple[int, ...]) -> list[_Node]:
         """A support gains nothing from a whole circuit, so split by the first group left out."""
-        roots = [_Node(0.0, 0, forced, (), np.arange(0), np.empty(0), 0.0)]
+        roots = [_Node(0.0, 0, forced, (), np.arange(0), np.empty((2, 0)), 0.0)]
         for circuit in self._quadratic.circuits:
             split = []
             for root in roots:
@@ -151,19 +154,19 @@ class PerspectiveTree:
             needed += (np.searchsorted(self._quadratic.starts, columns, "right") - 1).tolist()
         self.work += self._set.add(needed)
         states = np.full((len(batch), len(self._quadratic.groups)), FREE, np.int8)
-        betas, relaxed = np.zeros((len(batch), len(self._set.columns) + 1)), []
+        points, relaxed = np.zeros((len(batch), 2, len(self._set.columns) + 1)), []
         limit = self.work + min(_BATCH_WORK, 1e6 + self.work)
-        for node, state, beta in zip(batch, states, betas, strict=True):
+        for node, state, point in zip(batch, states, points, strict=True):
             if self.work > limit:
                 self._push(node)
             else:
                 state.put(node.fixed, FIXED)
                 state.put(node.excluded, EXCLUDED)
-                relaxed.append(self._relax(node, state, beta))
-        betas, self._lacking = betas[: len(relaxed), :-1], []
+                relaxed.append(self._relax(node, state, point))
+        points, self._lacking = points[: len(relaxed), :, :-1], []
         self.work += 2e5 + self._pricing * (6 + len(relaxed))
-        prices = self._quadratic.price(betas)
-        for (node, hoped), *priced in zip(relaxed, states, betas, *prices, strict=False):
+        prices = self._quadratic.price(points[:, 1])
+        for (node, hoped), *priced in zip(relaxed, states, points, *prices, strict=False):
             self._lacking += self._decide(node, hoped, *priced)
 
     def _next_batch(self) -> list[_Node]:
@@ -183,10 +186,10 @@ class PerspectiveTree:
         else:
             heapq.heappush(self._heap, node)
 
-    def _relax(self, node: _Node, state: Index, beta: Array) -> tuple[_Node, float]:
-        """Writes β. Also returns the bound that would hold if there were no other columns."""
+    def _relax(self, node: _Node, state: Index, point: Array) -> tuple[_Node, float]:
+        """Writes β and γ. Also returns the bound that would hold if there were no other columns."""
         working = self._set
-        beta[working.column_at[node.columns]] = node.beta
+        point[:, working.column_at[node.columns]] = node.start
         hoped, mu, work = relax(
             working.products,
             working.linear,
@@ -195,7 +198,9 @@ class PerspectiveTree:
             working.curvature,
             state[working.groups],
             self._size - len(node.fixed),
-            beta[:-1],
+            point[0, :-1],
+            point[1, :-1],
+            working.share,
             node.mu,
             self._quadratic.radius,
             self._cutoff,
@@ -208,7 +213,7 @@ class PerspectiveTree:
         node: _Node,
         hoped: float,
         state: Index,
-        beta: Array,
+        point: Array,
         pulls: Array,
         overlap: float,
         length: float,
@@ -234,16 +239,16 @@ class PerspectiveTree:
         if places == 0 or len(free) <= places:
             self._settle([*node.fixed, *free[:places]])
             return []
-        gains, used = gains[: len(state)], beta.nonzero()[0]
+        gains, beta, used = gains[: len(state)], point[0], point.any(axis=0).nonzero()[0]
         node = node._replace(
-            bound=max(bound, node.bound), columns=working.columns[used], beta=beta[used]
+            bound=max(bound, node.bound), columns=working.columns[used], start=point[:, used]
         )
         sizes = np.sqrt(np.add.reduceat(beta**2, working.starts[:-1])) if len(beta) else beta
         sizes[state[working.groups] != FREE] = 0
         order = (-sizes).argsort()[: min(places, np.count_nonzero(sizes))]
         threshold = min(edge, (sizes.sum() / places) ** 2)
         lacking = ((gains > threshold) & (working.group_at < 0)).nonzero()[0]
-        lacking = lacking[(-gains[lacking]).argsort()[: 10 + len(used) // 2]]
+        lacking = lacking[(-gains[lacking]).argsort()[: 10 + np.count_nonzero(beta) // 2]]
         if len(lacking) and hoped >= cutoff and node.retries < _RETRIES:
             self._push(node._replace(retries=node.retries + 1))
         elif len(order) == 0:

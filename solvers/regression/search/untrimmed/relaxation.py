@@ -73,6 +73,8 @@ def relax(
     state: Index,
     places: int,
     beta: Array,
+    gamma: Array,
+    rho: float,
     mu: float,
     radius: float,
     cutoff: float,
@@ -82,21 +84,32 @@ def relax(
     The quadratic is constant − 2·linear·β + βᵀ·products·β, and `curvature` bounds each group's
     block. A free group that would take more than one place is saturated and pays ‖β_g‖². The others
     share the p places that are left, and pay (Σ‖β_g‖)²/p. Returns the bound, μ and the work.
+
+    Descent crawls where the ridge is faint beside the quadratic. So, as in the method of
+    multipliers, it sees only a share ρ of the quadratic, and for the rest the slope at γ, a running
+    average of β. The bound's residual is that of γ.
     """
     m, count = len(linear), len(state)
-    pulls, wish, gains = np.empty(m), np.empty(m), np.empty(count + places + 1)
+    pulls, slope, wish = np.empty(m), np.empty(m), np.empty(m)
+    gains = np.empty(count + places + 1)
     sizes, saturated = np.empty(count), np.empty(count, np.int64)
     for j in range(m):
-        pulls[j] = linear[j]
+        slope[j] = linear[j]
     shared, p, moves, bound = 0.0, places, 0, 0.0
+    for j in range(m):
+        if gamma[j] != 0:
+            _move(products[j], gamma[j], slope)
+            moves += 1
+    for j in range(m):
+        pulls[j] = slope[j]
     for g in range(count):
         size = 0.0
         for j in range(starts[g], starts[g + 1]):
             if state[g] == EXCLUDED or (state[g] == FREE and places == 0):
                 beta[j] = 0.0
-            elif beta[j] != 0:
-                size += beta[j] ** 2
-                _move(products[j], beta[j], pulls)
+            size += beta[j] ** 2
+            if beta[j] != gamma[j]:
+                _move(products[j], rho * (beta[j] - gamma[j]), pulls)
                 moves += 1
         sizes[g], saturated[g] = np.sqrt(size), state[g] == FIXED
         shared += 0.0 if saturated[g] else sizes[g]
@@ -105,7 +118,7 @@ def relax(
         for g in range(count):
             if state[g] == EXCLUDED or (state[g] == FREE and places == 0):
                 continue
-            size, steep = 0.0, curvature[g]
+            size, steep = 0.0, rho * curvature[g]
             for j in range(starts[g], starts[g + 1]):
                 wish[j] = steep * beta[j] + pulls[j]
                 wish[j] = max(wish[j] - mu, 0.0) + min(wish[j] + mu, 0.0)
@@ -123,16 +136,19 @@ def relax(
             for j in range(starts[g], starts[g + 1]):
                 new = wish[j] * sizes[g] / np.sqrt(size) if sizes[g] > 0 else 0.0
                 if new != beta[j]:
-                    _move(products[j], new - beta[j], pulls)
+                    _move(products[j], rho * (new - beta[j]), pulls)
                     beta[j], moves = new, moves + 1
                 norm, give = norm + abs(new), give + (new != 0) / (steep + 1)
-        overlap, length = constant, 0.0
+        overlap, length, value = constant, constant, constant + penalty + shared**2 / max(p, 1)
         for j in range(m):
-            overlap -= linear[j] * beta[j]
-            length -= pulls[j] * beta[j]
-        length += overlap
-        value = length + penalty + shared**2 / max(p, 1)
-        bound = dual_bound(pulls, starts, state, places, overlap, length, mu, radius, gains)[0]
+            change = pulls[j] - slope[j]
+            value -= (linear[j] + slope[j] + change / rho) * beta[j]
+            gamma[j] = rho * beta[j] + (1 - rho) * gamma[j]
+            slope[j] = pulls[j]
+            pulls[j] += (1 - rho) * change
+            overlap -= linear[j] * gamma[j]
+            length -= (linear[j] + slope[j]) * gamma[j]
+        bound = dual_bound(slope, starts, state, places, overlap, length, mu, radius, gains)[0]
         moves += 16
         if radius < np.inf:
             value += 2 * mu * abs(norm - radius)

@@ -149,6 +149,17 @@ def test_an_indicator_for_every_label_costs_what_one_fewer_does(levels):
     assert full.nodes <= 2 * coded.nodes
 
 
+def test_a_faint_ridge_decides_among_supports_that_fit_a_few_distinct_rows_exactly():
+    rng = np.random.default_rng(0)
+    X = rng.uniform(-1, 1, (4, 500))[rng.integers(4, size=300)]
+    problem = regression(X, 2.4 + 0.15 * rng.normal(size=300), 4, 0, 3e-5)
+    pool = BestSupports(problem, solve_regression(problem, Options("heuristic")).point)
+    search = SubsetSearch(problem, pool, SEARCH)
+    while search.open and search.work < 2e9:
+        search.advance()
+    assert not search.open
+
+
 def test_repeated_columns_in_a_wide_table_cost_nothing():
     X, y, _ = planted(0, 60, 100, 3)
     once, twice = (solve_regression(regression(A, y, 3), SEARCH) for A in (X, np.c_[X, -2 * X]))
