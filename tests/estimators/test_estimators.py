@@ -45,10 +45,10 @@ def test_scikit_learns_own_checks(regressor):
     assert len(checks) > 40 and all(excused in name for name in failed), failed
 
 
-@pytest.mark.parametrize("kind", [SparseRobustRegressor, SparseRobustRegressorCV])
-def test_a_sparse_matrix_gives_the_dense_fit(data, kind):
+@pytest.mark.parametrize("kind, size", [(SparseRobustRegressor, 2), (SparseRobustRegressorCV, [2])])
+def test_a_sparse_matrix_gives_the_dense_fit(data, kind, size):
     X, y = data[0].to_numpy().round(), data[1]
-    dense, sparse = (kind(solver="heuristic").fit(A, y) for A in (X, csr_matrix(X)))
+    dense, sparse = (kind(size, solver="heuristic").fit(A, y) for A in (X, csr_matrix(X)))
     np.testing.assert_allclose(sparse.predict(csr_matrix(X)), dense.predict(X))
 
 

@@ -24,7 +24,6 @@ from pessopt.solvers.regression.search.untrimmed.relaxation import (
 
 _BATCH = 64
 _RETRIES = 8
-_STIFFNESS = 100.0  # the most curvature, in ridges, that descent sees; 15 slowed full-rank cases
 _BATCH_WORK = 2e7
 _NODE_WORK = 6e4
 _NODE_BYTES = 400  # Python's own, beside the node's arrays
@@ -81,7 +80,7 @@ class _WorkingSet:
         self.starts = np.append(self.starts, m + starts + sizes)
         self.products, self.linear = products, np.append(self.linear, linear)
         self.curvature = np.append(self.curvature, curvature)
-        self.share = min(1.0, _STIFFNESS / max(self.curvature.mean(), 1.0))
+        self.share = min(1.0, self._quadratic.stiffness / max(self.curvature.mean(), 1.0))
         return 1e5 + products.size + rows.size * 30.0
 
 

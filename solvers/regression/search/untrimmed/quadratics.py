@@ -10,6 +10,7 @@ from pessopt.problems.regression import RegressionProblem
 from pessopt.solvers.regression.orthogonal import weighted_vectors
 from pessopt.solvers.regression.search.untrimmed.gram import ROUNDING, Gram
 
+_STIFFNESS = 100.0  # in ridges; 15 slowed problems of full rank, and 400 those of low rank
 _MOST_WAYS = 1000  # to omit one column of each circuit, as each starts a branch of the tree
 
 
@@ -24,6 +25,7 @@ class Quadratic(Protocol):
     unit: float
     offset: float
     radius: float
+    stiffness: float  # the most curvature that coordinate descent should see
 
     def clear(self) -> None:
         """Work on no columns."""
@@ -47,6 +49,7 @@ class RidgeOnly:
         self.fixed, self.groups = np.arange(0), np.arange(problem.group_count)
         self.starts, self._columns = problem.starts_of(self.groups), problem.columns_of(self.groups)
         self.circuits: list[Index] = []
+        self.stiffness = _STIFFNESS if ridge == problem.ridge else np.inf
         self.unit, self.radius = 1 / n, float(problem.l1 * self._root)
         self.offset = (ridge - problem.ridge) * problem.l1**2 if ridge > problem.ridge else 0.0
         self._target = self._centred(np.arange(0))[-1]
@@ -89,7 +92,7 @@ class SpareCurvature:
 
     def __init__(self, gram: Gram, definite: Array, spare: Array) -> None:
         self.fixed, self.groups = gram.family
-        self.starts, self.radius = gram.tables.starts, np.inf
+        self.starts, self.radius, self.stiffness = gram.tables.starts, np.inf, np.inf
         self.circuits = [self.starts.searchsorted(circuit) for circuit in gram.circuits]
         self.ridge = float(spare.mean() * (gram.lengths**2).mean())  # roughly, in the data's units
         scale = np.append(spare**-0.5, 1)
