@@ -91,7 +91,7 @@ def _far_from_the_fit(
         room = cost - residual[trusted] @ residual[trusted] - np.sum((penalty @ w) ** 2)
         sums = [np.append(0, np.sort(v[trusted])[::-1].cumsum()) for v in (residual**2, leverage)]
         while True:
-            k = min(most, np.count_nonzero(~(gone | trusted)), trusted.sum())
+            k = min(most, int(np.sum(~(gone | trusted))), int(trusted.sum()))
             saved, freed = sums[0][k] * _SAFETY, sums[1][k]
             if freed >= 1:
                 return gone

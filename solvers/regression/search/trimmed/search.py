@@ -31,7 +31,7 @@ _FAVOUR = 8  # the likelier strategy gets this many times the other's work
 _CORES = os.cpu_count() or 1
 _STACKS = 6  # at most: three in the proof, and three in a probe
 _ROUNDING = 1e-7  # of the sums behind a bound, generously
-_FIRST_PROBE = 3e7  # work, before which hardly anyone would stop the search
+_FIRST_PROBE = 1e8  # work, before which hardly anyone would stop the search
 
 
 class Strategy(Protocol):
@@ -72,7 +72,7 @@ class _Probes:
 
     def __init__(self) -> None:
         self.bound, self.work, self.nodes = 0.0, 0.0, 0
-        self._step, self._budget, self._level = 0.25, _FIRST_PROBE / 4, 0.0
+        self._step, self._budget, self._level = 0.25, _FIRST_PROBE / 10, 0.0
         self._running: list[Strategy] = []
 
     def advance(self, trees: Sequence[BySupports | ByWeights], cutoff: float) -> None:

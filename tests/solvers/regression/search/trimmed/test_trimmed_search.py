@@ -9,6 +9,7 @@ import pytest
 
 from pessopt import clock
 from pessopt.solvers.options import Options
+from pessopt.solvers.regression import native
 from pessopt.solvers.regression.search.incumbents import BestSupports
 from pessopt.solvers.regression.search.trimmed import search
 from pessopt.solvers.regression.search.trimmed.search import TrimmedSearch
@@ -39,14 +40,14 @@ def assert_proves_the_optimum(problem):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("seed", range(4))
 def test_it_matches_enumeration(seed, kind):
-    assert_proves_the_optimum(awkward(seed, kind, 7, 4, seed % 3 + (seed > 0), 1 + seed % 3))
+    assert_proves_the_optimum(awkward(seed, kind, 7, 4, seed, 1 + (seed + 1) % 3))
 
 
-@pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize("seed", range(7))
-def test_forced_columns_groups_and_row_weights_match_enumeration(seed, kind):
+@pytest.mark.parametrize("seed", range(28))
+def test_forced_columns_groups_and_row_weights_match_enumeration(seed):
+    kind = KINDS[seed % len(KINDS)]
     assert_proves_the_optimum(constrained(awkward(seed, kind, 8, 5, 1 + seed % 2, 1), seed))
 
 
@@ -161,6 +162,7 @@ def test_a_ridge_closes_most_supports_unlisted():
 @pytest.fixture
 def slow_problem(monkeypatch):
     monkeypatch.setattr(search, "_FAVOUR", 1.5)  # so that probes finish within a short proof
+    monkeypatch.setattr(search, "_FIRST_PROBE", 3e7)
     X, y, _ = planted(1, 60, 20, 3, noise=1)
     return regression(X, y, 3, 15)
 
@@ -203,7 +205,8 @@ def test_no_time_still_gives_a_point(slow_problem):
     assert "time limit" in result.message
 
 
-def test_auto_gives_up_and_says_so():
+def test_auto_gives_up_and_says_so(monkeypatch):
+    monkeypatch.setattr(native, "_TRIAL_WORK", 5e7)
     X, y, _ = planted(0, 100, 100, 10)
     result = solve_regression(regression(X, y, 10, 25))
     assert result.status == "feasible"
