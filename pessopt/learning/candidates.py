@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from pessopt.algorithms.actor_critic import Verdict, actor_critic
+from pessopt.algorithms.actor_critic import actor_critic
 from pessopt.arrays import Array, Mask
 from pessopt.clock import Clock
 from pessopt.learning.advantage import Advantage
@@ -15,7 +15,7 @@ from pessopt.learning.counts import plan_on_counts
 from pessopt.learning.critics import Critic, DiscountedCritic, PerStepCritic, PooledCritic
 from pessopt.learning.dense import DenseAdvantage
 from pessopt.learning.imitation import rarest_share
-from pessopt.learning.proposal import Learner, Proposal, largest_first, until
+from pessopt.learning.proposal import Learner, Proposal, largest_first, until, without_critic
 from pessopt.learning.recipe import Recipe
 
 _TRIED = 2  # visits, so that one is usually left when a fold is held out
@@ -43,7 +43,7 @@ def default_learners(basis: Basis, recipe: Recipe) -> dict[str, Learner]:
         add("discounted critic", DiscountedCritic)
     else:
         add("pooled critic", PooledCritic)
-    if not study.pooled and not study.discount:
+    if not study.discount and not study.pooled:
         add("per-step critic", PerStepCritic)
     if basis.listable is not None and recipe.sparsity is None:
         learners["planning on counts"] = partial(_plan, basis)
@@ -105,6 +105,4 @@ def _climb(
 
 def _plan(basis: Basis, episodes: Mask, _clock: Clock, _trial: bool) -> Proposal:
     policy, value = plan_on_counts(basis, episodes)
-    settings = {"sparsity": 0, "trim": 0, "ridge": 0.0, "alpha": [], "l1": [], "step_sizes": []}
-    settings["discount"] = basis.study.discount
-    return Proposal(policy, "counts", [Verdict(None, value)], 0, [], settings)
+    return without_critic(policy, "counts", value, basis.study.discount)

@@ -16,7 +16,7 @@ from pessopt.evaluation.trial import Trial
 from pessopt.learning.basis import Basis, RuleOn
 from pessopt.learning.candidates import default_learners
 from pessopt.learning.folds import Folds, Tried, judge_on_folds, try_on_folds
-from pessopt.learning.proposal import Learner, Proposal
+from pessopt.learning.proposal import Learner, Proposal, without_critic
 from pessopt.learning.recipe import Recipe
 from pessopt.learning.selection import Witnesses, select
 from pessopt.policies.base import FeaturePolicy
@@ -55,17 +55,21 @@ class Learned:
 def learn_policy(study: Study, recipe: Recipe, clock: Clock) -> Learned:
     """Whenever the clock runs out, the candidates that were judged by then are chosen from."""
     folds = Folds.of(study, recipe.options.seed)
-    basis = Basis.of(study, folds.training, not recipe.as_published, recipe.options.seed)
+    expand = not recipe.as_published and not clock.expired
+    basis = Basis.of(study, folds.training, expand, recipe.options.seed)
     learners, final = _learners(basis, recipe, folds, clock)
     tried = try_on_folds(basis, learners, folds, clock)
     selection = select([each.witnesses for each in tried], recipe.delta)
     best = tried[selection.best] if tried else None
     name = best.name if best else next(iter(learners), recipe.algorithm)
-    if final is None:
-        final = best.proposals[0] if best else learners[name](folds.training, Clock(0), False)
+    if final is None and best is not None:
+        final = best.proposals[0]
         if selection.ahead and not folds.apart and not clock.expired:
             refitted = learners[name](folds.training, Clock(clock.remaining / 1.5), False)
             final = final if refitted.stopped else refitted
+    final = final or without_critic(
+        basis.imitate(folds.training), "behaviour", None, study.discount
+    )
 
     policy, origin, chosen = final.policy, final.origin, final.chosen
     trial, bound = best.trial if best else None, None
@@ -80,7 +84,7 @@ def learn_policy(study: Study, recipe: Recipe, clock: Clock) -> Learned:
         policy = policy.pruned()
     runs = [final, *(proposal for each in tried for proposal in each.proposals)]
     unjudged = len(tried) < len(learners) * bool(folds.held_out)
-    stopped = unjudged or any(run.stopped for run in runs if folds.held_out or run.policy is None)
+    stopped = unjudged or any(run.stopped for run in runs)
     learned = Learned(
         policy=policy,
         origin=origin,
@@ -161,7 +165,7 @@ def _notes(learned: Learned) -> list[str]:
     notes = []
     if learned.stopped:
         last = learned.iterations[-1]
-        cause = last.message if last.value is None else "let it run longer"
+        cause = (last.value is None and last.message) or "let it run longer"
         notes.append(f"learning stopped early; {cause}")
     elif learned.origin == "behaviour":
         less = f"; the best candidate survives a `corruption` of {learned.survives:.2g}"

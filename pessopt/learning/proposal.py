@@ -24,6 +24,14 @@ class Proposal:
     stopped: bool = False  # by the clock, or by a critic with no point
 
 
+def without_critic(
+    policy: FeaturePolicy, origin: str, value: float | None, discount: float | None
+) -> Proposal:
+    settings = {"sparsity": 0, "trim": 0, "ridge": 0.0, "alpha": [], "l1": [], "step_sizes": []}
+    verdicts = [Verdict(None, value)]
+    return Proposal(policy, origin, verdicts, 0, [], {**settings, "discount": discount})
+
+
 # From the episodes to learn on, a clock, and whether this is only a trial run for a fold.
 Learner = Callable[[Mask, Clock, bool], Proposal]
 

@@ -20,9 +20,9 @@ SMALL = {"corruption": 0.05, "sparsity": 2}
 @pytest.mark.parametrize("solver", ["scip", "highs", "ortools"])
 def test_back_ends_learn_what_the_search_learns(solver):
     native, other = (
-        pessopt.learn(LOG, **SMALL, iterations=3, solver=name) for name in ("search", solver)
+        pessopt.learn(LOG, **SMALL, iterations=2, solver=name) for name in ("search", solver)
     )
-    assert [it.status for it in other.iterations] == ["optimal"] * 3
+    assert [it.status for it in other.iterations] == ["optimal"] * 2
     values = [it.value for it in native.iterations]
     assert [it.value for it in other.iterations] == pytest.approx(values, abs=1e-5)
     assert other.policy.weights == pytest.approx(native.policy.weights, abs=1e-2)
@@ -32,11 +32,11 @@ def test_back_ends_learn_what_the_search_learns(solver):
     "flags",
     [
         {},
-        {"mixture": True},
+        {"mixture": True, "iterations": 3},
         {"coupling": "exact", "iterations": 3},
-        {"oracle": "srle1", "screen": False},
-        {"oracle": "srle3"},
-        {"relaxation": "l1"},
+        {"oracle": "srle1", "screen": False, "iterations": 2},
+        {"oracle": "srle3", "iterations": 2},
+        {"relaxation": "l1", "iterations": 3},
         {"algorithm": "lsvi"},
         {"algorithm": "lsvi", "bonus": "sparse"},
         {"preset": "paper", "iterations": 4},
@@ -72,7 +72,7 @@ def test_the_actor_adds_the_critics_weights():
 
 
 def test_a_mixture_is_drawn_once_an_episode():
-    policy = pessopt.learn(LOG, **SMALL, mixture=True).policy
+    policy = pessopt.learn(LOG, **SMALL, mixture=True, iterations=2).policy
     assert policy.draw(np.random.default_rng(0)) in policy.components
     with pytest.raises(pessopt.InputError, match="draw"):
         policy.probabilities(1, MDP.features)

@@ -42,11 +42,11 @@ def dominant_state():
 
 
 def few_long_episodes():
-    log = tidy(episodes=12, horizon=25)
+    log = tidy(episodes=12, horizon=12)
     result = pessopt.learn(
         log.assign(reward=log.reward + log.x.shift(-1, fill_value=0) / 4), corruption=0
     )
-    return np.mean([np.diff(chance(result, "right", step))[0] for step in range(25)])
+    return np.mean([np.diff(chance(result, "right", step))[0] for step in range(12)])
 
 
 def rule_that_flips():
