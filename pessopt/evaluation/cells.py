@@ -1,5 +1,6 @@
 """Cells: groups of like states, between which a policy's flow can be counted."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -80,6 +81,15 @@ def _rewards_to_go(rows: Rows, training: Mask) -> Array:
     return np.asarray(total[last] - total + rewards)
 
 
+def _quadratic_fit(inputs: Array, at: Index, targets: Array) -> Array:
+    """Least squares on the inputs and their squares: a direction that a tree can split along."""
+    centred = inputs - inputs[at].mean(axis=0)
+    spread = centred[at].std(axis=0)
+    standard = (centred / np.where(spread > 0, spread, np.inf)).clip(-1e6, 1e6)
+    basis = np.column_stack([np.ones(len(inputs)), standard, standard**2])
+    return np.asarray(basis @ np.linalg.lstsq(basis[at], targets, 1e-8)[0])
+
+
 def _leaves(
     rows: Rows, where: Situations, rewards: Array, training: Mask, trim: int
 ) -> tuple[Index, Array]:
@@ -96,9 +106,12 @@ def _leaves(
     few = slice(None, None, len(at) // 5000 + 1)
     used = telling_columns(values[rows.state[at[few]]], outcomes[few], _MOST_COLUMNS)
     inputs = np.column_stack([values[np.ix_(where.state, used)], rewards.mean(axis=1)])
+    outlook = _quadratic_fit(inputs, where.of_row[at], outcomes[:, 1])
+    inputs = np.column_stack([inputs, outlook])
     ahead = np.where(where.following < 0, where.of_row, where.following)[at]
     targets = np.column_stack([outcomes, inputs[ahead]])
     targets = (targets - targets.mean(axis=0)) / targets.std(axis=0).clip(min=1e-300)
+    targets[:, -1] *= math.sqrt(targets.shape[1])  # the next outlook counts as much as all else
     n = int(training.sum())
     steps = n / (training & (rows.step == 0)).sum() if where.step.any() else 1
     # Errors do not build up over a single step, so larger cells serve it, that poison cannot fill.

@@ -206,6 +206,10 @@ def study_log(
     )
     given = None if reward_range is None else as_rewards(log, reward_range)
     possible = np.ones(n, bool) if given is None else possible_episodes(log, *given, trim)
+    require(
+        log.rewards[possible].min() > -1e100,
+        "a loss is beyond 1e100, too large to compute with; give `reward_range` to rule it out",
+    )
     rows, start = rows_of(log)
     require(possible[rows.episode].any(), "no episode has an action and a reward; log more")
     logged = log.checked_propensities(corruption)
