@@ -199,7 +199,7 @@ class PerspectiveTree:
             self._size - len(node.fixed),
             point[0, :-1],
             point[1, :-1],
-            working.share,
+            1.0 if node.mu else working.share,  # a ball that binds steadies the descent itself
             node.mu,
             self._quadratic.radius,
             self._cutoff,
