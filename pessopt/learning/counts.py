@@ -13,7 +13,7 @@ from pessopt.policies.log_linear import LogLinearPolicy
 from pessopt.policies.recurring import StateTable
 
 _LAST_RESORT = 1e-6  # the weight of an ending at the last step, where no other sequel is logged
-_MOST_SWEEPS = 10_000
+_MOST_SWEEPS, _SETTLED = 10_000, 1e-9
 _ERRORS = 0.5  # taken off at every step; a whole one adds up to too much over a long episode
 
 
@@ -83,12 +83,13 @@ def plan_on_counts(basis: Basis, episodes: Mask) -> tuple[LogLinearPolicy, float
         tried[-1] = False
         lower = np.where(tried, q - _ERRORS * error, -np.inf)
         choices = rows.states.masked(lower[listed])
-        values = choices.max(axis=1)
+        before, values = values, choices.max(axis=1)
         known = np.isfinite(values)
         least = float(values[known].min()) if known.any() else least + scale.low
         values[~known] = least
-        if h < len(ranks):
-            ranks[h] = _ranks(lower, allowed is not None)
+        ranks[h % len(ranks)] = _ranks(lower, allowed is not None)
+        if discount and np.abs(values - before).max() < _SETTLED:
+            break
     counts = np.zeros(shape) if logger.table is None else logger.table.counts
     value = scale.value(float(values[experience.start].mean()), float(study.steps_from(0)))
     return replace(logger, table=StateTable(states, counts, ranks)), value
