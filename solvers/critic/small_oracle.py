@@ -51,7 +51,7 @@ def listed_proof(problem: RegressionProblem, options: Options) -> Result[Fit] | 
     columns = X[support] * kept
     gram = columns @ columns.T + n * problem.ridge * np.eye(s)
     weights[support] = np.linalg.solve(gram, columns @ problem.y)
-    bound = (cost - _ROUNDING * (problem.y @ problem.y)) / n
+    bound = (cost - _ROUNDING * float(problem.y @ problem.y)) / n
     result = certify(problem, Claim("search", Fit(weights), bound), clock)
     return result if result.status == "optimal" else None
 

@@ -62,7 +62,7 @@ def freeze(
         if previous and known and last and _answers_last(previous, problem, options):
             result = replace(known, seconds=0.0, interrupted=False)
         else:
-            result = _centre(regression, h, within(options, clock), known and known.point)
+            result = _centre(regression, h, within(options, clock), known.point if known else None)
         if result.status != "optimal":
             options = unproving(options)
         results[h] = result

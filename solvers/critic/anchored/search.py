@@ -71,7 +71,7 @@ class AnchoredSearch:
     @property
     def nbytes(self) -> int:
         each = _NODE_BYTES + 8 * self.polytopes.horizon * self.polytopes.sparsity
-        return each * (len(self._open) + len(self._leaves))
+        return int(each * (len(self._open) + len(self._leaves)))
 
     @property
     def _cutoff(self) -> float:

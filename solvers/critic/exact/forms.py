@@ -50,7 +50,7 @@ class Regions(NamedTuple):
     boxes: Array
 
 
-Table = TypeVar("Table", bound=tuple[np.ndarray, ...])  # type: ignore[type-arg]
+Table = TypeVar("Table", bound=tuple[np.ndarray, ...])
 
 
 def taken(table: Table, rows: Index | Mask | slice) -> Table:

@@ -63,10 +63,11 @@ class Lister:
         # Pages that the listing never writes cost no memory.
         row_size = 8 * (2 * s * s + 7 * s + 4 + problem.trim + _HALVINGS * s)
         size = int(min(_MOST_LISTED, max(0.5e9 * budget.gigabytes, 5e6) / row_size))
-        self._room = Regions(
-            *(np.empty((size, *shape), np.int64) for shape in [(), (s,), (s,), (problem.trim,)]),
-            *(np.empty((size, *shape)) for shape in [(s, s + 1), (s + 1, s + 1), (2, s)]),
-        )
+        choices = [
+            np.empty((size, *shape), np.int64) for shape in [(), (s,), (s,), (problem.trim,)]
+        ]
+        forms = [np.empty((size, *shape)) for shape in [(s, s + 1), (s + 1, s + 1), (2, s)]]
+        self._room = Regions._make([*choices, *forms])
 
     def regions(self, slices: Slices, k: int) -> Regions:
         """A box with too many patterns is halved, since a smaller one lets more be skipped."""

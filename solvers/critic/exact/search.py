@@ -43,7 +43,7 @@ class ExactSearch:
         self.incumbents, self._budget = incumbents, budget
         self._frozen = exact is likely  # then this solves the anchored critic
         self._proved = -math.inf if self._frozen else rough_bound(exact.critic)
-        self._unsettled, self.nodes = math.inf, 0
+        self._unsettled, self._size, self.nodes = math.inf, 1.0, 0
 
     @property
     def bound(self) -> float:
@@ -60,6 +60,8 @@ class ExactSearch:
             if step.h == 0 or not self._frozen:
                 self._proved = max(self._proved, rough_bound(step.problem, step))
             yield
+        size = np.abs(listed[0].objective).max() * np.abs(listed[0].slices.boxes).max()
+        self._size = min(1.0, float(size)) or 1.0
         yield from self._climb(listed)
 
     def _climb(self, listed: list[ListedStep]) -> Iterator[None]:
@@ -88,9 +90,9 @@ class ExactSearch:
 
     @property
     def _gap(self) -> float:
-        """It suits any value that the search may yet reach."""
+        """It suits any value that the search may yet reach, and is less where all are small."""
         nearest_zero = min(max(0.0, self._proved), self.incumbents.value)
-        return _GAP * self._exact.tolerance(float(nearest_zero))
+        return _GAP * self._size * self._exact.tolerance(float(nearest_zero))
 
     @property
     def _cutoff(self) -> float:

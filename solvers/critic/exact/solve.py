@@ -31,7 +31,7 @@ MOST_ROW_SETS = 10**12
 MOST_SUPPORTS = 50_000
 MOST_FEATURES = 1_000
 MOST_SPARSITY = 8
-QUICK_WORK = 3e9  # a few seconds: what the exact critic gets when nobody asked for it
+QUICK_WORK = 5e9  # a few seconds: what the exact critic gets when nobody asked for it
 _START_AFTER = 3e8  # work after which the fixed-point iteration's point is worth its cost
 _WORK = {"search": math.inf, "auto": 6e10, "heuristic": QUICK_WORK}
 

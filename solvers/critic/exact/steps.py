@@ -63,7 +63,8 @@ class ListedStep:
         first, last = np.searchsorted(owners, [owners[r], owners[r] + 1])
         boxes = self.regions.boxes[first:last]
         near = first + np.flatnonzero(((boxes[:, 0] <= box[1]) & (box[0] <= boxes[:, 1])).all(1))
-        return near[near != r]
+        others: Index = near[near != r]
+        return others
 
     def conditions(self, r: int) -> Array:
         """The rows on (u, 1) that region r's pattern needs to be ≤ 0, to keep to its face."""

@@ -1,6 +1,9 @@
 import math
 import re
+import sys
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from multiprocessing import get_context
 
 import numpy as np
 import pytest
@@ -177,9 +180,26 @@ def test_an_unproved_pattern_leaves_no_bound_and_is_not_tried_again(monkeypatch)
     assert asked.count("auto") == 1
 
 
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+@pytest.mark.parametrize("coupling", ["anchored", "exact"])
+def test_threads_and_a_forked_child_get_the_same_answer(coupling):
+    def value(seed):
+        return solve_critic(random_critic(seed, n=10), SEARCH, coupling).result.objective
+
+    expected = [value(seed) for seed in range(3)]
+    with ThreadPoolExecutor(3) as pool:
+        assert list(pool.map(value, range(3))) == expected
+    child = get_context("fork").Process(
+        target=lambda: sys.exit(value(0) != expected[0]), daemon=True
+    )
+    child.start()
+    child.join(120)
+    assert child.exitcode == 0
+
+
 def test_the_default_coupling_is_exact_where_the_work_allows():
     assert solve_critic(random_critic(0, n=60, d=12, corruption=0.05)).coupling == "exact"
-    assert solve_critic(random_critic(0, n=30, d=100, horizon=4, alpha=1.0)).coupling == "anchored"
+    assert solve_critic(random_critic(0, n=30, d=200, horizon=4, alpha=1.0)).coupling == "anchored"
 
 
 @pytest.mark.parametrize(

@@ -164,6 +164,14 @@ def test_a_huge_outlier_changes_nothing(l1):
     assert value(1e12) == pytest.approx(value(1e3), abs=1e-6)
 
 
+@pytest.mark.parametrize("unit", [1e-9, 1e9])
+def test_the_value_scales_with_the_rewards(unit):
+    scaled = lively_critic(1, alpha=0.25 * unit, edit=lambda Z, r, Psi: r.__imul__(unit))
+    assert proved(scaled).objective / unit == pytest.approx(
+        proved(lively_critic(1)).objective, abs=1e-6
+    )
+
+
 def test_targets_that_drown_the_ball_in_rounding_prove_nothing():
     problem = lively_critic(426, trim=0, l1=0.6, edit=lambda Z, r, Psi: r[:, 0].fill(1e12))
     result = solve_exact(problem, Options())
