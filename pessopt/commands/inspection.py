@@ -182,7 +182,7 @@ class CriticOutput(Output):
             f"alpha {','.join(map(cell, self.alpha))}"
         )
         model = f", {self.formulation} formulation" if self.formulation else ""
-        model += ", presolved" if self.presolved else ""
+        model += " tightened by the native search" if self.presolved else ""
         facts = [
             ("status", f"{self.status} ({self.solver}{model}, {self.seconds:.2f} s)"),
             ("value", self.value),
@@ -249,8 +249,12 @@ def solve_and_inspect(
             if anchored_value is None:
                 anchored_value = solve_anchored(anchored, native).objective
     stood_in = coupling is None and solution.coupling == "anchored"
+    message, found = solution.result.message, len(solution.result.alternatives)
+    if options.best > 1 and found < options.best and not message:
+        message = f"the ellipsoids reach only {found} of the choices of supports"
     return replace(
         inspect_critic(problem, solution, priced),
+        message=message,
         approximate=stood_in and problem.successor(0) is not None,
         anchored_value=anchored_value,
     )

@@ -92,6 +92,7 @@ def test_the_best_supports_are_listed_in_json_and_text(path, capsys):
     assert shown["alternatives"][0]["weights"] == [stage["weights"] for stage in shown["stages"]]
     assert len({other.describe() for other in result.alternatives}) == 3
     assert result.alternatives[2].describe() in str(result)
+    assert "reach only 1 " in pessopt.critic(path, **SETTINGS | {"alpha": 1e-3}, best=3).message
     assert run(["critic", path, *FLAGS, "--best", "3", "--solver", "heuristic"]) == 2
 
 

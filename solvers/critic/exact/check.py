@@ -21,6 +21,7 @@ from pessopt.solvers.options import Options
 TIE = 1e-9
 
 _DUST = 1e-10  # a weight this small beside the largest is what rounding leaves of a zero
+_GRAZING = 1e-5  # of the radius and the centre: ten times a MIP solver's tolerance
 _PROOF = Options("search", threads=1)
 
 
@@ -76,7 +77,9 @@ def point_of(
         centres[h, list(patterns[h].support)] = forms.centre @ np.append(weights[h + 1], 1.0)
         sizes = np.abs(values[h]) * np.sqrt(problem.covariance(h, support).diagonal())
         weights[h, support] = np.where(sizes > _DUST * sizes.max(), values[h], 0.0)
-        weights[h] = _inside(problem, h, weights[h], centres[h], support)
+        alpha, size = problem.steps[h].alpha, problem.distance(h, centres[h], 0 * centres[h])
+        if problem.distance(h, weights[h], centres[h]) <= alpha + _GRAZING * (alpha + size):
+            weights[h] = _inside(problem, h, weights[h], centres[h], support)
     trimmed = tuple(np.array(pattern.trimmed, np.int64) for pattern in patterns)
     return CriticPoint(weights[:-1], centres, trimmed)
 

@@ -98,13 +98,15 @@ def list_steps(
             held += sum(column.nbytes for column in parts[-1])
             budget.hold(2 * held)
             # Earlier steps reach further, so each takes at least what this one does.
-            budget.spend(0, (budget.spent - before) / (k + 1) * (count * (h + 1) - k - 1))
+            each = (budget.spent - before) / (k + 1)
+            budget.spend(0, each * (count * (h + 1) - k - 1))
         regions, supports = joined(*parts), every
         if needed is not None:
             supports = every[np.isin(every, needed[h]).sum(axis=1) == len(needed[h])]
         covariance = problem.covariance(h, np.arange(d))
         l1 = np.inf if frozen else float(problem.steps[h].l1)
         slices = _slices(anchored, h, covariance, supports, following, regions, l1, budget)
+        budget.spend(0, each * len(slices.supports) * h)
         yield ListedStep(problem, h, covariance, following, regions, slices, l1)
         following = slices
         if not len(slices.supports):
@@ -201,8 +203,9 @@ def _directions(s: int) -> Array:
 def _slacks(problem: CriticProblem, h: int, supports: Index, lifts: Array, boxes: Array) -> Array:
     """The rounding allowance on each slice, from the size of the targets that step h keeps."""
     n, forms = problem.shape[0], targets(problem, h)
-    slacks = np.empty(len(supports))
-    for k, (support, lift, box) in enumerate(zip(supports, lifts, boxes, strict=True)):
-        sizes = np.abs(forms[:, support] @ lift) @ np.abs(box).max(axis=0) + np.abs(forms[:, -1])
-        slacks[k] = ROUNDING * np.square(np.sort(sizes)[: n - problem.trim]).sum() / n
+    slacks, corners = np.empty(len(supports)), np.abs(boxes).max(axis=1)[:, :, None]
+    for part in np.array_split(np.arange(len(supports)), 1 + n * len(supports) // BATCH):
+        moved = np.abs(forms[:, supports[part]].transpose(1, 0, 2) @ lifts[part]) @ corners[part]
+        sizes = np.sort(moved[:, :, 0] + np.abs(forms[:, -1]))[:, : n - problem.trim]
+        slacks[part] = ROUNDING * np.square(sizes).sum(axis=1) / n
     return slacks

@@ -11,12 +11,13 @@ import pytest
 from pessopt.clock import Clock
 from pessopt.errors import InputError
 from pessopt.logs.reading import read_log
+from pessopt.models.critic.patterns import Pattern
 from pessopt.problems.critic import CriticPoint
 from pessopt.solvers.critic import solve_critic
 from pessopt.solvers.critic.anchored.freeze import freeze
 from pessopt.solvers.critic.budget import Budget
 from pessopt.solvers.critic.exact import graph, regions, search
-from pessopt.solvers.critic.exact.check import ExactCritic
+from pessopt.solvers.critic.exact.check import ExactCritic, point_of
 from pessopt.solvers.critic.exact.forms import embedding
 from pessopt.solvers.critic.exact.reachable import best_on_supports
 from pessopt.solvers.critic.exact.solve import first_pass, frozen_optimum, solve_exact
@@ -203,6 +204,16 @@ def test_the_check_rejects_a_centre_that_is_not_optimal():
     assert ExactCritic(problem).violation(point) is None
     nudged = CriticPoint(point.centres, point.centres * 1.0001, point.trimmed)
     assert "the oracle's" in ExactCritic(problem).violation(nudged)
+
+
+@pytest.mark.parametrize(("stretch", "mended"), [(1 + 1e-6, True), (1.1, False)])
+def test_only_a_point_that_grazes_its_ellipsoid_is_drawn_inside(stretch, mended):
+    problem = lively_critic(0, horizon=1)
+    point = first_point(problem)
+    (w,), (c,), support = point.weights, point.centres, np.flatnonzero(point.centres[0])
+    pattern = Pattern(tuple(support), tuple(point.trimmed[0]))
+    found = point_of(problem, [pattern], support[None], (c + stretch * (w - c))[None, support])
+    assert (problem.violation(found) is None) == mended
 
 
 def test_a_point_on_a_boundary_stays_on_its_patterns_side():
