@@ -25,7 +25,7 @@ from pessopt.experiments.regret import plot_regret, summarise
 
 ROOT = Path(__file__).parents[1]
 RUNS = ROOT / "build" / "evidence"
-FIRST_SEED = 100  # every default was set on seeds below 60
+FIRST_SEED = 100  # every default was set on lower seeds
 BASELINES = ("cloning", "dense-lsvi", "lasso-fqi")
 EVERYONE = ("default", *BASELINES)
 SEEDS = range(FIRST_SEED, FIRST_SEED + 1)
@@ -220,9 +220,9 @@ def coverage() -> None:
         "LSVI": f"lsvi-sparse:{shared}",
     }
     tables = []
-    for alpha in (0.03, 0.3, 1.0):
+    for alpha in (0.03, 0.1, 0.3, 1.0):
         names = {f"{learner}:alpha={alpha}": name for name, learner in algorithms.items()}
-        table = run(1, names, **grid)
+        table = run(3, names, **grid)
         tables.append(table.assign(alpha=alpha, learner=table.learner.map(names)))
     table = pd.concat(tables)
     means = table.pivot_table("regret", ["features", "attack", "learner"], "alpha")
