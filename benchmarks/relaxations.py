@@ -88,8 +88,8 @@ def report(table: pd.DataFrame) -> None:
     show("gap closed, %", lower.assign(closed=100 - 100 * lower.gap / widest), "closed")
     show("CPU seconds of the relaxation", lower, "cpu_seconds")
     times = solved.cpu_seconds.map("{:.2g}".format)
-    gaps = (solved.gap / solved.value.abs()).map("gap {:.0%}".format)
-    ended = solved.assign(end=times.where(solved.status == "optimal", gaps))
+    gaps = (solved.gap / solved.value.abs()).map("gap {:.0%}".format, "ignore")
+    ended = solved.assign(end=times.where(solved.status == "optimal", gaps.fillna("no gap yet")))
     show(f"CPU seconds to a proof, or the gap after {SECONDS} s", ended, "end")
     show("nodes", solved, "nodes")
 
