@@ -90,8 +90,7 @@ class CompareKeywords(RowKeywords, total=False):
     """The rows to make, and where to put them.
 
     Args:
-        relaxations: The lower rows (default: all of l1, big-m, tight, perspective, hull, sdp,
-            rank-one, and for a regression conic).
+        relaxations: The lower rows: l1, or any formulation with big-Ms (default: all of them).
         solver: The MIP solvers: scip (the default), highs, ortools, or any installed Pyomo solver.
             With search, or by default in a sweep, there are no MIP rows.
         plot: Draw the rows to this .png, .svg or .pdf file.

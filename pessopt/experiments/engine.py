@@ -28,6 +28,9 @@ _FIRST_RELEASE = "0.1.0"  # its runs do not name their release
 class Run:
     settings: Settings  # what the run is known by
     measure: Callable[[Settings], Record]
+    resumable: bool = (
+        True  # False where the settings cannot tell whether an earlier run still holds
+    )
 
 
 @dataclass(frozen=True)
@@ -67,7 +70,9 @@ def run_all(
     prepare_folder(folder, {})
     release = metadata.version("pessopt")
     paths = [Path(folder, "runs", _file_name(run.settings, release)) for run in runs]
-    records = [_saved(path) for path in paths]
+    records = [
+        _saved(path) if run.resumable else None for run, path in zip(runs, paths, strict=True)
+    ]
     missing = [position for position, record in enumerate(records) if record is None]
     done = 0
     work = [(position, runs[position]) for position in missing]
@@ -80,7 +85,7 @@ def run_all(
             if record is None:
                 break
             records[position] = record = record | {"release": release}
-            if "error" not in record:
+            if "error" not in record and runs[position].resumable:
                 write_text(paths[position], json.dumps(record))
             done += 1
             task.update(done, f"{done} of {len(missing)} runs")

@@ -15,6 +15,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from pessopt.experiments.engine import Record, Run, Settings
+from pessopt.models.formulations import FORMULATIONS, Formulation
 from pessopt.solvers.cases import Case
 from pessopt.solvers.options import Options
 from pessopt.solvers.relaxations.comparison import Lineup, name_of, relaxed_row, solver_row
@@ -34,13 +35,23 @@ def runs_of(cases: Mapping[str, Case[Any]], lineup: Lineup) -> list[Run]:
         known = {"instance": instance, "problem": joblib.hash([case.title, case.source])}
         for options in lineup.solvers:
             settings = known | {"name": name_of(options), "options": _written(options)}
-            runs.append(Run(settings, partial(_record, solver_row, case, options)))
+            measure = partial(_record, solver_row, case, options)
+            runs.append(Run(settings, measure, _is_ours(options.formulation)))
         for name in lineup.relaxations:
             settings = known | {"name": str(name), "options": _written(lineup.options)}
-            runs.append(
-                Run(settings, partial(_record, relaxed_row, case, name, lineup.options, {}))
-            )
+            measure = partial(_record, relaxed_row, case, name, lineup.options, {})
+            runs.append(Run(settings, measure, _is_ours(name)))
     return runs
+
+
+def _is_ours(formulation: str | Formulation | None) -> bool:
+    """A user's formulation may have been edited under the same name, so it is always run again."""
+    f = FORMULATIONS.get(formulation) if isinstance(formulation, str) else formulation
+    if f is None:
+        return True
+    hooks = filter(None, (f.link, f.regression, f.critic, f.bounds.regression, f.bounds.critic))
+    homes = (getattr(hook, "func", hook).__module__ for hook in hooks)
+    return f is FORMULATIONS.get(f.name) and all(home.startswith("pessopt.") for home in homes)
 
 
 def _written(options: Options) -> dict[str, str]:

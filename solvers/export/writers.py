@@ -5,6 +5,8 @@ import re
 from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import partial
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -143,13 +145,25 @@ def _mps(model: pyo.ConcreteModel, entries: ComponentMap, path: Path, _: list[Pa
     # Gurobi wants a column even for a variable that is only ever squared.
     options = {"include_all_variable_bounds": True, "output_fixed_variable_bounds": True}
     options["skip_objective_sense"] = objective_of(model).is_minimizing()
-    variables = _write(WriterFactory("mps", int_marker=True), model, entries, path, options)
+    variables = _write(WriterFactory("mps", int_marker=False), model, entries, path, options)
     # Without the word FREE, CBC reads a line of short names by its columns.
     text = re.sub(r"^NAME .*", r"\g<0> FREE", path.read_text(), count=1, flags=re.M)
+    integers = {entries[v].name for v in variables if v.is_integer()}
+    text = re.sub(r"^COLUMNS\n((?: .*\n)*)", partial(_marked, integers), text, flags=re.M)
     text = re.sub(r"^QUADOBJ\n((?: .*\n)*)", _whole_matrix, text, flags=re.M)
     before, header, after = text.partition("\nSOS\n")  # readers want this header only once
     path.write_text(before + header + after.replace("\nSOS\n", "\n"))
     return variables
+
+
+def _marked(integers: set[str], columns: re.Match[str]) -> str:
+    """Pyomo's own markers also take in an unused continuous column that follows an integer one."""
+    text, marker = "COLUMNS\n", "     MARK{} 'MARKER' 'INT{}'\n".format
+    runs = groupby(columns[1].splitlines(keepends=True), lambda line: line.split()[0] in integers)
+    for k, (integer, lines) in enumerate(runs):
+        run = "".join(lines)
+        text += marker(2 * k, "ORG") + run + marker(2 * k + 1, "END") if integer else run
+    return text
 
 
 def _whole_matrix(triangle: re.Match[str]) -> str:

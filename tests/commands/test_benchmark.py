@@ -67,6 +67,13 @@ def test_ctrl_c_keeps_the_finished_runs(tmp_path, monkeypatch):
     assert (first.interrupted, first.finished, second.resumed, second.finished) == (True, 2, 2, 4)
 
 
+def test_a_users_own_formulation_is_never_resumed(tmp_path):
+    how = FLAGS | {"out": tmp_path, "solver": "scip", "relaxations": ["l1"]}
+    how["formulation"] = ["tight", pessopt.Formulation("mine")]
+    runs = [pessopt.benchmark("regress", {"t": table().iloc[:, 3:]}, **how) for _ in range(2)]
+    assert [(each.finished, each.resumed) for each in runs] == [(3, 0), (3, 2)]
+
+
 def test_runs_travel_to_a_dask_cluster(tmp_path, dask_cluster):
     X, y = table().iloc[:, :4].to_numpy(), table().y.to_numpy()
     how = {"sparsity": 2, "formulation": "tight", "scheduler": dask_cluster.scheduler_address}

@@ -120,6 +120,14 @@ def test_a_quadratic_objective_keeps_its_cross_terms(tmp_path, suffix):
     assert [scip(out), gurobi(out), highs(out)] == approx([3] * 3, rel=1e-5)
 
 
+def test_an_unused_column_after_a_binary_stays_continuous(tmp_path):
+    m = pyo.ConcreteModel()
+    m.on, m.unused = pyo.Var(domain=pyo.Binary), pyo.Var(bounds=(0.25, 0.75))
+    m.some, m.cost = pyo.Constraint(expr=m.on >= 0.5), pyo.Objective(expr=m.on)
+    writers.write_model(m, tmp_path / "m.mps")
+    assert [solver(tmp_path / "m.mps") for solver in (glpk, cbc, highs, scip)] == approx([1] * 4)
+
+
 def test_outer_approximations_are_linear_bounds(tmp_path, switching_log):
     out = tmp_path / "m.mps"
     for kind, data, flags, key, slack in [
@@ -130,6 +138,7 @@ def test_outer_approximations_are_linear_bounds(tmp_path, switching_log):
         output = pessopt.export(kind, data, out=out, outer=True, **flags)
         optimum = getattr(getattr(pessopt, kind)(data, **flags), key)
         assert optimum - slack <= highs(out) <= optimum + 1e-6
+        assert [cbc(out), glpk(out)] == approx([highs(out)] * 2, rel=1e-4)
         assert output.bound == side_file(output)["bound"] == "lower"
         assert "only a lower bound" in output.summary() and "linear_bound" in out.read_text()
 
