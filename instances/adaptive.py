@@ -15,7 +15,7 @@ Learner = Callable[[Episodes], Any]  # to anything that `MDP.regret` scores
 
 
 @dataclass(frozen=True)
-class Plan:
+class Lure:
     """A lure with dials. Small shifts hide inside the noise, where trimming cannot find them."""
 
     share: float  # of the states, lowest least reward first, that the victims move among
@@ -37,9 +37,9 @@ class Plan:
         log.rewards[log.poisoned] = (honest + shifts).clip(low, high)
         return log
 
-    def near(self, reach: float, rng: np.random.Generator) -> "Plan":
+    def near(self, reach: float, rng: np.random.Generator) -> "Lure":
         share, promote, shift = rng.normal(0, reach, 3)
-        return Plan(
+        return Lure(
             share=min(1.0, self.share * float(np.exp(share))),
             promote=float(np.clip(self.promote + promote / 2, 0, 1)),
             shift=min(1.0, self.shift * float(np.exp(shift))),
@@ -51,14 +51,14 @@ class Plan:
 class Worst:
     episodes: Episodes
     regret: float
-    attack: str | Plan
+    attack: str | Lure
     regrets: tuple[float, ...]  # of every attempt, in order
 
 
 def adaptive_attack(
     clean: Episodes, learner: Learner, corruption: float, trials: int = 30, seed: Seed = 0
 ) -> Worst:
-    """Try every fixed attack, then climb through `trials` plans on the learner's exact regret.
+    """Try every fixed attack, then climb through `trials` lures on the learner's exact regret.
 
     Each attempt runs the learner once. The result bounds its worst case from below.
     """
@@ -67,10 +67,10 @@ def adaptive_attack(
     arrays = isinstance(clean.features, np.ndarray)
     names = [name for name in attacks.ATTACKS if arrays or name not in attacks.FORGERIES]
     regrets: list[float] = []
-    worst: tuple[Episodes, str | Plan] = clean, "none"
+    worst: tuple[Episodes, str | Lure] = clean, "none"
     with progress("attacking", len(names) + trials) as task:
 
-        def attempt(poisoned: Episodes, attack: str | Plan) -> float:
+        def attempt(poisoned: Episodes, attack: str | Lure) -> float:
             nonlocal worst
             regrets.append(clean.mdp.regret(learner(poisoned)))
             if regrets[-1] == max(regrets):
@@ -80,9 +80,9 @@ def adaptive_attack(
 
         for name in names:
             attempt(attacks.poison(clean, name, corruption, rng), name)
-        plan, harm = Plan(0.1, 1.0, 0.5, int(rng.integers(2**32))), -np.inf
+        lure, harm = Lure(0.1, 1.0, 0.5, int(rng.integers(2**32))), -np.inf
         for trial in range(trials):
-            rival = plan.near(1.2 - trial / trials, rng) if trial else plan
+            rival = lure.near(1.2 - trial / trials, rng) if trial else lure
             if (regret := attempt(rival.apply(clean, corruption), rival)) >= harm:
-                plan, harm = rival, regret
+                lure, harm = rival, regret
     return Worst(worst[0], max(regrets), worst[1], tuple(regrets))
