@@ -71,6 +71,10 @@ class Formulation:
     all_patterns: bool = False
     screen_rows: bool = False
 
+    def __post_init__(self) -> None:
+        for kind in self.problems:
+            require_choice("`problems`", kind, _TITLES)
+
     def __str__(self) -> str:
         return self.name
 

@@ -18,14 +18,9 @@ LARGEST_SAFE_M = 1e4  # a binary at 1e-7 passes for 0, and lets x reach 1e-7·M
 
 def big_m(v: pyo.Block) -> None:
     """lower·on ≤ x ≤ upper·on."""
-    largest = _largest_m(v)
+    require_bounds(v)
     require(
-        largest < math.inf,
-        "this `formulation` needs bounds on the weights and residuals, and none follow from these "
-        "data; give `l1` or `ridge`, or use `formulation='sos1'`",
-    )
-    require(
-        largest <= LARGEST_M,
+        _largest_m(v) <= LARGEST_M,
         f"a big-M here would be over {LARGEST_M:.0e} times its variable's typical size, where "
         "solvers go wrong; give a smaller `l1`, or use `formulation='presolved'`",
     )
@@ -53,6 +48,17 @@ def indicator(v: pyo.Block) -> None:
 def big_m_where_safe(v: pyo.Block) -> None:
     """Big-M if the bounds are small enough not to leak, and otherwise SOS1."""
     (big_m if _largest_m(v) <= LARGEST_SAFE_M else sos1)(v)
+
+
+NEEDING_NO_BOUNDS = sos1, indicator, big_m_where_safe
+
+
+def require_bounds(v: pyo.Block) -> None:
+    require(
+        _largest_m(v) < math.inf,
+        "this `formulation` needs bounds on the weights and residuals, and none follow from these "
+        "data; give `l1` or `ridge`, or use `formulation='sos1'`",
+    )
 
 
 def switched(v: pyo.Block) -> list[int]:

@@ -7,20 +7,9 @@ Coupling = Literal["anchored", "exact"]
 PresetName = Literal["calibrated", "paper"]
 Algorithm = Literal["actor-critic", "lsvi"]
 BonusName = Literal["sparse", "tight"]
-FormulationName = Literal[
-    "presolved",
-    "big-m",
-    "tight",
-    "sos1",
-    "indicator",
-    "perspective",
-    "hull",
-    "conic",
-    "sdp",
-    "rank-one",
-    "enumerated",
-]
-RelaxationName = Literal["l1", "big-m", "tight", "perspective", "hull", "conic", "sdp", "rank-one"]
+_WithRelaxation = Literal["big-m", "tight", "perspective", "hull", "conic", "sdp", "rank-one"]
+FormulationName = Literal["presolved", "sos1", "indicator", "enumerated", _WithRelaxation]
+RelaxationName = Literal["l1", _WithRelaxation]
 AttackName = Literal[
     "none", "flipped", "gross", "lure", "actions", "transitions", "thin", "leverage", "decoy"
 ]

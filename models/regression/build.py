@@ -6,7 +6,8 @@ import numpy as np
 import pyomo.environ as pyo
 
 from pessopt.models.built import Built
-from pessopt.models.formulations import Formulation
+from pessopt.models.formulations import NO_BOUNDS, Formulation
+from pessopt.models.links import NEEDING_NO_BOUNDS, require_bounds
 from pessopt.models.regression.bounds import Bounds
 from pessopt.models.regression.data import Data, centred, data_of, pooled, screened, spread
 from pessopt.models.regression.srle2 import srle2
@@ -33,8 +34,10 @@ def build_srle2(
     if problem.groups or problem.include:
         count_groups(m.w, problem.group_of, problem.forced_groups)
     _declare_units(m, whole, typical_cost)
-    formulation.link(m.w)
-    formulation.link(m.shift)
+    for vector in m.w, m.shift:
+        if formulation.bounds != NO_BOUNDS and formulation.link not in NEEDING_NO_BOUNDS:
+            require_bounds(vector)
+        formulation.link(vector)
     if formulation.regression is not None:
         formulation.regression(m, data)
     start_from(m, problem, fit)

@@ -89,7 +89,9 @@ def model(kind: str, /, *data: Any, **keywords: Any) -> ConcreteModel:
     chosen = keywords.get("formulation") or DEFAULT
     chosen = FORMULATIONS[chosen] if isinstance(chosen, str) else chosen
     rewritten = bool(chosen.regression or chosen.critic)
-    m.private_data()["origin"] = _Origin(built, answer, _describe(goal), parameters, rewritten)
+    m.private_data()["origin"] = _Origin(
+        built, answer, _describe(goal), parameters, rewritten, _constraints(m)
+    )
     return m
 
 
@@ -136,6 +138,12 @@ def solve(
         replace(origin.built, model=model),
         _describe(objective_of(model)) != origin.objective,
     )
+    kept = set(map(id, _constraints(model)))
+    if gone := [c for c in origin.constraints if id(c) not in kept]:
+        raise InputError(
+            f"{gone[0].name} is part of the problem and was removed, so no answer can be checked; "
+            "restore it, or use pessopt.solvers.mip.solve.solve_model"
+        )
     moved = {n for n, value in origin.parameters.items() if model.find_component(n).value != value}
     _require_free(moved, set() if origin.rewritten else moved)
     prove = partial(solve_adapted, built, options=options, new_objective=changed)
@@ -166,6 +174,13 @@ class _Origin:
     objective: str  # this and the parameters as built, to notice a change
     parameters: dict[str, Any]
     rewritten: bool  # a formulation's rewrite may have used the parameters' values
+    constraints: list[Any]
+
+
+def _constraints(model: ConcreteModel) -> list[Any]:
+    import pyomo.environ as pyo
+
+    return list(model.component_data_objects((pyo.Constraint, pyo.SOSConstraint), active=True))
 
 
 def _describe(objective: Any) -> str:

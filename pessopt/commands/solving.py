@@ -18,7 +18,8 @@ class SolverKeywords(TypedDict, total=False):
     Args:
         solver: auto (the default), search, heuristic, scip, highs, ortools, or any installed Pyomo
             solver.
-        formulation: The Pyomo formulation that a MIP back end solves.
+        formulation: The Pyomo formulation that a MIP back end solves: presolved (the default),
+            big-m, tight, sos1, indicator, perspective, hull, conic, sdp, rank-one or enumerated.
         time_limit: Seconds before the best point so far is returned. Compilation is not counted.
         memory_limit: Gigabytes that a native search may hold in open nodes (default: 1).
         seed: Seed of every random choice (default: 0).

@@ -2,8 +2,9 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Generic
+from typing import Any, Generic
 
+import numpy as np
 import pyomo.environ as pyo
 
 from pessopt.clock import Clock, stoppable
@@ -69,9 +70,13 @@ def solve_adapted(
 
     def read(solved: pyo.ConcreteModel) -> _Assignment[Point]:
         polish(solved)
+        point: Any = built.read(solved)
+        # Reading may mend rounding, so the model is judged at the weights that are returned.
+        for vector, weights in zip(built.vectors, np.atleast_2d(point.weights), strict=True):
+            vector.x.set_values({j: float(weights[j]) for j in vector.J}, skip_validation=True)
         program = compile_model(solved)
         feasible = program.violation(program.values()) <= TOLERANCE
-        return _Assignment(built.read(solved), goal.sense * float(pyo.value(goal)), feasible)
+        return _Assignment(point, goal.sense * float(pyo.value(goal)), feasible)
 
     adapted, lowest = _Adapted(problem, unit), -math.inf if new_objective else built.lowest
     model = Built(

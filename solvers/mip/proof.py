@@ -9,6 +9,7 @@ import pyomo.environ as pyo
 from pessopt.clock import Clock
 from pessopt.errors import require
 from pessopt.models.built import Built
+from pessopt.models.formulations import FORMULATIONS
 from pessopt.models.scaling import unit_of
 from pessopt.problems.result import Point, Problem
 from pessopt.solvers.certify import Claim, certify
@@ -27,6 +28,7 @@ FINEST_UNIT = (
 # A solver takes 1e-9 for zero. Times this, that is a thousandth of a residual, and so a millionth
 # of a cost. Past it, solvers were seen to cut off the optimum.
 LARGEST_TRUSTED = 1e6
+_CLEAR_MISS = 1e3  # times the allowed gap
 
 
 def require_mip(options: Options) -> None:
@@ -84,7 +86,28 @@ def prove(
             break
         warm, unit = found is not None and polish(model, unit), finer
     message = f"{options.solver}'s tolerances leave the proof short; use `solver='search'`"
+    if built.formulation not in FORMULATIONS:
+        message = _fault(built, problem, outcome, found) or message
     return replace(claim, message=message)
+
+
+def _fault(
+    built: Built[Point], problem: Problem[Point], outcome: Outcome, found: Point | None
+) -> str | None:
+    """What is wrong with a user's formulation, if the miss is too large for tolerances."""
+    if built.incumbent is None:
+        return None
+    known, name = problem.objective(built.incumbent), f"the formulation {built.formulation}"
+    miss = _CLEAR_MISS * problem.tolerance(known)
+    if outcome.status == "infeasible" or (
+        outcome.bound is not None and outcome.bound > known + miss
+    ):
+        return f"{name} cuts off a known point, whose objective is {known:.7g}"
+    if found is None or outcome.objective is None:
+        return None
+    if problem.violation(found) or outcome.objective < problem.objective(found) - miss:
+        return f"{name} allows a point that the problem does not; check its link"
+    return None
 
 
 def _with_outcome(

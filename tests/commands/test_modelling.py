@@ -227,3 +227,19 @@ def test_the_exact_critic_can_be_constrained_and_maximised(formulation):
     assert pessopt.solve(m).value == pytest.approx(most.value - 0.01, abs=1e-6)
     m.middle.set_value(m.start_value.expr >= most.value + 0.01)
     assert pessopt.solve(m).status == "infeasible"
+
+
+def test_a_loosened_exact_critic_gets_no_proof():
+    m = pessopt.model(
+        "critic", random_log(3, n=10, d=3), coupling="exact", **CRITIC | {"sparsity": 1}
+    )
+    b = m.step[0]
+    b.ellipsoid.deactivate()
+    with pytest.raises(InputError, match=r"step\[0\].ellipsoid is part of the problem"):
+        pessopt.solve(m)
+    b.ellipsoid.activate()
+    b.u_is[0] = b.u[0] == 0
+    result = pessopt.solve(m)
+    assert result.status != "optimal"
+    if result.value is not None:
+        assert result.value == pytest.approx(result.problem.start @ result.stages[0].weights)

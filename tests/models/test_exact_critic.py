@@ -4,6 +4,7 @@ import pytest
 
 from pessopt.errors import InputError
 from pessopt.models.critic.exact import drop_nonconvex_cuts
+from pessopt.models.formulations import names_for
 from pessopt.solvers.critic.exact import mip
 from pessopt.solvers.critic.exact.mip import formulate
 from pessopt.solvers.critic.exact.solve import solve_exact
@@ -20,12 +21,9 @@ def small(seed, **settings):
     ("solver", "formulation", "settings"),
     [
         ("scip", None, {"horizon": 3, "sparsity": 1}),
-        ("scip", "big-m", {"l1": 0.3, "sparsity": 1}),
-        ("scip", "sos1", {}),
-        ("scip", "perspective", {"sparsity": 1}),
-        ("scip", "hull", {"horizon": 1}),
         ("ortools", None, {}),
         ("scip", "enumerated", {"l1": 0.3, "sparsity": 1}),
+        *(("scip", name, {"sparsity": 1}) for name in names_for("exact")),
     ],
 )
 def test_back_ends_prove_the_native_optimum(solver, formulation, settings):

@@ -12,6 +12,7 @@ import pessopt
 from pessopt.choices import FormulationName
 from pessopt.errors import InputError
 from pessopt.models.formulations import FORMULATIONS, names_for
+from pessopt.models.links import big_m
 from pessopt.models.regression.bounds import textbook_bounds, tight_bounds
 from pessopt.models.sparsity import reach
 from pessopt.solvers.critic import solve_anchored
@@ -238,3 +239,22 @@ def test_a_rescaled_copy_has_the_same_optimum_and_maps_back():
     assert 0.1 < abs(copy.model.w.x[0].value) < 10
     weights = [copy.unit(x) * x.value for x in copy.model.w.x.values()]
     assert weights == pytest.approx(enumerate_regression(problem).weights, rel=1e-2, abs=1e-6)
+
+
+def test_a_faulty_formulation_is_told_its_fault():
+    def solved(link, **flags):
+        mine = pessopt.Formulation("mine", link)
+        return pessopt.regress(*data(1), sparsity=2, formulation=mine, **flags)
+
+    def without_the_first(v):
+        big_m(v)
+        v.never = pyo.Constraint(v.J & [0], rule=lambda v, j: v.on[j] == 0)
+
+    loose, tight = solved(lambda v: None, ridge=0.05), solved(without_the_first, ridge=0.05, trim=1)
+    assert loose.status == tight.status == "feasible"
+    assert "allows a point that the problem does not" in loose.message
+    assert "cuts off a known point" in tight.message
+    with pytest.raises(InputError, match="needs bounds"):
+        solved(lambda v: None, trim=4)
+    with pytest.raises(InputError, match="regress, anchored, exact"):
+        pessopt.Formulation("mine", problems=("critic",))
