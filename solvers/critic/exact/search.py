@@ -47,7 +47,7 @@ class ExactSearch:
 
     @property
     def bound(self) -> float:
-        return min(self._proved, self._unsettled, self.incumbents.value)
+        return min(self._proved, self._unsettled, self._cutoff, self.incumbents.value)
 
     def steps(self, needed: Sequence[Index] | None = None) -> Iterator[None]:
         """Search, yielding now and then. `needed` is as for `list_steps`."""
