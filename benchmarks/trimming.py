@@ -19,7 +19,15 @@ from pessopt.problems.regression import RegressionProblem
 from pessopt.solvers.options import Options
 from pessopt.solvers.regression.solve import solve_regression
 
-ROBUSTBASE = ("pension", "phosphor", "salinity", "wood", "delivery", "aircraft", "coleman", "hbk")
+ROBUSTBASE = (
+    "pension",
+    "phosphor",
+    "salinity",
+    "wood",
+    "delivery",
+    "aircraft",
+    "coleman",
+)  # fit the free licence
 CONIC_RIDGE, CONIC_SHARES = 0.1, (0.2, 0.4)
 
 

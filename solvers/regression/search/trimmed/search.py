@@ -87,8 +87,8 @@ class _Probes:
         spent = sum(tree.work for tree in self._running)
         if not turn.open:
             self.bound, self._running = max(self.bound, self._level), []
-            if 4 * spent < self._budget:
-                self._step = min(0.5, 1.5 * self._step)
+            if 2 * spent < self._budget:
+                self._step = min(0.3, 2 * self._step)
             self._budget = max(self._budget, 3 * spent)
         elif spent > self._budget:
             self._step, self._budget, self._running = self._step / 2, 2 * self._budget, []

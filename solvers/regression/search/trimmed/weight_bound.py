@@ -49,7 +49,7 @@ from pessopt.solvers.regression.search.trimmed.table import Table
 CLOSED, HALVE_WIDEST, HALVE_WATCHED, BRANCH, REPORT = range(5)
 # These steer the search, and no proof rests on them. Each was timed on the benchmark's kinds.
 _NOISE_PULL = 4.0  # the largest charge that noise earns, in units of 2‖u‖
-_BOX_PER_REACH = 0.4  # a box wider than this share of the other features' reach is halved
+_BOX_PER_REACH = 0.4  # a box wider than this share of the reach of two more features is halved
 _LONGEST_TIE = 2.0  # as is a watched side whose ends differ by this factor
 _ACTIVE = 96  # items that u is fitted to
 _BULK, _STRONG = 6, 1.6  # an item is strong if it gains this many times the seventh largest gain
@@ -148,7 +148,7 @@ def bound_weights(
         if weak > 0 and not beaten:
             if first and tie > _LONGEST_TIE:
                 return HALVE_WATCHED, 0.0
-            if radius > max(smallest, _BOX_PER_REACH * reach):
+            if radius > max(smallest, _BOX_PER_REACH * min(reach, 2 * level)):
                 return HALVE_WIDEST, 0.0
         if weak <= _FAN * items or beaten or level <= smallest:
             break
