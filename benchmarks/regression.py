@@ -132,7 +132,8 @@ def _tall(case: HalfLive, seed: int, limit: float) -> Iterator[Comparison]:
         theirs = Run(weights, max(seconds, 1e-3), None)  # R's clock counts milliseconds
         facts = {"peer_timed_out": weights is None, "agree": same, "note": _note(ours)}
         yield versus("tall", str(case), ours, "leaps", theirs, **facts)
-    yield from _textbook("tall", str(case), problem, ours, ["gurobi"], limit)
+    if case.features <= 40:  # the most that Gurobi's free licence takes
+        yield from _textbook("tall", str(case), problem, ours, ["gurobi"], limit)
 
 
 def _textbook(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -176,7 +177,7 @@ class RegressOutput(Output):
         problem, fit, labels = self.problem, self.result.point, self.problem.labels
         n, d = problem.X.shape
         counted = f"of {problem.group_count} groups" if problem.groups else "nonzero"
-        solver = [self.solver, self.formulation, "presolved" if self.presolved else None]
+        solver = [self.solver, self.formulation and f"{self.formulation} formulation"]
         lines = [
             f"{self.status}: objective {cell(self.objective)}, bound {cell(self.bound)} "
             f"({', '.join(filter(None, solver))}, {self.seconds:.2f} s)",
@@ -187,11 +188,12 @@ class RegressOutput(Output):
             terms = [("(intercept)", fit.intercept)] * problem.intercept
             terms += named_nonzeros(fit.weights, self.names).items()
             flagged = self._reweighted.outliers.nonzero()[0]
+            trimmed = [bisect_left(labels.positions or range(n), at) for at in self.trimmed]
             lines += [
                 "",
                 text_table([("feature", "weight"), *terms]),
                 "",
-                f"trimmed: {listing([labels.row(i) for i in problem.trimmed(fit)])}",
+                f"trimmed: {listing([labels.row(i) for i in trimmed])}",
                 f"outliers at a robust scale of {self.scale:.4g}: "
                 + listing([labels.row(i) for i in flagged]),
             ]

@@ -76,7 +76,8 @@ def regression_problem(
         groups: Columns that enter together and count as one, such as a+b,c+d+e, or a list of
             lists. Every other column stands alone.
         group_text: Make each text column's indicators a group.
-        sample_weight: The column that holds a weight on each row's squared residual, or an array.
+        sample_weight: The column that holds a weight on each row's squared residual, or an array
+            in the order of the rows. The index of a Series is ignored.
         drop: Columns to leave out.
         drop_incomplete: Leave out rows with a blank or infinite feature.
         categories: Columns whose values are labels, even if they look like numbers.

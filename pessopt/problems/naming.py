@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property
 from numbers import Integral
 
-from pessopt.errors import InputError
+from pessopt.errors import InputError, require
 
 Column = str | int
 
@@ -34,13 +34,15 @@ class FeatureFinder:
 
     def groups(self, groups: Iterable[Column | Iterable[Column]]) -> tuple[tuple[int, ...], ...]:
         """A group is a list of columns, or their names joined by +."""
-        return tuple(
-            self.features(
-                group.split("+") if isinstance(group, str) and group not in self._known else group,
-                "groups",
+        found = []
+        for group in [groups] if isinstance(groups, str) else groups:
+            joined = isinstance(group, str) and group not in self._known
+            found.append(self.features(str(group).split("+") if joined else group, "groups"))
+            require(
+                len(found[-1]) > 1 or not isinstance(group, str | Integral),
+                f"`groups` has {group!r} alone; join a group's columns with +, or list each group",
             )
-            for group in ([groups] if isinstance(groups, str) else groups)
-        )
+        return tuple(found)
 
     def _find(self, column: object, keyword: str) -> list[int]:
         name = str(column)

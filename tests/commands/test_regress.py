@@ -228,6 +228,7 @@ def test_the_command_line_takes_constraints_and_lists_alternatives(tmp_path, cap
         ({"include": [9]}, "no feature"),
         ({"include": ["x0", "x1", "x2"]}, "takes 3 places"),
         ({"groups": [["x0", "x1"], ["x1"]]}, "repeats x1"),
+        ({"groups": ["x0", "x1"]}, "alone"),
         ({"sample_weight": [1, 2]}, "one weight for each row"),
         ({"sample_weight": "x1"}, "negative"),
         ({"sample_weight": "site"}, "text column"),

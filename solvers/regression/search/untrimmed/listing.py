@@ -93,12 +93,12 @@ class Listing:
         gram, work = self._gram_of(family)
         self.work += work
         (fixed, groups), walk = gram.family, _first_step(gram)
-        tally = walk.tally
+        tally, arrays = walk.tally, (*gram.tables, *walk)
         if outermost:
             self._outermost = walk
         while tally[DEPTH] >= 0:
             tally[WORK] = tally[NODES] = tally[REPORTED] = 0
-            advance(*gram.tables, *walk, self.cutoff / gram.unit, _SLICE)
+            advance(*arrays, self.cutoff / gram.unit, _SLICE)
             self.work, self.nodes = self.work + int(tally[WORK]), self.nodes + int(tally[NODES])
             depth = tally[DEPTH]
             if tally[REPORTED]:  # projecting the chosen columns out of the data restores the digits

@@ -152,7 +152,7 @@ class PerspectiveTree:
             columns = np.concatenate([node.columns for node in batch])
             needed += (np.searchsorted(self._quadratic.starts, columns, "right") - 1).tolist()
         self.work += self._set.add(needed)
-        states = np.full((len(batch), len(self._quadratic.groups)), FREE, np.int8)
+        states = np.full((len(batch), len(self._quadratic.groups)), FREE, np.int64)
         points, relaxed = np.zeros((len(batch), 2, len(self._set.columns) + 1)), []
         limit = self.work + min(_BATCH_WORK, 1e6 + self.work)
         for node, state, point in zip(batch, states, points, strict=True):
@@ -238,7 +238,7 @@ class PerspectiveTree:
         if places == 0 or len(free) <= places:
             self._settle([*node.fixed, *free[:places]])
             return []
-        gains, beta, used = gains[: len(state)], point[0], point.any(axis=0).nonzero()[0]
+        gains, beta, used = gains[: len(state)], point[0], np.flatnonzero(point.any(axis=0))
         node = node._replace(
             bound=max(bound, node.bound), columns=working.columns[used], start=point[:, used]
         )
