@@ -194,7 +194,7 @@ class RegressionCase(Case[Fit]):
     def largest(self, weights: Array) -> Choices:
         problem, share = self.problem, self.problem.row_scale**2
         sizes = _term_sizes(weights[0], problem.X, share / share.sum(), centred=problem.intercept)
-        by_group = np.bincount(problem.group_of, sizes, problem.group_count)
+        by_group = np.bincount(problem.group_of, sizes, problem.group_count).astype(np.float64)
         by_group[problem.forced_groups] = math.inf
         return Choices([problem.columns_of(_top(by_group, problem.sparsity))])
 
@@ -317,8 +317,9 @@ class AnchoredCase(_CriticCase):
 
     def solution(self, result: Result[CriticPoint], options: Options) -> CriticSolution:
         point = None if result.interrupted else result.point
-        consistent = point and is_consistent(self.source, point, oracle_options(options))
-        return CriticSolution(result, self.coupling, consistent, self.frozen.anchored)
+        rerun = oracle_options(options)
+        consistent = None if point is None else is_consistent(self.source, point, rerun)
+        return CriticSolution(result, self.coupling or "anchored", consistent, self.frozen.anchored)
 
 
 class ExactCase(_CriticCase):

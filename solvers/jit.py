@@ -68,6 +68,11 @@ def inlined_kernel(function: Function) -> Function:
     return _cached(function, forceinline=True)
 
 
+def bare_entry(function: Function) -> Function:
+    """A kernel for Python to call that allocates nothing, so its views need no reference counts."""
+    return _cached(function, _nrt=False, no_cfunc_wrapper=True)
+
+
 def inner_kernel(function: Function) -> Function:
     """A `vector_kernel` that Python must never call: an entry point doubles the time to compile."""
     return cast(Function, numba.njit(error_model="numpy", **_NO_ENTRY)(function))

@@ -102,7 +102,7 @@ class Request:
     def reading(self) -> Options:
         """The options with which the named command would choose its problem."""
         solver = self.solvers[0] if len(self.solvers) == 1 else "auto"
-        first = (self.formulations or [None])[0]
+        first = next(iter(self.formulations or ()), None)
         return replace(self.options, solver=solver, formulation=first, solver_log=None)
 
     def lineup(

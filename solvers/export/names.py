@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Any
@@ -41,7 +41,7 @@ def entries_of(model: pyo.Block, meanings: Meanings) -> ComponentMap:
     roles: dict[str, Role | None] = {}
     for kind in _NAMED:
         for component in model.component_data_objects(kind):
-            words: list[object] = []
+            words: Sequence[object] = []
             facts: Facts = {}
             for stem, part, index in _segments(component):
                 if stem not in roles:
@@ -77,7 +77,7 @@ def _segments(component: Any) -> Iterator[tuple[str, Any, tuple[Any, ...]]]:
             stem = []
 
 
-def safe_name(words: list[object]) -> str:
+def safe_name(words: Sequence[object]) -> str:
     """Letters, digits and at least one underscore, which no keyword of any format has."""
     plain = (unicodedata.normalize("NFKD", str(word)).encode("ascii", "ignore") for word in words)
     pieces = (

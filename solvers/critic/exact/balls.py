@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from pessopt.arrays import Array, Index
-from pessopt.solvers.critic.exact.forms import ROUNDING, Axes, bare_entry, centre_box, clip, lowest
-from pessopt.solvers.jit import bare_kernel
+from pessopt.solvers.critic.exact.forms import ROUNDING, Axes, centre_box, clip, lowest
+from pessopt.solvers.jit import bare_entry, bare_kernel
 
 BATCH = 1_000_000  # pairs that a kernel is given between two looks at the budget
 

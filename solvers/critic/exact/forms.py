@@ -10,18 +10,13 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from pessopt.arrays import Array, Index, Mask
-from pessopt.solvers.jit import Function, _cached, bare_kernel
+from pessopt.solvers.jit import bare_kernel
 
 ROUNDING = 1e-13  # of a cost or a squared distance, relative to the squares that it came from
 INSIDE = 1 + 1e-10  # a centre within this multiple of the ℓ1 radius counts as in the ball
 OUTSIDE = 1 + 1e-7  # and only one beyond this multiple is ruled out
 
 Axes = tuple[int, ...]
-
-
-def bare_entry(function: Function) -> Function:
-    """A kernel for Python to call that allocates nothing, so its views need no reference counts."""
-    return _cached(function, _nrt=False, no_cfunc_wrapper=True)
 
 
 class Slices(NamedTuple):

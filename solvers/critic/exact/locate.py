@@ -8,7 +8,6 @@ from pessopt.solvers.critic.exact.forms import (
     Axes,
     Regions,
     Slices,
-    bare_entry,
     ceiling,
     centre_box,
     clip,
@@ -18,7 +17,7 @@ from pessopt.solvers.critic.exact.forms import (
     least_excess,
     lowest,
 )
-from pessopt.solvers.jit import bare_kernel
+from pessopt.solvers.jit import bare_entry, bare_kernel
 
 _FEW = 3  # patterns in a cell, which `narrow` separates more cheaply than halving does
 _SAMPLE = 8  # patterns that decide along which axis a cell is halved

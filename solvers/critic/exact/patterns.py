@@ -11,13 +11,12 @@ from pessopt.solvers.critic.exact.forms import (
     ROUNDING,
     Axes,
     Regions,
-    bare_entry,
     ceiling,
     cost_at,
     l1_range,
     least_excess,
 )
-from pessopt.solvers.jit import bare_kernel
+from pessopt.solvers.jit import bare_entry, bare_kernel
 from pessopt.solvers.kernels import insert_largest, sweep
 
 SINGULAR, TOO_MANY, IMPRECISE = -1, -2, -3

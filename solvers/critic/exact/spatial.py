@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pessopt.arrays import Array, Index
-from pessopt.solvers.critic.exact.forms import Axes, bare_entry, ceiling
+from pessopt.solvers.critic.exact.forms import Axes, ceiling
 from pessopt.solvers.critic.exact.simplex import Basis, lagrangian, pivot, restart
-from pessopt.solvers.jit import bare_kernel
+from pessopt.solvers.jit import bare_entry, bare_kernel
 
 FEASIBLE, UNFINISHED = -1, -2
 _MARGIN = 1e-9  # how far inside its patterns' regions a point is placed, as a share of its size
