@@ -193,7 +193,8 @@ class RegressionProblem:
         if not self.groups:
             return groups
         sizes, ends = self.group_sizes[groups], np.cumsum(self.group_sizes)[groups]
-        return self._by_group[np.arange(sizes.sum()) + np.repeat(ends - np.cumsum(sizes), sizes)]
+        places: Index = np.arange(sizes.sum()) + np.repeat(ends - np.cumsum(sizes), sizes)
+        return self._by_group[places]
 
     def starts_of(self, groups: Index) -> Index:
         """Where each group begins in `columns_of(groups)`, and then where the last one ends."""

@@ -41,7 +41,7 @@ def entries_of(model: pyo.Block, meanings: Meanings) -> ComponentMap:
     roles: dict[str, Role | None] = {}
     for kind in _NAMED:
         for component in model.component_data_objects(kind):
-            words: Sequence[object] = []
+            words: list[object] = []
             facts: Facts = {}
             for stem, part, index in _segments(component):
                 if stem not in roles:

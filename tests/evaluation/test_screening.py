@@ -29,11 +29,19 @@ def test_poison_too_mild_to_accuse_is_left_out_beside_poison_that_shows():
     assert study.suspect.sum() < study.left_out[:15].sum()
 
 
-@pytest.mark.parametrize("size", [1e3, 1e12, 1e300])
+@pytest.mark.parametrize("size", [1e3, 1e12, 1e99])
 def test_the_size_of_an_outlier_does_not_matter(size):
     table = tidy()
     table.loc[[10, 51], "reward"] = size, -size
     assert suspects(table) == [5, 25]
+
+
+def test_a_loss_too_large_to_square_needs_a_range_to_rule_it_out():
+    table = tidy()
+    table.loc[[10, 51], "reward"] = 1e300, -1e300
+    assert suspects(table, reward_range=(-1, 2)) == [5, 25]
+    with pytest.raises(pessopt.InputError, match="`reward_range`"):
+        suspects(table)
 
 
 def test_rewards_that_change_with_the_step_get_a_fit_for_each():

@@ -9,7 +9,8 @@ import pytest
 
 import pessopt
 from pessopt.commands.critic_problem import critic_problem
-from pessopt.solvers.critic import solve_critic
+from pessopt.solvers.critic import solve_anchored, solve_critic
+from pessopt.solvers.critic.anchored.freeze import freeze
 from pessopt.solvers.options import Options
 from tests.solvers.critic.cases import enumerate_critic, random_log
 
@@ -87,9 +88,10 @@ def discounted_optimum(anchored):
 )
 def test_the_discounted_critic_matches_enumeration(seed, options):
     problem = critic_problem(random_log(seed, n=10, horizon=3), discount=0.7, **SETTINGS)
-    found = solve_critic(problem, options)
-    assert found.result.status == "optimal"
-    assert found.result.objective == pytest.approx(discounted_optimum(found.anchored), abs=2e-6)
+    anchored = freeze(problem).anchored
+    found = solve_anchored(anchored, options)
+    assert found.status == "optimal"
+    assert found.objective == pytest.approx(discounted_optimum(anchored), abs=2e-6)
 
 
 @pytest.mark.parametrize("kind", [{"pooled": True}, {"discount": 0.7, "l1": 0.4}], ids=str)
