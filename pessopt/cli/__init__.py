@@ -85,6 +85,11 @@ class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            firsts = [(name, str(command(name).__doc__).partition("\n")[0]) for name in COMMANDS]
+            formatter.write_dl(firsts)
+
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
@@ -93,7 +98,7 @@ class _Commands(click.Group):
             return _command(cmd_name, function, function)
         about = read_signature(function)[0]
         subcommands = [_command(k, partial(function, k), signed) for k, signed in kinds.items()]
-        return click.Group(cmd_name, subcommands, help=about, short_help=about.partition("\n")[0])
+        return click.Group(cmd_name, subcommands, help=about)
 
 
 def application() -> click.Group:

@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, Required, TypeVar, get_args, get_origin, get_type_hints
 
 Command = TypeVar("Command", bound=Callable[..., Any])
@@ -78,6 +79,7 @@ def _hints(owner: object, include_extras: bool = False) -> dict[str, Any]:
             stand_ins[str(error.name)] = _NotImported
 
 
+@cache
 def _required(group: Any) -> set[str]:
     """`__required_keys__` misses a `Required` in annotations that are not evaluated."""
     hints = _hints(group, include_extras=True)
