@@ -73,15 +73,7 @@ class PooledRegressions(Regressions):
             Step(Z, self.rows.reward, next_features(h), settings.alpha[h], settings.l1[h])
             for h, Z in enumerate(self.Z)
         ]
-        return CriticProblem(
-            tuple(steps),
-            self.start(policy),
-            settings.sparsity,
-            settings.trim,
-            settings.ridge,
-            settings.regulariser,
-            self.labels,
-        )
+        return self._critic_of(steps, policy, settings)
 
 
 def pooled_critic(

@@ -86,6 +86,11 @@ class Regressions:
                 Psi = following.averaged(policy(h + 1, following) * continues[:, h, None])
             rewards = np.ascontiguousarray(self.rewards[:, h])
             steps.append(Step(Z, rewards, Psi, settings.alpha[h], settings.l1[h]))
+        return self._critic_of(steps, policy, settings)
+
+    def _critic_of(
+        self, steps: Sequence[Step], policy: Rule, settings: CriticSettings
+    ) -> CriticProblem:
         return CriticProblem(
             tuple(steps),
             self.start(policy),
