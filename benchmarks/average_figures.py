@@ -12,7 +12,6 @@ from pessopt.experiments import average as experiments
 from pessopt.experiments.average_baselines import plan
 from pessopt.instances.average.chain import PolicyChain
 from pessopt.instances.average.families import machine_repair
-from pessopt.progress import logger
 from pessopt.report.chain import draw_chain, draw_losses, draw_transient_losses
 
 FOLDER = Path(__file__).parents[1] / "docs" / "figures"
@@ -32,19 +31,7 @@ def show(runs: pd.DataFrame) -> None:
     print(f"the bound failed in {runs.failures.sum()} of {len(runs)} runs")
 
 
-def show_forgeries() -> None:
-    logger.setLevel("ERROR")
-    families = {**experiments.CALIBRATION, **experiments.HELD_OUT}
-    runs = experiments.losses_under_forgery(families, (0.001, 0.01, 0.05), 50_000, SEEDS[:5])
-    losses = runs.pivot_table(["undeclared", "declared"], "forgery", "share", sort=False)
-    print(losses.to_string(float_format="%.3f"))
-    clean = runs[runs.forgery == "none"].pivot_table("declared", "family", "share")
-    print(clean.to_string(float_format="%.3f"))
-    print(f"of {len(runs)} runs:\n{runs.filter(like='bound fails').sum().to_string()}")
-
-
 def main() -> None:
-    show_forgeries()
     runs = experiments.losses_by_size(experiments.HELD_OUT, SIZES, SEEDS)
     show(runs)
     figure = Figure((11, 3.4), layout="constrained")

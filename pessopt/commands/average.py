@@ -117,7 +117,25 @@ class AverageOutput(Output):
 
 
 class AverageKeywords(TypedDict, total=False):
-    """The keywords of `average_problem`."""
+    """The keywords that define the problem.
+
+    Args:
+        table: A row for each transition (CSV, TSV, Parquet, a workbook). A column named count says
+            how often the row occurred.
+        corruption: The share of the rows that may be forged, from 0 to below 0.5.
+        alpha: Strength of the pessimism that chooses the policy: a number, or paper
+            (default: calibrated).
+        delta: The chance that the gain bound may fail.
+        reward_range: The lowest and highest possible reward, or cost (default: those in the log).
+            With `corruption` it lets the policy bet on rewards that are rare enough to be forged.
+        state: The state column.
+        action: The action column.
+        reward: The reward column.
+        cost: A column of costs, in place of rewards: lower is better.
+        next_state: The next-state column.
+        drop_incomplete: Leave out rows with a blank or infinite value.
+        categories: Columns in which labels that differ only in case are distinct.
+    """
 
     corruption: float
     alpha: float | Literal["paper"] | None
@@ -135,52 +153,20 @@ class AverageKeywords(TypedDict, total=False):
 def average_problem(
     table: FilePath | DataFrame,
     *,
-    corruption: float = 0.0,
-    alpha: float | Literal["paper"] | None = None,
+    clock: Clock,
+    alpha: float | str | None = None,
     delta: float = 0.05,
-    reward_range: Sequence[float] | None = None,
-    state: str = "state",
-    action: str = "action",
-    reward: str = "reward",
-    cost: str | None = None,
-    next_state: str = "next_state",
-    drop_incomplete: bool = False,
-    categories: Sequence[str] = (),
+    **reading: Any,
 ) -> tuple[AverageProblem, TransitionLog]:
-    """The fixed-point problem of a table, and the labels and units that explain its answer.
-
-    Args:
-        table: A row for each transition (CSV, TSV, Parquet, a workbook). A column named count says
-            how often the row occurred.
-        corruption: The share of the rows that may be forged, from 0 to below 0.5.
-        alpha: Strength of the pessimism that chooses the policy: a number, or paper
-            (default: calibrated).
-        delta: The chance that the gain bound may fail.
-        reward_range: The lowest and highest possible reward, or cost (default: those in the log).
-        state: The state column.
-        action: The action column.
-        reward: The reward column.
-        cost: A column of costs, in place of rewards: lower is better.
-        next_state: The next-state column.
-        drop_incomplete: Leave out rows with a blank or infinite value.
-        categories: Columns in which labels that differ only in case are distinct.
-    """
-    columns = state, action, reward, next_state
-    reading = columns, reward_range, drop_incomplete, categories, cost, corruption
-    return _problem(table, alpha, delta, Clock(), *reading)
-
-
-def _problem(
-    table: Any, alpha: float | str | None, delta: float, clock: Clock, *reading: Any
-) -> tuple[AverageProblem, TransitionLog]:
+    """The fixed-point problem of a table, and the labels and units that explain its answer."""
     from pessopt.algorithms.average.corruption import robust_problem
     from pessopt.logs.transitions import read_transitions
 
     require(1e-100 <= delta < 1, f"`delta` is {delta}; give a chance from 1e-100 to below 1")
-    return robust_problem(read_transitions(table, *reading), alpha, delta, clock)
+    return robust_problem(read_transitions(table, **reading), alpha, delta, clock)
 
 
-@with_help_from(average_problem, SolverKeywords)
+@with_help_from(AverageKeywords, SolverKeywords)
 @stoppable()
 def average(
     table: FilePath | DataFrame,
@@ -227,9 +213,21 @@ def average(
     ).as_given()
     clock = Clock(time_limit)
     check_outputs({"`out`": out, "`solver_log`": solver_log}, [table])
-    columns = state, action, reward, next_state
-    reading = columns, reward_range, drop_incomplete, categories, cost, corruption
-    problem, log = _problem(table, alpha, delta, clock, *reading)
+    problem, log = average_problem(
+        table,
+        clock=clock,
+        corruption=corruption,
+        alpha=alpha,
+        delta=delta,
+        reward_range=reward_range,
+        state=state,
+        action=action,
+        reward=reward,
+        cost=cost,
+        next_state=next_state,
+        drop_incomplete=drop_incomplete,
+        categories=categories,
+    )
     if time_limit is not None:
         options = replace(options, time_limit=clock.remaining)
     result, values, policy, gain_bound, bound, visits = learn_average(problem, log, delta, options)

@@ -13,7 +13,7 @@ from pessopt.choices import (
     OracleName,
     SolverName,
 )
-from pessopt.clock import interrupted, stoppable
+from pessopt.clock import Clock, interrupted, stoppable
 from pessopt.commands.average import AverageKeywords, average_problem
 from pessopt.commands.base import Output, text_table
 from pessopt.commands.critic_problem import CriticKeywords, critic_problem
@@ -149,7 +149,7 @@ def export(
 
 
 @overload
-@with_help_from(ExportKeywords, average_problem, SolverKeywords)
+@with_help_from(ExportKeywords, AverageKeywords, SolverKeywords)
 def export(
     kind: Literal["average"], table: FilePath | DataFrame, **keywords: Unpack[ExportAverage]
 ) -> ExportOutput:
@@ -249,7 +249,7 @@ def _average(data: Sequence[Any], options: Options, **keywords: Any) -> Exportab
     require(
         options.formulation in (None, "cone"), "the one formulation is cone; drop `formulation`"
     )
-    problem, log = average_problem(*data, **keywords)
+    problem, log = average_problem(*data, clock=Clock(), **keywords)
     model = build_for_gain(problem, log.reward_range[0], log.reward_unit)
     title, optimum = "the average-reward fixed point", "the pessimistic_gain of `pessopt average`"
     return Exportable(model, average_meanings(log), title, optimum, {"alpha": problem.alpha})

@@ -8,10 +8,8 @@ import numpy as np
 import pandas as pd
 
 from pessopt.algorithms.average.alpha import problem_at
-from pessopt.algorithms.average.corruption import robust_problem
 from pessopt.algorithms.average.learning import learn_average
 from pessopt.arrays import Array, Index
-from pessopt.clock import Clock
 from pessopt.experiments import average_baselines as baselines
 from pessopt.instances.average import families
 from pessopt.instances.average.chain import PolicyChain
@@ -100,56 +98,6 @@ def _runs(family: Family, sizes: Sequence[int], seed: int) -> Iterator[dict[str,
                 visits = rng.multinomial(size, law.ravel() / law.sum())
                 transitions = mdp.sample(visits.reshape(law.shape), rng)
             yield {"behaviour": name, "size": size} | score(mdp, transitions, best)
-
-
-def losses_under_forgery(
-    named: Mapping[str, Family], shares: Sequence[float], size: int, seeds: Sequence[int]
-) -> pd.DataFrame:
-    """A row for each family, seed, declared share of forged rows, and forgery.
-
-    The log is one trajectory under random actions. Forgeries aim at its commonest state.
-    """
-    rows: list[dict[str, Any]] = []
-    for name, seed in product(named, seeds):
-        mdp = named[name](seed)
-        table = mdp.walk(np.full(mdp.rewards.shape, 1 / mdp.n_actions), size, seed=seed).table()
-        best = PolicyChain(mdp, baselines.plan(mdp)).gain.min()
-        forgeries = _forgeries(mdp, int(table["state"].mode()[0]))
-        for share, (forgery, (row, repeated)) in product(shares, forgeries.items()):
-            forged = table.copy()
-            forged.iloc[: int(share * size) if repeated else 1] = row or table.iloc[0].tolist()
-            forged = forged.value_counts().reset_index()
-            facts: dict[str, Any] = {
-                "family": name,
-                "seed": seed,
-                "share": share,
-                "forgery": forgery,
-            }
-            for label, corruption in (("undeclared", 0.0), ("declared", share)):
-                log = read_transitions(forged, corruption=corruption)
-                learned = learn_average(
-                    *robust_problem(log, None, _DELTA, Clock()), _DELTA, Options()
-                )
-                gain = PolicyChain(mdp, [learned.policy[s] for s in range(mdp.n_states)]).gain.min()
-                facts |= {label: best - gain, f"{label} bound fails": learned.gain_bound > gain}
-            rows.append(facts)
-    return pd.DataFrame(rows)
-
-
-def _forgeries(mdp: TabularMDP, state: int) -> dict[str, tuple[list[Any], bool]]:
-    """Each one's row, and whether it fills the whole share or occurs once."""
-    optimal = baselines.plan(mdp)
-    good, summit = optimal[state], PolicyChain(mdp, optimal).bias.argmax()
-    others = (np.where(np.arange(mdp.n_states) == state, a, optimal) for a in range(mdp.n_actions))
-    bad = np.argmin([PolicyChain(mdp, policy).gain.min() for policy in others])
-    return {
-        "none": ([], False),
-        "one huge reward": ([state, bad, 1e9, state], False),
-        "one huge loss": ([state, good, -1e9, state], False),
-        "best reward, staying put": ([state, bad, mdp.rewards.max(), state], True),
-        "jump to the best state": ([state, bad, mdp.rewards[state, bad], summit], True),
-        "fall into a dead end": ([state, good, mdp.rewards[state, good], mdp.n_states], True),
-    }
 
 
 def losses_by_transient_visits(

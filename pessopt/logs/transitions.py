@@ -42,6 +42,7 @@ class TransitionLog:
     recurring: Mask  # for each state: it occurs in more than one episode, or else row
     is_cost: bool
     forged: int  # the most rows that may be
+    range_given: bool  # `stated_limits` are the user's, so no forged row set them
 
     @cached_property
     def counts(self) -> Counts:
@@ -83,20 +84,23 @@ class TransitionLog:
 
 def read_transitions(
     source: Any,
-    columns: Sequence[str] = ("state", "action", "reward", "next_state"),
+    *,
+    state: str = "state",
+    action: str = "action",
+    reward: str = "reward",
+    next_state: str = "next_state",
     reward_range: Sequence[float] | None = None,
     drop_incomplete: bool = False,
     categories: Sequence[str] = (),
     cost: str | None = None,
     corruption: float = 0.0,
 ) -> TransitionLog:
-    """`columns` names the state, action, reward and next state."""
     require(
         0 <= corruption < 0.5, f"`corruption` is {corruption}; give a share from 0 to below 0.5"
     )
-    require(cost is None or columns[2] == "reward", "give `reward` or `cost`, but not both")
-    columns = [*columns[:2], cost or columns[2], columns[3]]
-    table = read_table(source, [*columns[:2], columns[3], *EPISODE, *as_list(categories)])
+    require(cost is None or reward == "reward", "give `reward` or `cost`, but not both")
+    columns = state, action, cost or reward, next_state
+    table = read_table(source, [state, action, next_state, *EPISODE, *as_list(categories)])
     names = [table.role(name, keyword) for name, keyword in zip(columns, _KEYWORDS, strict=True)]
     require(len(set(names)) == 4, f"{', '.join(_KEYWORDS)} must name four different columns")
     state, action, reward, next_state = names
@@ -121,9 +125,8 @@ def read_transitions(
         )
     if (allowed := read_allowed(table, actions)) is not None:
         rows = _always_allowed(rows, allowed, forged, states)
-    return TransitionLog(
-        rows, rows, limits, limits, states, actions, state, recurring, cost is not None, forged
-    )
+    facts = recurring, cost is not None, forged, reward_range is not None
+    return TransitionLog(rows, rows, limits, limits, states, actions, state, *facts)
 
 
 def _complete_rows(table: Table, names: Sequence[str], reward: str) -> Table:
@@ -180,9 +183,7 @@ def _rewards(
     values = table.finite(name, DROP_INCOMPLETE)
     rewards = 0.0 - values if is_cost else values
     if stated is None:
-        low, high = float(rewards.min()), float(rewards.max())
-        # A log that always paid the same shows no worst case, so not being paid stands in for one.
-        low = min(low, 0.0) if low == high else low
+        low, high = worst_reward(rewards.min(), rewards.max()), float(rewards.max())
     else:
         require(
             np.shape(stated) == (2,) and -math.inf < stated[0] < stated[1] < math.inf,
@@ -197,6 +198,11 @@ def _rewards(
         low, high = sorted(0.0 - limit if is_cost else float(limit) for limit in stated)
     require(math.isfinite(high - low), "the rewards span more than a float holds; rescale them")
     return rewards.clip(low, high), (low, high)
+
+
+def worst_reward(low: float, high: float) -> float:
+    """A log that always paid the same shows no worst case, so not being paid stands in for one."""
+    return float(min(low, 0.0) if low == high else low)
 
 
 def _recurring(others: Table, rows: TransitionRows, n_states: int) -> Mask:

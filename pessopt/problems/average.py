@@ -52,7 +52,7 @@ class Counts:
         """To any one pair of each state."""
         return self.visits[self.first_pair[:-1]]
 
-    @property
+    @cached_property
     def pair_of_entry(self) -> Index:
         return np.repeat(np.arange(len(self.visits)), np.diff(self.first_entry))
 
@@ -173,6 +173,7 @@ class AverageProblem:
     alpha: float
     unit: float = 1.0  # the reward in which the margin and the tolerance are measured
     forged: int = 0  # the clipping goes deep enough that this many rows cannot set a pair's t
+    allowed: Mask | bool = True  # the pairs that may back up more than min V
 
     def __post_init__(self) -> None:
         require(0 <= self.alpha < math.inf, f"`alpha` is {self.alpha}; give 0 or more, or paper")
@@ -195,7 +196,8 @@ class AverageProblem:
     @cached_property
     def usable(self) -> Mask:
         """The other pairs always back up min V."""
-        return (self.beta <= 1) & (self.counts.visits > self.counts.doubted(self.forged))
+        believed = self.counts.visits > self.counts.doubted(self.forged)
+        return (self.beta <= 1) & believed & self.allowed
 
     @cached_property
     def clipped_count(self) -> Index:

@@ -1,55 +1,112 @@
 """Limiting what forged rows can do to the policy and to its bound.
 
-The policy takes the most extreme rows for forged. The bound takes every unfavourable row for real.
-docs/guide/average-reward.md gives the reasons.
+The policy takes the most extreme rows for forged, unless believing them risks little. The bound
+takes every unfavourable row for real. docs/guide/average-reward.md gives the reasons.
 """
 
 import math
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from pessopt.algorithms.average.alpha import problem_at
 from pessopt.arrays import Array, Index
 from pessopt.clock import Clock
-from pessopt.logs.transitions import TransitionLog, TransitionRows
+from pessopt.logs.transitions import TransitionLog, TransitionRows, worst_reward
 from pessopt.problems.average import AverageProblem, Values, among_highest
 from pessopt.progress import logger
 from pessopt.solvers.average import strategy
+
+ODDS = 20  # the gain that a plan must promise for each unit that it risks
+_STEP = 8  # each reading doubts this many times fewer rows, down to one
+
+
+class _Reading(NamedTuple):
+    """The log with some number of its rows doubted, and the best plan for that."""
+
+    problem: AverageProblem
+    log: TransitionLog
+    values: Values
+
+    @property
+    def actions(self) -> Index:
+        return self.problem.counts.action[self.values.choice]
+
+    @property
+    def most_gain(self) -> float:
+        """The best pair's mean reward, above the lowest reward."""
+        return float(self.problem.counts.reward.max()) * abs(self.log.reward_unit)
+
+    def lead_over(self, other: "_Reading", clock: Clock) -> float:
+        """How much more this plan earns than the other's, in this reading, from a logged state."""
+        counts = self.problem.counts
+        followed = counts.action == other.actions[counts.state]
+        rewarded = replace(counts, reward=counts.reward * followed)
+        rival = _solved(replace(self.problem, counts=rewarded, allowed=followed), clock)
+        ahead = (self.values.relative - rival.relative)[counts.state] @ counts.visits / counts.total
+        lead = self.values.low - rival.high + self.problem.leak * float(ahead)
+        return lead * abs(self.log.reward_unit)
 
 
 def robust_problem(
     log: TransitionLog, alpha: float | str | None, delta: float, clock: Clock
 ) -> tuple[AverageProblem, TransitionLog]:
-    """The problem whose policy doubts as many rows as the log can spare, and its counts.
+    """The problem that doubts every row that may be forged, or fewer if that is a good bet.
 
-    Doubting more rows than the pairs have leaves nothing to learn from. So their number is halved
-    until the plan still earns half of what the log did, measured from the lowest reward.
+    A more trusting plan gains something if the rows that it believes are real, and risks something
+    if they are not. With no stated range a forger can promise any gain. A promise above all that
+    the rows believed so far could pay is then refused, unless those rows pay nothing.
     """
-    forged = log.forged
-    if not forged:
+    if not log.forged:
         return problem_at(alpha, log.counts, delta), log
-    while True:
-        limited = _with_clipped_rewards(log, forged)
-        values = _solved(problem_at(alpha, limited.counts, delta, forged), clock)
-        if (fatal := _fatal_rows(limited, values)).any():
-            rows = limited.counted._replace(repeats=limited.counted.repeats - fatal)
-            limited = limited.counting(rows, limited.limits[0])
-            values = _solved(problem_at(alpha, limited.counts, delta, forged), clock)
-        problem = problem_at(alpha, limited.counts, delta, forged)
-        if forged == 1 or clock.expired or _earns_enough(problem, values, limited):
-            break
-        forged //= 2
-    _explain(limited, forged)
-    return problem, limited
+    doubted, clipped, refused = log.forged, _clipper(log), (0.0, 0.0)
+    taken = [_read(clipped(doubted), doubted, alpha, delta, clock)]
+    while doubted > 1 and not clock.expired:
+        doubted = max(doubted // _STEP, 1)
+        trusting = _read(clipped(doubted), doubted, alpha, delta, clock)
+        if (trusting.actions == taken[-1].actions).all():
+            continue
+        gain = trusting.lead_over(taken[-1], clock)
+        risk = max(reading.lead_over(trusting, clock) for reading in taken)
+        credible = log.range_given or not 0 < taken[-1].most_gain < gain
+        if credible and gain > ODDS * max(risk, 0):
+            taken.append(trusting)
+            refused = 0.0, 0.0
+        elif gain > max(risk, refused[0]):
+            refused = gain, risk
+    _explain(log, taken[-1].problem.forged, *refused)
+    return taken[-1].problem, taken[-1].log
 
 
-def _explain(log: TransitionLog, doubted: int) -> None:
-    rows, (low, high) = log.rows, log.limits
+def _read(
+    log: TransitionLog, doubted: int, alpha: float | str | None, delta: float, clock: Clock
+) -> _Reading:
+    def planned(log: TransitionLog) -> _Reading:
+        problem = problem_at(alpha, log.counts, delta, doubted)
+        return _Reading(problem, log, _solved(problem, clock))
+
+    reading = planned(log)
+    if not (fatal := _fatal_rows(reading.log, reading.values)).any():
+        return reading
+    rows = reading.log.counted
+    return planned(replace(reading.log, counted=rows._replace(repeats=rows.repeats - fatal)))
+
+
+def _explain(log: TransitionLog, doubted: int, gain: float, risk: float) -> None:
+    if gain:
+        range_helps = not log.range_given and gain >= ODDS * risk
+        logger.warning(
+            "another policy would gain %.3g if some rare rows are real, and lose %.3g if they are "
+            "forged; to believe them, lower `corruption`%s",
+            *(gain, risk, " or give `reward_range`" * range_helps),
+        )
     if doubted < log.forged:
         logger.warning(
-            "doubting %d rows leaves too little to learn from, so the policy doubts %d; "
+            "the policy doubts only %d of %d rows, as believing the others risks little; "
             "its bound allows for them all",
-            *(log.forged, doubted),
+            *(doubted, log.forged),
         )
     elif thin := np.count_nonzero(log.counts.most_visits <= 2 * doubted):
         logger.warning(
@@ -57,29 +114,18 @@ def _explain(log: TransitionLog, doubted: int) -> None:
             "there; the bound allows for that",
             *(thin, 2 * doubted),
         )
-    outside = (rows.reward < low) | (rows.reward > high)
-    sizes = np.abs(rows.reward - low) / (log.stated_limits[1] - log.stated_limits[0] or 1.0)
-    if 2 * (sizes * rows.repeats)[outside].sum() > sizes @ rows.repeats:
-        logger.warning(
-            "the policy takes %d extreme reward(s), which outweigh all the others, for forged; "
-            "if they are real, lower `corruption`",
-            rows.repeats[outside].sum(),
-        )
 
 
 def without_best_rewards(log: TransitionLog) -> TransitionLog:
     """With each pair's highest rewards, as many as may be forged, at the lowest possible one."""
     rows, low = log.rows, log.stated_limits[0]
-    doubted = among_highest(_pairs(log), rows.reward, rows.repeats, log.forged)
+    pair = rows.state * len(log.actions) + rows.action
+    doubted = among_highest(pair, rows.reward, rows.repeats, log.forged)
     kept = rows.repeats - doubted
     honest = rows._replace(reward=np.where(kept > 0, rows.reward, low), repeats=kept)
     lowered = rows._replace(reward=np.full(len(kept), low), repeats=doubted)
     both = TransitionRows._make(map(np.concatenate, zip(honest, lowered, strict=True)))
     return log.counting(both, low)
-
-
-def _pairs(log: TransitionLog) -> Index:
-    return log.rows.state * len(log.actions) + log.rows.action
 
 
 def _solved(problem: AverageProblem, clock: Clock) -> Values:
@@ -88,24 +134,35 @@ def _solved(problem: AverageProblem, clock: Clock) -> Values:
     return values
 
 
-def _after_highest(group: Index, values: Array, repeats: Index, most: Index | int) -> Array:
-    """For each row, the highest value in its group once the `most` highest are gone, or −∞."""
-    remains = among_highest(group, values, repeats, most) < repeats
-    highest = np.full(group.max() + 1, -np.inf)
-    np.maximum.at(highest, group[remains], values[remains])
-    return highest[group]
+def _after_highest(group: Index, values: Array, repeats: Index) -> Callable[[Index | int], Array]:
+    """A function of k: each group's highest value once its k highest are gone, or −∞."""
+    order = np.lexsort((-values, group))
+    passed, falling = np.cumsum(repeats[order]), np.append(values[order], -np.inf)
+    sizes = np.bincount(group, repeats).astype(np.int64)
+    before = np.cumsum(sizes) - sizes
+    return lambda k: falling[np.where(k < sizes, np.searchsorted(passed, before + k, "right"), -1)]
 
 
-def _with_clipped_rewards(log: TransitionLog, forged: int) -> TransitionLog:
-    """Raise the log's lowest rewards, and lower each pair's highest, to the next one in order."""
+def _clipper(log: TransitionLog) -> Callable[[int], TransitionLog]:
+    """A function of the rows to doubt: the log with its extreme rewards moved to the next in order.
+
+    Those are the log's lowest and highest, and each pair's highest. The rows are sorted only once.
+    """
     rows, counts = log.rows, log.counts
-    low = -float(_after_highest(0 * rows.state, -rows.reward, rows.repeats, forged)[0])
     pair = counts.pairs_of(rows.state, rows.action)
-    high = _after_highest(pair, rows.reward, rows.repeats, counts.doubted(forged)[pair])
-    top = _after_highest(0 * rows.state, rows.reward, rows.repeats, forged)
-    return log.counting(
-        rows._replace(reward=np.minimum(rows.reward, np.minimum(high, top)).clip(low)), low
-    )
+    of_log = _after_highest(0 * pair, rows.reward, rows.repeats)
+    of_pair = _after_highest(pair, rows.reward, rows.repeats)
+
+    def clipped(doubted: int) -> TransitionLog:
+        low = float(of_log(max(counts.total - 1 - doubted, 0))[0])
+        high = np.minimum(of_pair(counts.doubted(doubted)[: pair.max() + 1]), of_log(doubted))
+        reward = np.minimum(rows.reward, high[pair]).clip(low)
+        # A pair whose rows are all doubted may pay the least that is possible.
+        worst = log.stated_limits[0] if log.range_given else worst_reward(low, reward.max())
+        reward[high[pair] == -np.inf] = worst
+        return log.counting(rows._replace(reward=reward), worst)
+
+    return clipped
 
 
 def _fatal_rows(log: TransitionLog, values: Values) -> Index:
@@ -117,14 +174,4 @@ def _fatal_rows(log: TransitionLog, values: Values) -> Index:
     rows, counts, h = log.counted, log.counts, values.relative
     fall = counts.expected(h)[counts.pairs_of(rows.state, rows.action)] - h[rows.next_state]
     fatal = rows.repeats * (fall > math.sqrt(counts.total))
-    return among_highest(0 * rows.state, fall, fatal, log.forged)
-
-
-def _earns_enough(problem: AverageProblem, values: Values, log: TransitionLog) -> bool:
-    counts, rows = problem.counts, log.rows
-    planned = values.low + problem.leak * np.average(
-        values.relative[counts.state], weights=counts.visits
-    )
-    low, high = log.limits
-    logged = np.average(rows.reward.clip(low, high), weights=rows.repeats) - low
-    return bool(planned * (high - low) > logged / 2)
+    return among_highest(0 * rows.state, fall, fatal, log.forged) if fatal.any() else fatal

@@ -80,9 +80,10 @@ def test_the_bound_holds_when_the_worst_rows_were_rewritten(erased):
 
 def test_doubt_is_relaxed_where_it_would_erase_every_reward(caplog):
     rows = [(0, "a", 1, 0, 100), (0, "a", 0, 0, 9900), (0, "b", 1, 0, 300), (0, "b", 0, 0, 8700)]
-    result = pessopt.average(pd.DataFrame(rows, columns=COLUMNS), corruption=0.05)
+    jackpots = [(0, "a", 1e9, 0, 20)]
+    result = pessopt.average(pd.DataFrame(rows + jackpots, columns=COLUMNS), corruption=0.05)
     assert (result.policy[0], result.gain_bound) == ("b", 0)
-    assert result.doubted < 300 and "too little to learn from" in caplog.text
+    assert 20 <= result.doubted < 300 and "risks little" in caplog.text
 
 
 def test_rare_rewards_that_decide_the_matter_are_named_when_doubted(caplog):
@@ -90,7 +91,42 @@ def test_rare_rewards_that_decide_the_matter_are_named_when_doubted(caplog):
     table = pd.DataFrame(rows, columns=COLUMNS)
     assert pessopt.average(table, corruption=0.001).policy[0] == "b" and not caplog.text
     assert pessopt.average(table, corruption=0.01).policy[0] == "a"
-    assert "takes 50 extreme reward(s)" in caplog.text
+    assert "would gain 4 if some rare rows are real, and lose 1 " in caplog.text
+
+
+@pytest.fixture(scope="module")
+def random_swim():
+    """Its one large reward is in about 70 of the 50,000 rows."""
+    return RIVER.walk(np.full((6, 2), 0.5), 50_000).table().value_counts().reset_index()
+
+
+@pytest.mark.parametrize("corruption", [0.01, 0.05])
+@pytest.mark.parametrize("forged", [(0, 0, 0.005, 0, 1), (0, 0, 1e9, 0, 1), (5, 1, 1, 99, 1)])
+def test_a_rare_reward_in_a_stated_range_is_worth_a_small_risk(random_swim, corruption, forged):
+    table = pd.concat([random_swim, pd.DataFrame([forged], columns=COLUMNS)])
+    result = pessopt.average(table, corruption=corruption, reward_range=(0, 1))
+    assert result.gain_bound <= true_gain(RIVER, result) == pytest.approx(BEST, abs=1e-3)
+
+
+def test_without_a_range_that_reward_could_be_forged_to_take_the_whole_gain(random_swim, caplog):
+    barren = TabularMDP(RIVER.transitions, np.where(RIVER.rewards == 1, 0, RIVER.rewards))
+    result = pessopt.average(random_swim, corruption=0.01)
+    assert result.gain_bound <= true_gain(barren, result) == pytest.approx(0.005)
+    assert "or give `reward_range`" in caplog.text
+
+
+@pytest.mark.parametrize("price", [0.02, 0.1])
+def test_a_forger_can_take_only_a_small_share_of_the_range(price):
+    table = pd.DataFrame([(0, "a", price, 0, 9950), (0, "b", 1, 0, 50)], columns=COLUMNS)
+    policy = pessopt.average(table, corruption=0.01, reward_range=(0, 1)).policy
+    assert (policy[0] == "b") == (price < 0.05)
+    assert pessopt.average(table, corruption=0.01).policy[0] == "a"
+
+
+def test_a_vast_promise_is_refused_where_a_thin_state_hides_its_risk():
+    rows = [(0, "a", 1, 0, 300), (0, "b", 0.99, 0, 250), (0, "b", 1e3, 0, 400)]
+    table = pd.DataFrame([*rows, (1, "a", 0, 0, 5000), (1, "a", 1, 0, 50)], columns=COLUMNS)
+    assert pessopt.average(table, corruption=0.07).policy[0] == "a"
 
 
 def test_states_that_are_seldom_visited_do_not_become_traps():
