@@ -103,16 +103,8 @@ def act(
     actions = list(policy.actions)
     chosen = [actions[a] for a in picks.tolist()]
     written = None if out is None else str(out)
-    output = ActOutput(
-        chosen,
-        actions,
-        probabilities,
-        steps,
-        components,
-        written,
-        table,
-        acting.measured_columns(policy),
-    )
+    measured = acting.measured_columns(policy)
+    output = ActOutput(chosen, actions, probabilities, steps, components, written, table, measured)
     if out is not None:
         is_parquet = str(out).lower().endswith(".parquet")
         write_table(output.frame() if is_parquet else output._beside(table), out)

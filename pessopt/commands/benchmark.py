@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from os import PathLike
@@ -10,14 +9,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Required, Unpack, overload
 
 from pessopt.choices import Coupling
-from pessopt.commands.base import PYTHON_ONLY, Output, text_table
+from pessopt.commands.base import PYTHON_ONLY
 from pessopt.commands.critic_problem import CriticKeywords, critic_problem
 from pessopt.commands.keywords import require_keywords, with_help_from
 from pessopt.commands.kinds import input_files, read_cases
 from pessopt.commands.lineup import Request, RowKeywords, write_logs
 from pessopt.commands.regression_problem import RegressionKeywords, regression_problem
+from pessopt.commands.runs import RunsOutput
 from pessopt.commands.solving import SolverKeywords
-from pessopt.errors import require, require_choice
+from pessopt.errors import require
 from pessopt.files import FilePath, replacing
 
 if TYPE_CHECKING:
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False)
-class BenchmarkOutput(Output):
+class BenchmarkOutput(RunsOutput):
     """What each solver did on each instance.
 
     Attributes:
@@ -42,18 +42,10 @@ class BenchmarkOutput(Output):
         table: A row for each run, with the keys of `compare`'s rows and its `instance`.
     """
 
-    planned: int
-    finished: int
-    resumed: int
-    interrupted: bool
     solvers: list[dict[Any, Any]]
     table_file: str
     plot_file: str | None
     table: DataFrame = field(metadata=PYTHON_ONLY, repr=False)
-
-    @property
-    def answered(self) -> bool:
-        return not self.interrupted
 
     def profile(self) -> DataFrame:
         """For each ratio, the share of instances proved within that multiple of the quickest."""
@@ -68,22 +60,10 @@ class BenchmarkOutput(Output):
         return plot_profile(self.table)
 
     def summary(self) -> str:
-        rows = [[_short(value) for value in solver.values()] for solver in self.solvers]
-        lines = [text_table([list(self.solvers[0]), *rows]), ""] if rows else []
-        lines.append(f"{self.finished} of {self.planned} runs finished, {self.resumed} earlier")
         refused = self.table[self.table["value"].isna()].value_counts(["name", "note"], sort=False)
-        for name, note, count in refused.reset_index().itertuples(index=False):
-            lines.append(f"{name} gave nothing on {count}: {note}")
-        lines.append(f"wrote {', '.join(filter(None, [self.table_file, self.plot_file]))}")
-        if self.interrupted:
-            lines.append("interrupted; the same command resumes")
-        return "\n".join(lines)
-
-
-def _short(value: object) -> object:
-    if not isinstance(value, float):
-        return value
-    return None if math.isnan(value) else float(f"{value:.3g}")
+        counted = refused.reset_index().itertuples(index=False)
+        refusals = (f"{name} gave nothing on {count}: {note}" for name, note, count in counted)
+        return self._summary(self.solvers, refusals, self.table_file, self.plot_file)
 
 
 class BenchmarkKeywords(RowKeywords, total=False):
@@ -114,10 +94,7 @@ class BenchmarkRegress(BenchmarkKeywords, RegressionKeywords, total=False):
     pass
 
 
-_KEYWORDS = {
-    "critic": (BenchmarkCritic, CriticKeywords, {"coupling": "anchored"}),
-    "regress": (BenchmarkRegress, RegressionKeywords, {}),
-}
+_KEYWORDS = {"critic": BenchmarkCritic, "regress": BenchmarkRegress}
 
 
 @overload
@@ -157,13 +134,12 @@ def benchmark(kind: str, instances: Any, **keywords: Any) -> BenchmarkOutput:
     from pessopt.experiments.solvers import plot_profile, runs_of, summarise_solvers, table_of
     from pessopt.logs.writing import write_table
 
-    require_choice("the kind of benchmark", kind, _KEYWORDS)
-    known, of_problem, defaults = _KEYWORDS[kind]
     named = _named(instances)
     for _, own in named.values():
-        for key in own.keys() - {"y", *of_problem.__annotations__}:
+        given = keywords | {key: value for key, value in own.items() if key != "y"}
+        require_keywords("benchmark", kind, given, _KEYWORDS)
+        for key in own.keys() & {"coupling", *BenchmarkKeywords.__annotations__}:
             raise TypeError(f"an instance of benchmark({kind!r}) has no keyword {key!r} of its own")
-        require_keywords(f"benchmark({kind!r})", keywords | _without(own, "y"), known)
     out, jobs, scheduler = (keywords.pop(key, None) for key in ("out", "jobs", "scheduler"))
     table_file, plot_file = Path(out, "benchmark.csv"), Path(out, "profile.png")
     log = keywords.get("solver_log")
@@ -172,7 +148,7 @@ def benchmark(kind: str, instances: Any, **keywords: Any) -> BenchmarkOutput:
         out, {"its table": table_file, "its plot": plot_file, "`solver_log`": log}, inputs
     )
 
-    request, rest = Request.of({"threads": 1, **defaults, **keywords})
+    request, rest = Request.of({"threads": 1, "coupling": "anchored", **keywords})
     cases: dict[str, Case[Any]] = {}
     for name, (data, own) in named.items():
         for at, case in read_cases(kind, [data], request.options, **rest | own).items():
@@ -216,7 +192,3 @@ def _named(instances: Any) -> dict[str, tuple[Any, dict[str, Any]]]:
         data, own = given if isinstance(given, tuple) and len(given) == 2 else (given, {})
         named[str(name)] = data, dict(own) if isinstance(own, Mapping) else {"y": own}
     return named
-
-
-def _without(keywords: Mapping[str, Any], name: str) -> dict[str, Any]:
-    return {key: value for key, value in keywords.items() if key != name}

@@ -17,7 +17,7 @@ from pessopt.commands.kinds import input_files, read_cases
 from pessopt.commands.lineup import Request, RowKeywords, write_logs
 from pessopt.commands.regression_problem import RegressionKeywords, regression_problem
 from pessopt.commands.solving import SolverKeywords
-from pessopt.errors import require, require_choice
+from pessopt.errors import require
 from pessopt.files import FilePath, check_outputs, replacing
 from pessopt.progress import progress
 
@@ -148,13 +148,9 @@ def compare(kind: str, *data: Any, **keywords: Any) -> CompareOutput:
     from pessopt.logs.writing import require_table_path, write_table
     from pessopt.solvers.relaxations.sweeps import setting_named
 
-    require_choice("the kind of compare", kind, _KEYWORDS)
-    require_keywords(f"compare({kind!r})", keywords, _KEYWORDS[kind])
-    out, plot, log = (
-        keywords.pop("out", None),
-        keywords.pop("plot", None),
-        keywords.get("solver_log"),
-    )
+    require_keywords("compare", kind, keywords, _KEYWORDS)
+    out, plot = keywords.pop("out", None), keywords.pop("plot", None)
+    log = keywords.get("solver_log")
     check_outputs({"`out`": out, "`plot`": plot, "`solver_log`": log}, input_files(data, keywords))
     if out is not None:
         require_table_path(out)

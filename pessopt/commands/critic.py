@@ -3,17 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from pessopt.choices import (
-    Coupling,
-    FormulationName,
-    OracleName,
-    PresetName,
-    SolverName,
-)
+from pessopt.choices import Coupling, FormulationName, OracleName, PresetName, SolverName
+from pessopt.clock import Clock, stoppable
 from pessopt.commands.critic_problem import critic_problem
-from pessopt.commands.inspection import CriticOutput, solve_and_inspect
+from pessopt.commands.inspection import CriticOutput, inspect_critic
 from pessopt.commands.keywords import with_help_from
 from pessopt.commands.solving import SolverKeywords
 from pessopt.files import FilePath, check_outputs
@@ -26,6 +22,8 @@ if TYPE_CHECKING:
     from pessopt.logs.log import Log
     from pessopt.models.formulations import Formulation
     from pessopt.policies.base import Policy
+    from pessopt.problems.critic import CriticProblem
+    from pessopt.solvers.options import Options
     from pessopt.solvers.oracles import Oracle
 
 
@@ -115,4 +113,39 @@ def critic(
         categories=categories,
         features=features,
     )
-    return solve_and_inspect(problem, options, coupling)
+    return _solved(problem, options, coupling)
+
+
+@stoppable()
+def _solved(problem: CriticProblem, options: Options, coupling: str | None) -> CriticOutput:
+    """Also price the constraints, and set the anchored critic beside an exact one."""
+    from pessopt.solvers.critic import solve_anchored, solve_critic
+    from pessopt.solvers.critic.anchored.freeze import freeze
+    from pessopt.solvers.critic.budget import within
+    from pessopt.solvers.critic.coupling import oracle_options
+    from pessopt.solvers.critic.prices import prices
+
+    clock = Clock(options.time_limit)
+    solution = solve_critic(problem, options, coupling)
+    point, priced, anchored_value = solution.result.point, None, None
+    if point is not None and options.estimator.exact and not clock.expired:
+        priced = prices(problem, point, solution.anchored)
+        if solution.anchored is None:
+            from pessopt.solvers.critic.exact.solve import frozen_optimum
+
+            native = replace(oracle_options(within(options, clock)), solver="auto", best=1)
+            anchored = freeze(problem, native).anchored
+            solution = replace(solution, anchored=anchored)
+            anchored_value = frozen_optimum(anchored, clock)
+            if anchored_value is None:
+                anchored_value = solve_anchored(anchored, native).objective
+    stood_in = coupling is None and solution.coupling == "anchored"
+    message, found = solution.result.message, len(solution.result.alternatives)
+    if options.best > 1 and found < options.best and not message:
+        message = f"the ellipsoids reach only {found} of the choices of supports"
+    return replace(
+        inspect_critic(problem, solution, priced),
+        message=message,
+        approximate=stood_in and problem.successor(0) is not None,
+        anchored_value=anchored_value,
+    )

@@ -5,10 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Required, Unpack
 
-from pessopt.choices import (
-    OracleName,
-    PresetName,
-)
+from pessopt.choices import OracleName, PresetName
 from pessopt.commands.keywords import with_help_from
 from pessopt.commands.reading import ReadingKeywords
 from pessopt.errors import require, require_choice

@@ -7,12 +7,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, Required, TypedDict, Unpack, overload
 
-from pessopt.choices import (
-    BonusName,
-    Coupling,
-    OracleName,
-    SolverName,
-)
+from pessopt.choices import BonusName, Coupling, OracleName, SolverName
 from pessopt.clock import Clock, interrupted, stoppable
 from pessopt.commands.average import AverageKeywords, average_problem
 from pessopt.commands.base import Output, text_table
@@ -21,7 +16,7 @@ from pessopt.commands.keywords import require_keywords, with_help_from
 from pessopt.commands.kinds import input_files, modelled_case, split_keywords
 from pessopt.commands.regression_problem import RegressionKeywords, regression_problem
 from pessopt.commands.solving import SolverKeywords
-from pessopt.errors import InputError, require, require_choice
+from pessopt.errors import InputError, require
 from pessopt.files import FilePath, check_outputs
 
 if TYPE_CHECKING:
@@ -196,15 +191,15 @@ def export(kind: str, *data: Any, **keywords: Any) -> ExportOutput:
     from pessopt.solvers.export.preparation import linearised
     from pessopt.solvers.export.writers import files_for
 
-    require_choice("the kind of export", kind, _MODELS)
-    known, build = _MODELS[kind]
-    require_keywords(f"export({kind!r})", keywords, known)
+    require_keywords(
+        "export", kind, keywords, {name: known for name, (known, _) in _MODELS.items()}
+    )
     out, outer = keywords.pop("out"), keywords.pop("outer", False)
     outputs = {**files_for(out), "`solver_log`": keywords.get("solver_log")}
     check_outputs(outputs, input_files(data, keywords))
     options, rest = split_keywords(keywords)
     with stoppable():
-        found = build(data, options, **rest)
+        found = _MODELS[kind][1](data, options, **rest)
         if interrupted():  # a model from searches that were cut short is not the one asked for
             raise KeyboardInterrupt
     return _write(linearised(found) if outer else found, out)

@@ -6,12 +6,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from pessopt.choices import (
-    AttackName,
-)
+from pessopt.choices import AttackName
 from pessopt.commands.base import PYTHON_ONLY, Output, listing, text_table
 from pessopt.errors import require
-from pessopt.files import FilePath, check_outputs, replacing
+from pessopt.files import FilePath, check_outputs
 
 if TYPE_CHECKING:
     from numpy.random import Generator
@@ -94,6 +92,9 @@ def generate(
     from pessopt.instances.attacks import poison
     from pessopt.instances.episodes import sample
     from pessopt.instances.storage import Instance
+    from pessopt.logs.archives import write_archive
+    from pessopt.logs.log import Log
+    from pessopt.logs.writing import write_table
 
     require(seed >= 0, f"`seed` is {seed}; give a whole number, 0 or more")
     suffix = None if out is None else Path(out).suffix.lower()
@@ -127,7 +128,10 @@ def generate(
     drawn = poison(sample(mdp, episodes, behaviour, rng), attack, share, rng)
     log = drawn.log() if arrays else drawn.table()
     if out is not None and mdp_file is not None:
-        _write(log, out)
+        if isinstance(log, Log):
+            write_archive(log, out)
+        else:
+            write_table(log, out)
         Instance(mdp, mdp.tabulate(behaviour), drawn.poisoned).save(mdp_file)
     return GenerateOutput(
         instance=instance,
@@ -163,18 +167,3 @@ def _build(
     if name == "icu-sepsis":
         return public.icu_sepsis(10 if horizon is None else horizon)
     return public.from_gymnasium(name, 20 if horizon is None else horizon), None
-
-
-def _write(log: Log | DataFrame, path: FilePath) -> None:
-    from pessopt.logs.archives import write_archive
-    from pessopt.logs.log import Log
-
-    if isinstance(log, Log):
-        write_archive(log, path)
-        return
-    with replacing(path) as scratch:
-        suffix = scratch.suffix.lower()
-        if suffix == ".parquet":
-            log.to_parquet(scratch, index=False)
-        else:
-            log.to_csv(scratch, sep="\t" if suffix == ".tsv" else ",", index=False)

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from pessopt.clock import Clock, stoppable
 from pessopt.commands.base import (
     PYTHON_ONLY,
     Output,
@@ -22,12 +21,11 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from pessopt.arrays import Array
-    from pessopt.problems.critic import Anchor, CriticPoint, CriticProblem
+    from pessopt.problems.critic import Anchor, AnchoredCritic, CriticPoint, CriticProblem
     from pessopt.problems.labels import Labels
     from pessopt.problems.result import Status
     from pessopt.solvers.critic import CriticSolution
     from pessopt.solvers.critic.prices import Prices
-    from pessopt.solvers.options import Options
 
 _TIGHT = 1e-5  # a norm within this share of its radius is at its limit
 _APPROXIMATION = (
@@ -221,45 +219,6 @@ class CriticOutput(Output):
         return " (not consistent: at these weights the oracle returns other centres)"
 
 
-@stoppable()
-def solve_and_inspect(
-    problem: CriticProblem, options: Options, coupling: str | None
-) -> CriticOutput:
-    """Also price the constraints, and set the anchored critic beside an exact one."""
-    from pessopt.solvers.critic import solve_anchored, solve_critic
-    from pessopt.solvers.critic.anchored.freeze import freeze
-    from pessopt.solvers.critic.budget import within
-    from pessopt.solvers.critic.coupling import oracle_options
-    from pessopt.solvers.critic.prices import prices
-
-    clock = Clock(options.time_limit)
-    solution = solve_critic(problem, options, coupling)
-    point, priced, anchored_value = solution.result.point, None, None
-    if point is not None and options.estimator.exact and not clock.expired:
-        priced = prices(problem, point, solution.anchored)
-        if solution.anchored is None:
-            from pessopt.solvers.critic.exact.solve import frozen_optimum
-
-            native = replace(oracle_options(within(options, clock)), solver="auto", best=1)
-            anchored = freeze(problem, native).anchored
-            solution, anchored_value = (
-                replace(solution, anchored=anchored),
-                frozen_optimum(anchored, clock),
-            )
-            if anchored_value is None:
-                anchored_value = solve_anchored(anchored, native).objective
-    stood_in = coupling is None and solution.coupling == "anchored"
-    message, found = solution.result.message, len(solution.result.alternatives)
-    if options.best > 1 and found < options.best and not message:
-        message = f"the ellipsoids reach only {found} of the choices of supports"
-    return replace(
-        inspect_critic(problem, solution, priced),
-        message=message,
-        approximate=stood_in and problem.successor(0) is not None,
-        anchored_value=anchored_value,
-    )
-
-
 def inspect_critic(
     problem: CriticProblem, solution: CriticSolution, priced: Sequence[Prices] | None = None
 ) -> CriticOutput:
@@ -268,14 +227,7 @@ def inspect_critic(
     names = [problem.labels.feature(j) for j in range(problem.shape[1])]
     frozen = solution.anchored if solution.coupling == "exact" else None
     stages = [
-        _stage(
-            problem,
-            point,
-            h,
-            names,
-            frozen.anchors[h] if frozen else None,
-            priced[h] if priced else None,
-        )
+        _stage(problem, point, h, names, frozen, priced[h] if priced else None)
         for h in range(problem.horizon)
         if point is not None
     ]
@@ -313,7 +265,7 @@ def _stage(
     point: CriticPoint,
     h: int,
     names: Sequence[str],
-    anchor: Anchor | None,
+    frozen: AnchoredCritic | None,
     priced: Prices | None,
 ) -> Stage:
     step, weights, centre = problem.steps[h], point.weights[h], point.centres[h]
@@ -339,7 +291,7 @@ def _stage(
         tight=[name for name, reached in limits.items() if reached],
         price=None if priced is None else priced.alpha,
         multipliers=multipliers,
-        switched=None if anchor is None else _switch(anchor, centre, trimmed, names),
+        switched=None if frozen is None else _switch(frozen.anchors[h], centre, trimmed, names),
         names=names,
     )
 

@@ -1,10 +1,12 @@
 """Keywords that several commands take: their help is written once, and read back from here."""
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, Required, TypeVar, get_args, get_origin, get_type_hints
+
+from pessopt.errors import require_choice
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -23,13 +25,23 @@ def with_help_from(*sources: object) -> Callable[[Command], Command]:
     return decorate
 
 
-def require_keywords(call: str, given: Mapping[str, object], known: Any) -> None:
-    """Blame the function that the user called for keywords that break the TypedDict `known`."""
+def require_keywords(
+    command: str, kind: str, given: Mapping[str, object], kinds: Mapping[str, Any]
+) -> None:
+    """Blame the function that the user called for keywords that break its kind's TypedDict."""
+    require_choice(f"the kind of {command}", kind, kinds)
+    call, known = f"{command}({kind!r})", kinds[kind]
     for name in given:
         if name not in known.__annotations__:
             raise TypeError(f"{call} got an unexpected keyword argument {name!r}")
     for name in sorted(_required(known) - set(given)):
         raise TypeError(f"{call} is missing the required keyword argument {name!r}")
+
+
+def one_or_several(given: Any) -> list[Any]:
+    """The values of a keyword that takes either, each once."""
+    several = isinstance(given, Iterable) and not isinstance(given, str)
+    return list(dict.fromkeys(given)) if several else [given]
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""The one table of the problems that `compare`, `benchmark`, `export` and `verify` take."""
+"""The problems that `compare`, `benchmark`, `export`, `verify` and `model` take."""
 
 from __future__ import annotations
 
@@ -6,9 +6,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING, Any
 
-from pessopt.commands.base import Output
 from pessopt.commands.critic_problem import critic_problem
-from pessopt.commands.inspection import inspect_critic
+from pessopt.commands.inspection import CriticOutput, inspect_critic
 from pessopt.commands.regress import RegressOutput
 from pessopt.commands.regression_problem import regression_problem
 from pessopt.errors import require
@@ -26,15 +25,17 @@ class Kind:
     read: Callable[..., Any]  # the problem, from the command's data and keywords
     # From variants of one problem, the options and the user's `coupling`.
     cases: Callable[[Sequence[Any], Options, str | None], Sequence[Case[Any]]]
-    show: Callable[[Any, Result[Any], Options], Output]  # a case's result, as its command would
+    show: Callable[
+        [Any, Result[Any], Options], CriticOutput | RegressOutput
+    ]  # as its command would
 
 
 def _critic_cases(
     problems: Sequence[CriticProblem], options: Options, coupling: str | None
 ) -> Sequence[Case[Any]]:
     """Variants share one coupling, so that is exact only if `critic`'s is for all of them."""
-    from pessopt.solvers.cases import AnchoredCase, ExactCase
     from pessopt.solvers.critic.coupling import chosen_coupling, needs_exact_model
+    from pessopt.solvers.critic_cases import AnchoredCase, ExactCase
 
     exact = all(chosen_coupling(p, options, coupling) == "exact" for p in reversed(problems))
     coupling = "exact" if exact else "anchored"
@@ -47,7 +48,7 @@ def _critic_cases(
 def _regression_cases(
     problems: Sequence[RegressionProblem], options: Options, _: str | None
 ) -> Sequence[Case[Any]]:
-    from pessopt.solvers.cases import RegressionCase
+    from pessopt.solvers.regression_cases import RegressionCase
 
     return [RegressionCase(problem, options.estimator) for problem in problems]
 
@@ -108,8 +109,8 @@ def modelled_case(
     kind: str, data: Sequence[object], options: Options, **keywords: Any
 ) -> Case[Any]:
     """What `export` writes and `verify` checks: for another estimator, its convex problem."""
-    from pessopt.solvers.cases import LassoCase, RegressionCase
     from pessopt.solvers.oracles import ORACLES
+    from pessopt.solvers.regression_cases import LassoCase, RegressionCase
 
     (case,) = read_cases(kind, data, options, **keywords).values()
     if not isinstance(case, RegressionCase) or case.rival.exact:

@@ -8,6 +8,8 @@ from itertools import product
 from typing import TYPE_CHECKING, Any, Literal, TypedDict
 
 from pessopt.choices import FormulationName, RelaxationName, SolverName
+from pessopt.commands.keywords import one_or_several
+from pessopt.commands.kinds import split_keywords
 from pessopt.errors import require, require_choice
 from pessopt.files import FilePath, write_text
 
@@ -68,12 +70,11 @@ class Request:
     @classmethod
     def of(cls, keywords: Mapping[str, Any]) -> tuple[Request, dict[str, Any]]:
         """Also gives the keywords that are left, which define the problem."""
-        from pessopt.commands.kinds import split_keywords
         from pessopt.solvers.mip.solve import require_solver
 
         rest = dict(keywords)
-        named = (_listed(rest.pop(key, None)) for key in ("relaxations", "formulation", "solver"))
-        relaxations, formulations, solvers = named
+        named = (rest.pop(key, None) for key in ("relaxations", "formulation", "solver"))
+        relaxations, formulations, solvers = (x if x is None else one_or_several(x) for x in named)
         options, rest = split_keywords(rest)
         if options.time_limit is None:
             options = replace(options, time_limit=_ROW_SECONDS)
@@ -146,13 +147,6 @@ class Request:
             elif owner == solver:
                 own[name] = value
         return own
-
-
-def _listed(given: Any) -> list[Any] | None:
-    if given is None:
-        return None
-    several = isinstance(given, Iterable) and not isinstance(given, str)
-    return list(dict.fromkeys(given)) if several else [given]
 
 
 def write_logs(path: FilePath | None, logs: Iterable[tuple[str, str]]) -> None:

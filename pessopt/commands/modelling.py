@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, Unpack, overload
 
 from pessopt.choices import Coupling, FormulationName, SolverName
-from pessopt.commands.critic_problem import CriticKeywords, critic_problem
-from pessopt.commands.inspection import CriticOutput, inspect_critic
+from pessopt.commands.critic_problem import CriticKeywords
+from pessopt.commands.inspection import CriticOutput
 from pessopt.commands.keywords import require_keywords, with_help_from
+from pessopt.commands.kinds import KINDS, read_cases, split_keywords
 from pessopt.commands.regress import RegressOutput
-from pessopt.commands.regression_problem import RegressionKeywords, regression_problem
+from pessopt.commands.regression_problem import RegressionKeywords
 from pessopt.commands.solving import SolverKeywords
-from pessopt.errors import InputError, require, require_choice
+from pessopt.errors import InputError
 from pessopt.files import FilePath
 
 if TYPE_CHECKING:
@@ -27,10 +26,8 @@ if TYPE_CHECKING:
     from pessopt.logs.log import Log
     from pessopt.models.built import Built
     from pessopt.models.formulations import Formulation
-    from pessopt.problems.critic import CriticProblem
-    from pessopt.problems.regression import RegressionProblem
-    from pessopt.problems.result import Problem, Result, Status
-    from pessopt.solvers.critic.anchored.freeze import Frozen
+    from pessopt.problems.result import Status
+    from pessopt.solvers.cases import Case
 
 
 class ModelRegress(RegressionKeywords, total=False):
@@ -40,6 +37,9 @@ class ModelRegress(RegressionKeywords, total=False):
 class ModelCritic(CriticKeywords, total=False):
     formulation: FormulationName | Formulation | None
     coupling: Coupling
+
+
+_KEYWORDS = {"regress": ModelRegress, "critic": ModelCritic}
 
 
 @overload
@@ -74,23 +74,23 @@ def model(kind: str, /, *data: Any, **keywords: Any) -> ConcreteModel:
     """
     import pyomo.environ as pyo
 
-    from pessopt.models.formulations import DEFAULT, FORMULATIONS
+    from pessopt.models.formulations import formulation_for
     from pessopt.models.scaling import unit_of
-    from pessopt.solvers.mip.program import objective_of
+    from pessopt.solvers.mip.compiling import objective_of
 
-    require_choice("the kind of model", kind, _KINDS)
-    known, formulate = _KINDS[kind]
     given = {name: value for name, value in keywords.items() if name not in ("X", "y", "log")}
-    require_keywords(f"model({kind!r})", given, known)
-    built, answer = formulate(*data, **keywords)
+    require_keywords("model", kind, given, _KEYWORDS)
+    options, rest = split_keywords(keywords | {"coupling": keywords.get("coupling") or "anchored"})
+    (case,) = read_cases(kind, data, options, **rest).values()
+    chosen = formulation_for(options.formulation, case.kind)
+    built = case.formulate(chosen, replace(options, formulation=None), keep_all=True)
     m, goal = built.model, objective_of(built.model)
+    case.name_parts(m)
     m.unit = pyo.Param(initialize=unit_of(goal), doc="the objective's typical size")
     parameters = {p.name: p.value for p in m.component_objects(pyo.Param) if p.mutable}
-    chosen = keywords.get("formulation") or DEFAULT
-    chosen = FORMULATIONS[chosen] if isinstance(chosen, str) else chosen
     rewritten = bool(chosen.regression or chosen.critic)
     m.private_data()["origin"] = _Origin(
-        built, answer, _describe(goal), parameters, rewritten, _constraints(m)
+        kind, case, built, _describe(goal), parameters, rewritten, _constraints(m)
     )
     return m
 
@@ -116,8 +116,9 @@ def solve(
         threads: For a solver called by its Pyomo name.
         warm_start: Start from the values of the model's integer variables.
     """
+    from pessopt.solvers.cases import require_free
     from pessopt.solvers.mip.adapted import solve_adapted
-    from pessopt.solvers.mip.program import objective_of
+    from pessopt.solvers.mip.compiling import objective_of
     from pessopt.solvers.options import Options
 
     origin: _Origin | None = model.private_data().get("origin")
@@ -134,10 +135,6 @@ def solve(
         solver_options=solver_options,
         solver_log=solver_log,
     )
-    built, changed = (
-        replace(origin.built, model=model),
-        _describe(objective_of(model)) != origin.objective,
-    )
     kept = set(map(id, _constraints(model)))
     if gone := [c for c in origin.constraints if id(c) not in kept]:
         raise InputError(
@@ -145,9 +142,20 @@ def solve(
             "restore it, or use pessopt.solvers.mip.solve.solve_model"
         )
     moved = {n for n, value in origin.parameters.items() if model.find_component(n).value != value}
-    _require_free(moved, set() if origin.rewritten else moved)
-    prove = partial(solve_adapted, built, options=options, new_objective=changed)
-    return origin.answer(built, moved, prove)
+    require_free(moved, set() if origin.rewritten else moved)
+    built = replace(origin.built, model=model)
+    case = origin.case.with_parameters(built, moved)
+    changed = _describe(objective_of(model)) != origin.objective
+    result = solve_adapted(built, case.problem, options, new_objective=changed)
+    if case.doubt is not None:
+        status: Status = "unknown" if result.point is None else "feasible"
+        message = f"{case.doubt}, so neither is the critic"
+        result = replace(result, status=status, bound=None, message=message)
+    output = KINDS[origin.kind].show(case, result, Options())
+    if isinstance(output, RegressOutput) and output.weights is not None:
+        # A user's constraints may trim other rows than the worst.
+        return replace(output, trimmed=[row for row, on in model.trimmed.items() if on.value > 0.5])
+    return output
 
 
 def to_mathopt(model: ConcreteModel) -> mathopt.Model:
@@ -161,16 +169,13 @@ def to_mathopt(model: ConcreteModel) -> mathopt.Model:
     return convert(model)
 
 
-_Prove = Callable[["Problem[Any]"], "Result[Any]"]
-_Answer = Callable[["Built[Any]", set[str], _Prove], "RegressOutput | CriticOutput"]
-
-
 @dataclass(frozen=True)
 class _Origin:
     """What a model was built for. It is kept in the place that Pyomo reserves for this module."""
 
+    kind: str
+    case: Case[Any]
     built: Built[Any]
-    answer: _Answer  # from the model, the names of its changed parameters, and a way to solve it
     objective: str  # this and the parameters as built, to notice a change
     parameters: dict[str, Any]
     rewritten: bool  # a formulation's rewrite may have used the parameters' values
@@ -185,97 +190,3 @@ def _constraints(model: ConcreteModel) -> list[Any]:
 
 def _describe(objective: Any) -> str:
     return f"{objective.sense} {objective.expr}"
-
-
-def _regression(
-    *data: Any, formulation: str | Formulation | None = None, **keywords: Any
-) -> tuple[Built[Any], _Answer]:
-    from pessopt.models.naming import name_regression
-    from pessopt.solvers.regression.mip import formulate
-
-    problem = regression_problem(*data, **keywords)
-    built = formulate(problem, formulation, keep_all=True)
-    name_regression(built.model, problem.labels, len(problem.y))
-    return built, partial(_answer_regression, problem)
-
-
-def _critic(
-    *data: Any,
-    formulation: str | Formulation | None = None,
-    coupling: str | None = None,
-    **keywords: Any,
-) -> tuple[Built[Any], _Answer]:
-    from pessopt.models.naming import name_critic
-    from pessopt.solvers.critic.anchored import mip as anchored
-    from pessopt.solvers.critic.anchored.freeze import freeze
-    from pessopt.solvers.critic.exact import mip as exact
-    from pessopt.solvers.oracles import SRLE2, oracle_of
-
-    require_choice("`coupling`", coupling or "anchored", ("anchored", "exact"))
-    require(
-        oracle_of(keywords.get("oracle", SRLE2)) is SRLE2,
-        "only srle2 gives a critic that a model can state; drop `oracle`",
-    )
-    problem, frozen = critic_problem(*data, **keywords), None
-    if coupling == "exact":
-        built = exact.formulate(problem, formulation, keep_all=True)
-    else:
-        frozen = freeze(problem)
-        built = anchored.formulate(frozen.anchored, formulation, keep_all=True)
-    name_critic(built.model, problem)
-    return built, partial(_answer_critic, problem, frozen)
-
-
-_KINDS: dict[str, tuple[Any, Callable[..., tuple[Built[Any], _Answer]]]] = {
-    "regress": (ModelRegress, _regression),
-    "critic": (ModelCritic, _critic),
-}
-
-
-def _answer_regression(
-    problem: RegressionProblem, built: Built[Any], moved: set[str], prove: _Prove
-) -> RegressOutput:
-    m, free = built.model, set[str]()
-    if built.ceiling == math.inf:  # no bound in the model rests on a cost
-        free = {"s", "lam"} | ({"K"} if problem.trim else set())
-        free |= {"B"} if len(m.ball) and m.B.value < problem.l1 else set()
-    _require_free(moved, free)
-    problem = replace(problem, sparsity=m.s.value, trim=m.K.value, ridge=m.lam.value, l1=m.B.value)
-    output = RegressOutput.of(problem, prove(problem))
-    if output.weights is None:
-        return output
-    return replace(output, trimmed=[row for row, on in m.trimmed.items() if on.value > 0.5])
-
-
-def _answer_critic(
-    problem: CriticProblem, frozen: Frozen | None, built: Built[Any], moved: set[str], prove: _Prove
-) -> CriticOutput:
-    from pessopt.solvers.critic import CriticSolution
-    from pessopt.solvers.critic.anchored.freeze import is_consistent
-    from pessopt.solvers.critic.exact.check import ExactCritic
-    from pessopt.solvers.options import Options
-
-    steps = list(zip(built.model.step.values(), problem.steps, strict=True))
-    _require_free(moved, {b.alpha.name for b, step in steps if b.alpha.value < step.alpha})
-    problem = replace(problem, steps=tuple(replace(s, alpha=b.alpha.value) for b, s in steps))
-    if frozen is None:
-        result = prove(ExactCritic(problem))
-        consistent = None if result.point is None else True
-        return inspect_critic(problem, CriticSolution(result, "exact", consistent, None))
-    anchored = replace(frozen.anchored, critic=problem)
-    result, consistent = prove(anchored), None
-    if not frozen.proved:
-        message = "the regressions behind the centres are not proved, so neither is the critic"
-        status: Status = "unknown" if result.point is None else "feasible"
-        result = replace(result, status=status, bound=None, message=message)
-    if result.point is not None and not result.interrupted:
-        consistent = is_consistent(problem, result.point, Options())
-    return inspect_critic(problem, CriticSolution(result, "anchored", consistent, anchored))
-
-
-def _require_free(moved: set[str], free: set[str]) -> None:
-    require(
-        moved <= free,
-        f"this model's bounds or centres rest on its first {', '.join(sorted(moved - free))}"
-        "; build a new model with the value that you want",
-    )

@@ -8,11 +8,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from pessopt.choices import (
-    FormulationName,
-    OracleName,
-    SolverName,
-)
+from pessopt.choices import FormulationName, OracleName, SolverName
 from pessopt.commands.base import (
     PYTHON_ONLY,
     Output,

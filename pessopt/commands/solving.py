@@ -33,6 +33,7 @@ class SolverKeywords(TypedDict, total=False):
     solver: SolverName
     formulation: FormulationName | Formulation | None
     time_limit: float | None
+    memory_limit: float
     seed: int
     threads: int | None
     warm_start: bool | None

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from numbers import Integral, Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from pessopt.commands.base import PYTHON_ONLY, Output, text_table
+from pessopt.commands.base import PYTHON_ONLY
+from pessopt.commands.keywords import one_or_several
+from pessopt.commands.runs import RunsOutput
 from pessopt.errors import InputError, require, require_choice
 from pessopt.files import FilePath
 
@@ -28,35 +30,27 @@ _COUNTS = ("episodes", "features", "horizon", "sparsity")
 
 
 @dataclass(frozen=True, eq=False)
-class SweepOutput(Output):
-    planned: int
-    finished: int
-    resumed: int  # of the finished runs, those found in the folder
-    refused: dict[str, int]  # runs, by the reason given
-    interrupted: bool
-    groups: list[dict[str, Any]]  # each setting and learner, summarised over its seeds
+class SweepOutput(RunsOutput):
+    """Each learner's regret on each instance.
+
+    Attributes:
+        planned: How many runs were asked for.
+        finished: How many of them gave a policy.
+        resumed: How many of those were found in the folder.
+        interrupted: Whether Ctrl-C left runs out.
+        refused: How many runs were refused, by the reason given.
+        groups: Each setting and learner, summarised over its seeds.
+    """
+
+    refused: dict[str, int]
+    groups: list[dict[Any, Any]]
     table_file: str | None
     plot_files: list[str]
     table: DataFrame = field(metadata=PYTHON_ONLY, repr=False)
 
-    @property
-    def answered(self) -> bool:
-        return not self.interrupted
-
     def summary(self) -> str:
-        rows = [[_short(value) for value in group.values()] for group in self.groups]
-        lines = [text_table([list(self.groups[0]), *rows]), ""] if rows else []
-        lines.append(f"{self.finished} of {self.planned} runs finished, {self.resumed} earlier")
-        lines += [f"{count} refused: {reason}" for reason, count in self.refused.items()]
-        if self.table_file is not None:
-            lines.append(f"wrote {', '.join([self.table_file, *self.plot_files])}")
-        if self.interrupted:
-            lines.append("interrupted; the same command resumes")
-        return "\n".join(lines)
-
-
-def _short(value: object) -> object:
-    return (None if math.isnan(value) else round(value, 3)) if isinstance(value, float) else value
+        refusals = (f"{count} refused: {reason}" for reason, count in self.refused.items())
+        return self._summary(self.groups, refusals, self.table_file, *self.plot_files)
 
 
 def sweep(
@@ -141,10 +135,7 @@ def sweep(
         resumed=runs.resumed,
         refused={str(reason): n for reason, n in table["error"].value_counts().items()},
         interrupted=runs.interrupted,
-        groups=[
-            {str(key): value for key, value in group.items()}
-            for group in summarise(finished).to_dict("records")
-        ],
+        groups=summarise(finished).to_dict("records"),
         table_file=table_file,
         plot_files=plot_files,
         table=table,
@@ -152,10 +143,7 @@ def sweep(
 
 
 def _listed(name: str, given: Any) -> list[Any]:
-    """One value or several, each once."""
-    several = isinstance(given, Iterable) and not isinstance(given, str)
-    values = list(dict.fromkeys(given)) if several else [given]
-    require(values, f"`{name}` is empty; give at least one value")
+    require(values := one_or_several(given), f"`{name}` is empty; give at least one value")
     return values
 
 

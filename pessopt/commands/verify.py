@@ -5,10 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Literal, Required, Unpack, overload
 
-from pessopt.choices import (
-    Coupling,
-    OracleName,
-)
+from pessopt.choices import Coupling, OracleName
 from pessopt.clock import stoppable
 from pessopt.commands.base import Output
 from pessopt.commands.critic_problem import CriticKeywords, critic_problem
@@ -18,7 +15,6 @@ from pessopt.commands.kinds import KINDS, input_files, modelled_case, split_keyw
 from pessopt.commands.regress import RegressOutput
 from pessopt.commands.regression_problem import RegressionKeywords, regression_problem
 from pessopt.commands.solving import SolverKeywords
-from pessopt.errors import require_choice
 from pessopt.files import FilePath, check_outputs
 
 if TYPE_CHECKING:
@@ -94,8 +90,7 @@ def verify(kind: str, *data: Any, **keywords: Any) -> Output:
     from pessopt.solvers.export.solutions import read_solution
     from pessopt.solvers.oracles import SRLE2
 
-    require_choice("the kind of verify", kind, _KEYWORDS)
-    require_keywords(f"verify({kind!r})", keywords, _KEYWORDS[kind])
+    require_keywords("verify", kind, keywords, _KEYWORDS)
     solution, model_file = keywords.pop("solution"), keywords.pop("model_file", None)
     inputs = [solution, model_file, *input_files(data, keywords)]
     check_outputs({"`solver_log`": keywords.get("solver_log")}, inputs)

@@ -17,7 +17,6 @@ from pessopt.logs.encoders import ArrayEncoder, Encoder
 from pessopt.logs.propensities import Decisions, interpret
 from pessopt.logs.states import ArrayStates, States, TableStates
 from pessopt.logs.tables import Table
-from pessopt.progress import logger
 
 MAX_STEPS = 50_000_000
 _SHORTEN = "fill it in, or end the episode before it with `lengths` and `truncated`"
@@ -123,17 +122,10 @@ class Log:
         decisions = Decisions(
             alive.nonzero()[0], self.actions[alive], allowed, self.encoder.actions
         )
-        name = f"column {self.propensity_column!r}" if self.propensity_column else "propensities"
-        if (found := interpret(self.propensities[alive], decisions, forged)) is None:
-            logger.warning(
-                "did not use %s, which does not fit the logged actions as their probability "
-                "would; if it is a risk score, rename it to make it a feature",
-                name,
-            )
-        else:
+        found = interpret(self.propensities[alive], self.propensity_column, decisions, forged)
+        if found is not None:
             checked = np.ones(alive.shape)
-            checked[alive], meaning = found
-            logger.warning("took %s for %s", name, meaning)
+            checked[alive] = found
         self._checked[forged] = checked
         return checked
 
@@ -145,8 +137,7 @@ class Log:
             f"features has shape {features.shape}; give ({n}, {horizon}, actions, d)",
         )
         require(
-            features.shape[1]
-            in (horizon, horizon + 1),  # the state after the last step earns nothing
+            features.shape[1] - horizon in (0, 1),  # the state after the last step earns nothing
             f"features has {features.shape[1]} steps and rewards has {horizon}; give as many",
         )
         features = features[:, :horizon]

@@ -8,6 +8,7 @@ import numpy as np
 
 from pessopt.arrays import Array, Index, Mask
 from pessopt.logs.cells import Label
+from pessopt.progress import logger
 
 _FALSE_ALARMS = 1e-3  # the share of logs with true probabilities that the check may refuse
 _ROUNDING = 0.02  # the relative error of a probability of ¼ written with two decimals
@@ -23,8 +24,8 @@ class Decisions:
     labels: Sequence[Label]
 
 
-def interpret(column: Array, decisions: Decisions, forged: int) -> tuple[Array, str] | None:
-    """The probabilities of the logged actions and what the column was taken for, if anything fits.
+def interpret(column: Array, name: str | None, decisions: Decisions, forged: int) -> Array | None:
+    """The probabilities of the logged actions, if any reading fits. Says which one it took.
 
     Up to `forged` episodes may hold any value. An impossible one becomes 1, the least weight.
     """
@@ -44,7 +45,17 @@ def interpret(column: Array, decisions: Decisions, forged: int) -> tuple[Array, 
         limit = NormalDist().inv_cdf(1 - _FALSE_ALARMS / (2 * len(sums)))
         if all(_deviation(terms, forged) <= limit for terms in sums):
             fitting.append((max(_deviation(terms, 0) for terms in sums), values, meaning))
-    return min(fitting, key=lambda fit: fit[0])[1:] if fitting else None
+    name = f"column {name!r}" if name else "propensities"
+    if not fitting:
+        logger.warning(
+            "did not use %s, which does not fit the logged actions as their probability "
+            "would; if it is a risk score, rename it to make it a feature",
+            name,
+        )
+        return None
+    _, values, meaning = min(fitting, key=lambda fit: fit[0])
+    logger.warning("took %s for %s", name, meaning)
+    return values
 
 
 def _moments(p: Array, decisions: Decisions) -> Iterator[Array]:

@@ -60,6 +60,7 @@ def table_log(
 
     actions, labels = _actions(table.only([roles.action]).take(decisions), roles.action)
     rewards = table.numbers(roles.reward)[decisions]
+    chances = table.numbers(roles.propensity)[decisions] if roles.propensity else None
     allowed = read_allowed(table.only(switches).take(rows), labels)
     visited = states.take(rows)
     representatives, index = _distinct(visited, allowed)
@@ -86,9 +87,7 @@ def table_log(
         truncated=episodes.truncated,
         episodes=episodes.labels,
         observed_end=episodes.observed_end,
-        propensities=padded(table.numbers(roles.propensity)[decisions])
-        if roles.propensity
-        else None,
+        propensities=None if chances is None else padded(chances),
         allowed=None if allowed is None else padded(allowed, observed),
         is_cost=named.cost is not None,
     )

@@ -12,8 +12,8 @@ from pessopt.models.scaling import set_unit, unit_of
 from pessopt.progress import logger
 from pessopt.solvers.cases import Case
 from pessopt.solvers.export.names import Facts, Meanings
+from pessopt.solvers.mip.compiling import active, objective_of
 from pessopt.solvers.mip.outer import outer_approximation
-from pessopt.solvers.mip.program import active, objective_of
 from pessopt.solvers.options import Options
 
 _COST_SIZE = 100.0  # the quadratic cost's row is scaled to this, far above solvers' tolerances

@@ -20,8 +20,7 @@ from pyomo.repn.plugins.nl_writer import NLWriter
 from pessopt.errors import require
 from pessopt.files import FilePath, check_outputs, replacing
 from pessopt.solvers.export.names import Meanings, entries_of
-from pessopt.solvers.mip.program import active, objective_of
-from pessopt.solvers.mip.rescaling import rescaled
+from pessopt.solvers.mip.compiling import active, compile_model, objective_of
 
 SIDE_FILE_VERSION = 1
 
@@ -85,8 +84,7 @@ def write_model(
         not active(model, Disjunct) and not active(model, pyo.LogicalConstraint),
         "Pyomo writes no indicator or logical constraints to files; use `formulation='sos1'`",
     )
-    scaled = rescaled(model) if model.component("scaling_factor") is not None else None
-    model = model if scaled is None else scaled.model
+    model, units = rescaled(model)
     entries, objective = entries_of(model, meanings or {}), objective_of(model)
     contents, negated = _contents(model), must_negate(model, path)
     solvers = list(dict.fromkeys(name for name, takes in _READERS[suffix] if contents <= takes))
@@ -107,14 +105,29 @@ def write_model(
             "solvers": solvers,
             **(about or {}),
             "variables": {
-                entries[v].name: entries[v].facts | {"scale": scaled.unit(v) if scaled else 1.0}
-                for v in variables
+                entries[v].name: entries[v].facts | {"scale": units.get(v, 1.0)} for v in variables
             },
         }
         side.write_text(json.dumps(document, indent=1, allow_nan=False) + "\n", encoding="utf-8")
     rows = len(active(model, pyo.Constraint)) + len(active(model, pyo.SOSConstraint))
     integers = sum(v.is_integer() for v in variables)
     return Written([*files.values()], len(variables), integers, rows, solvers, negated)
+
+
+def rescaled(model: pyo.ConcreteModel) -> tuple[pyo.ConcreteModel, ComponentMap]:
+    """A copy in which each variable and constraint is divided by its unit; the variables' units."""
+    if model.component("scaling_factor") is None:
+        return model, ComponentMap()
+    copy = model.clone()
+    program = compile_model(copy)
+    columns = zip(program.variables, program.units.tolist(), strict=True)
+    units = ComponentMap((v, unit) for v, unit in columns if v is not None)
+    factors = program.row_sources + [(q.source, abs(q.factor)) for q in program.quadratics]
+    copy.scaling_factor.clear_all_values()
+    copy.scaling_factor.update_values([*factors, *((v, 1 / unit) for v, unit in units.items())])
+    pyo.TransformationFactory("core.scale_model").apply_to(copy, rename=False)
+    copy.del_component("scaling_factor")
+    return copy, units
 
 
 def _restore(objective: pyo.Objective, expression: Any) -> None:

@@ -13,7 +13,7 @@ from pessopt.models.built import Built
 from pessopt.models.scaling import set_unit
 from pessopt.problems.result import Point, Problem, Result
 from pessopt.solvers.certify import certify
-from pessopt.solvers.mip.program import compile_model, objective_of
+from pessopt.solvers.mip.compiling import compile_model, objective_of
 from pessopt.solvers.mip.proof import prove, require_mip
 from pessopt.solvers.mip.solve import polish
 from pessopt.solvers.options import Options

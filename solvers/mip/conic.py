@@ -170,7 +170,7 @@ def settled(program: Program, hint: Array) -> tuple[Array, Array] | None:
     lower, upper = propagate(program, lower, upper)
     if (lower < upper)[program.integer].any():
         return None
-    for members, width in [(m, 1) for m in program.exclusive] + [(m, 2) for m in program.sos2]:
+    for members, width in program.windows:
         size = np.nan_to_num(np.abs(hint[members]))
         size[(lower[members] == 0) & (upper[members] == 0)] = -1
         size[(lower[members] > 0) | (upper[members] < 0)] = math.inf

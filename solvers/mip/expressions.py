@@ -1,18 +1,27 @@
 """A model's expressions, as functions of numbered columns."""
 
 import math
+import operator
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pyomo.environ as pyo
-from pyomo.core.expr import UnaryFunctionExpression, identify_variables
-from pyomo.repn import generate_standard_repn
 from scipy import sparse
 
 from pessopt.arrays import Array
 from pessopt.errors import InputError
+
+_OPERATORS: dict[str, Callable[..., Any]] = {  # by Pyomo's names
+    "sum": lambda *terms: sum(terms),
+    "prod": operator.mul,
+    "mon": operator.mul,
+    "div": operator.truediv,
+    "pow": operator.pow,
+    "neg": operator.neg,
+    "abs": abs,
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,17 +87,16 @@ class Nonlinear:
             if node.is_variable_type():
                 return x[self.columns[id(node)]]
             arguments = [visit(argument) for argument in node.args]
-            if isinstance(node, UnaryFunctionExpression):
-                return self._function(node.getname(), library)(*arguments)
-            return node._apply_operation(arguments)
+            if node.is_named_expression_type():
+                return arguments[0]
+            name = node.getname()
+            if (function := _OPERATORS.get(name) or getattr(library, name, None)) is None:
+                raise InputError(
+                    f"{self.source.name} uses {name}, which this solver lacks; rewrite it"
+                )
+            return function(*arguments)
 
         return visit(self.expression)
-
-    def _function(self, name: str, library: Any) -> Callable[..., Any]:
-        function = abs if name == "abs" else getattr(library, name, None)
-        if function is None:
-            raise InputError(f"{self.source.name} uses {name}, which this solver lacks; rewrite it")
-        return function
 
 
 def matrix_of(rows: list[dict[int, float]], width: int) -> sparse.csr_array:
@@ -99,37 +107,3 @@ def matrix_of(rows: list[dict[int, float]], width: int) -> sparse.csr_array:
         np.cumsum([0, *map(len, rows)], dtype=np.int32),
     )
     return sparse.csr_array(entries, shape=(len(rows), width))
-
-
-class Reader:
-    """Numbers the variables as it meets them. A column of None is the reader's own."""
-
-    def __init__(self) -> None:
-        self.variables: list[Any] = []
-        self.nonlinear: list[Nonlinear] = []
-        self._columns: dict[int, int] = {}
-
-    def column(self, variable: Any) -> int:
-        if id(variable) not in self._columns:
-            self._columns[id(variable)] = len(self.variables)
-            self.variables.append(variable)
-        return self._columns[id(variable)]
-
-    def spare_column(self) -> int:
-        self.variables.append(None)
-        return len(self.variables) - 1
-
-    def read(self, expression: Any, source: Any) -> Quadratic:
-        form = generate_standard_repn(expression, quadratic=True)
-        products: dict[tuple[int, int], float] = {}
-        for (u, v), a in zip(form.quadratic_vars, form.quadratic_coefs, strict=True):
-            i, j = sorted((self.column(u), self.column(v)))
-            products[i, j] = products.get((i, j), 0.0) + float(a)
-        columns = map(self.column, form.linear_vars)
-        linear = dict(zip(columns, map(float, form.linear_coefs), strict=True))
-        if (rest := form.nonlinear_expr) is not None:
-            used = {id(v): self.column(v) for v in identify_variables(rest)}
-            self.nonlinear.append(Nonlinear(rest, used, self.spare_column(), source))
-            linear[self.nonlinear[-1].result] = 1.0
-        products = {pair: a for pair, a in products.items() if a}
-        return Quadratic(products, linear, float(form.constant), source)

@@ -81,15 +81,9 @@ def _optimise(model: Any, x: list[Any], run: Run) -> Answer:
         return Answer("unknown", nodes=nodes, reason="infeasible or unbounded")
     point = np.array(model.getAttr("X", x)) if model.SolCount else None
     finished = status == GRB.OPTIMAL
-    bound = -math.inf
-    if status not in _WITHOUT_BOUND:
-        bound = (
-            getattr(model, "ObjBound", bound)
-            if model.IsMIP
-            else model.ObjVal
-            if finished
-            else bound
-        )
+    bound = model.ObjVal if finished else -math.inf
+    if model.IsMIP and status not in _WITHOUT_BOUND:
+        bound = getattr(model, "ObjBound", -math.inf)
     reason = "" if finished else stopped or _STATUS_NAMES[status].lower().replace("_", " ")
     root_bound = min(root_bound, bound) if nodes > 1 else bound
     return Answer(ending(finished, point), point, bound, nodes, root_bound, reason)

@@ -17,16 +17,13 @@ from ortools.math_opt.python import mathopt
 
 from pessopt.arrays import Array
 from pessopt.solvers.mip.back_ends import require_takes
-from pessopt.solvers.mip.program import Program, compile_model
+from pessopt.solvers.mip.compiling import compile_model
+from pessopt.solvers.mip.program import Program
 from pessopt.solvers.mip.run import Answer, BackEnd, Run, ending
 from pessopt.solvers.mip.scip import configured, parameters, prepare
 
 _Reason = mathopt.TerminationReason
-_WITH_BOUND = (
-    _Reason.OPTIMAL,
-    _Reason.FEASIBLE,
-    _Reason.NO_SOLUTION_FOUND,
-)  # the others are failures
+_WITH_BOUND = _Reason.OPTIMAL, _Reason.FEASIBLE, _Reason.NO_SOLUTION_FOUND  # the others failed
 _LONGEST = 1e9  # seconds; a timedelta holds no infinity
 
 

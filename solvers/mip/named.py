@@ -123,13 +123,7 @@ class _Linear:
         self._name, self._program, self._run = name, program, run
 
     def add_cuts(self, A: sparse.csr_array, upper: Array) -> None:
-        program = self._program
-        self._program = replace(
-            program,
-            A=sparse.csr_array(sparse.vstack([program.A, A])),
-            row_lower=np.append(program.row_lower, np.full(len(upper), -math.inf)),
-            row_upper=np.append(program.row_upper, upper),
-        )
+        self._program = self._program.with_rows(A, -math.inf, upper)
 
     def forget_slack_cuts(self, kept: int, allowed: int) -> None:
         """With no basis to say which are slack, all stay."""

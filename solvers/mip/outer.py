@@ -10,9 +10,10 @@ from pessopt.arrays import Array, Index
 from pessopt.models.scaling import set_unit, unit_of
 from pessopt.models.sparsity import dot
 from pessopt.solvers.mip.back_ends import back_end, require_takes
+from pessopt.solvers.mip.compiling import compile_model, objective_of
 from pessopt.solvers.mip.cones import cones_of
 from pessopt.solvers.mip.conic import Conic, ConicAnswer
-from pessopt.solvers.mip.program import Program, compile_model, objective_of
+from pessopt.solvers.mip.program import Program
 from pessopt.solvers.mip.run import OBJECTIVE_SIZE
 
 LEAST_RATIO, MOST_RATIO = 1e-5, 1e4  # beyond these a cut's coefficients are too far apart

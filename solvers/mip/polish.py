@@ -84,23 +84,19 @@ def _linearised(program: Program, parts: list[Quadratic], x: Array, step: float)
         equations = _tangent_equations(program, x)
     except (ValueError, ArithmeticError):  # at the edge of a function's domain
         return None
-    rows = [_tangent(q, x) for q in parts if q is not program.objective] + equations
+    goal = program.objective
+    rows = [_tangent(q, x) for q in parts if q is not goal] + equations
     A = matrix_of([row.linear for row in rows], len(x))
     sides = -np.array([row.constant for row in rows])
     is_equation = np.arange(len(rows)) >= len(rows) - len(equations)
     return replace(
-        program,
+        program.with_rows(A, np.where(is_equation, sides, -math.inf), sides),
         lower=np.maximum(program.lower, x - room),
         upper=np.minimum(program.upper, x + room),
-        A=sparse.csr_array(sparse.vstack([program.A, A])),
-        row_lower=np.append(program.row_lower, np.where(is_equation, sides, -math.inf)),
-        row_upper=np.append(program.row_upper, sides),
         row_sources=program.row_sources + [(row.source, row.factor) for row in rows],
         quadratics=[q for q in program.quadratics if q not in parts],
         nonlinear=[],
-        objective=_tangent(program.objective, x)
-        if program.objective in parts
-        else program.objective,
+        objective=_tangent(goal, x) if goal in parts else goal,
     )
 
 

@@ -13,7 +13,7 @@ from pessopt.models.formulations import FORMULATIONS
 from pessopt.models.scaling import unit_of
 from pessopt.problems.result import Point, Problem
 from pessopt.solvers.certify import Claim, certify
-from pessopt.solvers.mip.program import objective_of
+from pessopt.solvers.mip.compiling import objective_of
 from pessopt.solvers.mip.run import FEASIBILITY, OBJECTIVE_SIZE
 from pessopt.solvers.mip.solve import Outcome, polish, require_solver, solve_model
 from pessopt.solvers.options import Options
@@ -22,9 +22,7 @@ STRICT_FEASIBILITY = 1e-9
 # Of the objective's unit. A solver prunes what is this close to its best point, and then reports
 # that point's objective as its bound.
 RESOLUTION = 10 * FEASIBILITY / OBJECTIVE_SIZE
-FINEST_UNIT = (
-    1e-4  # of the declared one; on a finer scale the objective outruns the rows' precision
-)
+FINEST_UNIT = 1e-4  # of the declared one; any finer, the objective outruns the rows' precision
 # A solver takes 1e-9 for zero. Times this, that is a thousandth of a residual, and so a millionth
 # of a cost. Past it, solvers were seen to cut off the optimum.
 LARGEST_TRUSTED = 1e6
@@ -81,6 +79,7 @@ def prove(
             return replace(claim, bound=None, message="the model's objective is unbounded")
         if outcome.message:
             return replace(claim, message=f"{options.solver} stopped: {outcome.message}")
+        # The objective whose allowed gap, a millionth, is the problem's tolerance.
         finer = unit if result.objective is None else 1e6 * problem.tolerance(result.objective)
         if finer < FINEST_UNIT * unit or outcome.largest_coefficient > LARGEST_TRUSTED:
             break

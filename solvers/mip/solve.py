@@ -15,8 +15,9 @@ from pessopt.files import FilePath
 from pessopt.models.scaling import unit_of
 from pessopt.progress import progress
 from pessopt.solvers.mip.back_ends import back_end, require_feature, require_takes
+from pessopt.solvers.mip.compiling import compile_model
 from pessopt.solvers.mip.polish import fill_duals, polished
-from pessopt.solvers.mip.program import Program, compile_model
+from pessopt.solvers.mip.program import Program
 from pessopt.solvers.mip.ranges import INFINITE, require_in_range, require_truly_unbounded
 from pessopt.solvers.mip.run import (
     FEASIBILITY,

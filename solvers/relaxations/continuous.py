@@ -50,7 +50,7 @@ def relax_model(built: Built[Any], features: int, clock: Clock) -> Relaxed:
     """Solve the model with its binaries in [0, 1], and without any cuts that are not convex."""
     from pessopt.models.critic.exact import drop_nonconvex_cuts
     from pessopt.models.scaling import unit_of
-    from pessopt.solvers.mip.program import objective_of
+    from pessopt.solvers.mip.compiling import objective_of
     from pessopt.solvers.mip.solve import solve_model
 
     model, in_time = built.model, not clock.expired

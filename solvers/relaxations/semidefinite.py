@@ -31,9 +31,10 @@ from pessopt.models.splitting import (
 )
 from pessopt.problems.result import Point
 from pessopt.solvers.clarabel_solver import clarabel_solver
+from pessopt.solvers.mip.compiling import active
 from pessopt.solvers.mip.cones import nonconvex_parts
 from pessopt.solvers.mip.conic import Conic, StandardForm, propagate
-from pessopt.solvers.mip.program import Program, active
+from pessopt.solvers.mip.program import Program
 from pessopt.solvers.mip.solve import scaled_program
 
 # An iteration cannot be cut short, so a program that would far outlast its time is not begun.

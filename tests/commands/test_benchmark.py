@@ -9,7 +9,7 @@ from pytest import approx
 import pessopt
 from pessopt.cli import run
 from pessopt.experiments.solvers import performance_profile, summarise_solvers
-from pessopt.solvers.cases import RegressionCase
+from pessopt.solvers.regression_cases import RegressionCase
 from tests.solvers.critic.cases import random_log
 from tests.solvers.relaxations.cases import CRITIC, table
 

@@ -18,9 +18,9 @@ from pessopt.models.sparsity import reach
 from pessopt.solvers.critic import solve_anchored
 from pessopt.solvers.critic.anchored import mip as mip_critic
 from pessopt.solvers.critic.anchored.freeze import freeze
+from pessopt.solvers.export.writers import rescaled
+from pessopt.solvers.mip.compiling import active, compile_model
 from pessopt.solvers.mip.outer import outer_approximation
-from pessopt.solvers.mip.program import active, compile_model
-from pessopt.solvers.mip.rescaling import rescaled
 from pessopt.solvers.mip.solve import solve_model
 from pessopt.solvers.options import Options
 from pessopt.solvers.regression import mip as mip_regression
@@ -233,11 +233,11 @@ def test_a_rescaled_copy_has_the_same_optimum_and_maps_back():
     X, y = data(0)
     problem = regression(X * [1e3, 1e-3, 1, 1], 1e2 * y, ridge=1e-6, intercept=True)
     built = mip_regression.formulate(problem, "sos1")
-    copy = rescaled(built.model)
+    copy, units = rescaled(built.model)
     best = optimum(problem)
-    assert solve_model(copy.model, "scip", unit=best).objective == pytest.approx(best, rel=1e-6)
-    assert 0.1 < abs(copy.model.w.x[0].value) < 10
-    weights = [copy.unit(x) * x.value for x in copy.model.w.x.values()]
+    assert solve_model(copy, "scip", unit=best).objective == pytest.approx(best, rel=1e-6)
+    assert 0.1 < abs(copy.w.x[0].value) < 10
+    weights = [units[x] * x.value for x in copy.w.x.values()]
     assert weights == pytest.approx(enumerate_regression(problem).weights, rel=1e-2, abs=1e-6)
 
 

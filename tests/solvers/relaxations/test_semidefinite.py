@@ -12,9 +12,10 @@ from pessopt.models import splitting
 from pessopt.models.regression.build import start_from
 from pessopt.problems.matrix import DenseMatrix
 from pessopt.problems.regression import RegressionProblem
-from pessopt.solvers.cases import AnchoredCase, RegressionCase
+from pessopt.solvers.critic_cases import AnchoredCase
 from pessopt.solvers.mip.solve import polish
 from pessopt.solvers.options import Options
+from pessopt.solvers.regression_cases import RegressionCase
 from pessopt.solvers.relaxations import semidefinite
 from tests.solvers.critic.cases import enumerate_critic, random_critic
 from tests.solvers.regression.enumeration import enumerate_regression
