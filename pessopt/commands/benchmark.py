@@ -136,8 +136,7 @@ def benchmark(kind: str, instances: Any, **keywords: Any) -> BenchmarkOutput:
 
     named = _named(instances)
     for _, own in named.values():
-        given = keywords | {key: value for key, value in own.items() if key != "y"}
-        require_keywords("benchmark", kind, given, _KEYWORDS)
+        require_keywords("benchmark", kind, keywords | own, _KEYWORDS)
         for key in own.keys() & {"coupling", *BenchmarkKeywords.__annotations__}:
             raise TypeError(f"an instance of benchmark({kind!r}) has no keyword {key!r} of its own")
     out, jobs, scheduler = (keywords.pop(key, None) for key in ("out", "jobs", "scheduler"))

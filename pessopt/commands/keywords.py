@@ -10,6 +10,7 @@ from pessopt.errors import require_choice
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
+DATA_NAMES = ("X", "y", "log", "table")  # these may be given by position too
 _ARGS = "\nArgs:"
 
 
@@ -32,7 +33,7 @@ def require_keywords(
     require_choice(f"the kind of {command}", kind, kinds)
     call, known = f"{command}({kind!r})", kinds[kind]
     for name in given:
-        if name not in known.__annotations__:
+        if name not in known.__annotations__ and name not in DATA_NAMES:
             raise TypeError(f"{call} got an unexpected keyword argument {name!r}")
     for name in sorted(_required(known) - set(given)):
         raise TypeError(f"{call} is missing the required keyword argument {name!r}")

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from pessopt.commands.critic_problem import critic_problem
 from pessopt.commands.inspection import CriticOutput, inspect_critic
+from pessopt.commands.keywords import DATA_NAMES
 from pessopt.commands.regress import RegressOutput
 from pessopt.commands.regression_problem import regression_problem
 from pessopt.errors import require
@@ -69,7 +70,7 @@ KINDS = {
 
 def input_files(data: Sequence[object], keywords: Mapping[str, Any]) -> list[object]:
     """Everything among a command's arguments that may be a file to read."""
-    return [*data, *(keywords.get(name) for name in ("start", "policy"))]
+    return [*data, *(keywords.get(name) for name in (*DATA_NAMES, "start", "policy"))]
 
 
 def split_keywords(keywords: Mapping[str, Any]) -> tuple[Options, dict[str, Any]]:

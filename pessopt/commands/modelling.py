@@ -78,8 +78,7 @@ def model(kind: str, /, *data: Any, **keywords: Any) -> ConcreteModel:
     from pessopt.models.scaling import unit_of
     from pessopt.solvers.mip.compiling import objective_of
 
-    given = {name: value for name, value in keywords.items() if name not in ("X", "y", "log")}
-    require_keywords("model", kind, given, _KEYWORDS)
+    require_keywords("model", kind, keywords, _KEYWORDS)
     options, rest = split_keywords(keywords | {"coupling": keywords.get("coupling") or "anchored"})
     (case,) = read_cases(kind, data, options, **rest).values()
     chosen = formulation_for(options.formulation, case.kind)

@@ -2,7 +2,7 @@
 
 import zipfile
 import zlib
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -97,7 +97,8 @@ def read_archive(path: FilePath) -> Log:
         _settle_endings(arrays)
         log = Log(**arrays, episodes=episodes)
         if actions is not None:
-            require(len(actions) == log.n_actions, "action_labels must hold one label an action")
+            named = len(actions) == len(set(actions) - {None}) == log.n_actions
+            require(named, "action_labels must hold a different label for each action")
             log.encoder = ArrayEncoder(log.names, actions)
         log.start = None if start is None else log.encoder.encode(start)
     except InputError as error:
@@ -140,6 +141,12 @@ def _settle_endings(arrays: dict[str, Any]) -> None:
     arrays.update(lengths=lengths, truncated=cut)
 
 
+def _plain(labels: Sequence[Any]) -> NDArray[Any]:
+    """NumPy would pickle whole numbers past 64 bits."""
+    values = np.array(labels)
+    return values.astype(str) if values.dtype == object else values
+
+
 def _expanded(states: States) -> NDArray[Any]:
     m, n_actions, _ = states.shape
     everyone = np.ones(m, bool)
@@ -161,8 +168,8 @@ def write_archive(log: Log, path: FilePath, **extra: Any) -> None:
         "truncated": log.truncated,
         "observed_end": log.observed_end,
         "names": np.array(log.names),
-        "episode_labels": np.array(log.episodes),
-        "action_labels": np.array(log.encoder.actions),
+        "episode_labels": _plain(log.episodes),
+        "action_labels": _plain(log.encoder.actions),
     }
     optional = {
         "propensities": log.propensities,

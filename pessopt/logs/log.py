@@ -95,7 +95,7 @@ class Log:
         )
         self.actions: Index = taken.astype(np.int64)
 
-        self.is_cost = bool(is_cost)
+        self.is_cost = bool(numeric("is_cost", is_cost, ()))
         self.propensity_column: str | None = None
         self._checked: dict[int, Array | None] = {}
         self.propensities: Array | None = None

@@ -7,18 +7,19 @@ from typing import Any
 
 import numpy as np
 import pyomo.environ as pyo
+from pyomo.core.base.component import ActiveComponent
 from pyomo.core.expr import identify_variables
 from pyomo.gdp import Disjunct, Disjunction
 from pyomo.repn import generate_standard_repn
 
 from pessopt.arrays import Array, Index, Mask
-from pessopt.errors import require
+from pessopt.errors import InputError, require
 from pessopt.models.scaling import unit_of
 from pessopt.solvers.mip.expressions import Nonlinear, Quadratic, matrix_of
 from pessopt.solvers.mip.program import Program
 from pessopt.solvers.mip.units import Terms, column_units, row_units
 
-_KINDS = pyo.Var, pyo.Constraint, pyo.SOSConstraint, pyo.LogicalConstraint, Disjunct, Disjunction
+_KINDS = pyo.Var, pyo.Constraint, pyo.SOSConstraint, Disjunct, Disjunction
 _Row = tuple[Quadratic, float | None, float | None]
 
 
@@ -71,14 +72,12 @@ def compile_model(model: pyo.Block, scale: float = 1.0, *, in_units: bool = True
 
     Unless `in_units` is off, each variable and constraint is divided by its unit.
     """
+    _require_only(model, pyo.Objective, *_KINDS)
     reader, parts = _Reader(), defaultdict[Any, list[Any]](list)
     for part in active(model, _KINDS):  # walking a model is slow, so it is done once
         parts[part.ctype].append(part)
     rows, indicators = _read_rows(parts, reader)
-    sets = [
-        (sos.level, np.array([reader.column(v) for v in sos.get_variables()], dtype=np.int64))
-        for sos in parts[pyo.SOSConstraint]
-    ]
+    sets = [(sos.level, _members(sos, reader)) for sos in parts[pyo.SOSConstraint]]
     goal = objective_of(model)
     objective = reader.read(goal.expr, goal).scaled(scale * int(goal.sense))
     variables = reader.variables
@@ -114,20 +113,32 @@ def compile_model(model: pyo.Block, scale: float = 1.0, *, in_units: bool = True
         ],
         reader.nonlinear,
         [members for level, members in sets if level == 1],
-        [members for level, members in sets if level != 1],
+        [members for level, members in sets if level == 2],
         indicators,
         objective,
     )
     return program.substituted(program.origin, np.nan_to_num(units, nan=1.0))
 
 
+def _require_only(block: pyo.Block, *kinds: Any) -> None:
+    """Refuse what could restrict the model but is not read, such as a complementarity."""
+    for kind in block.collect_ctypes(active=True) - {pyo.Block, pyo.Suffix, *kinds}:
+        for part in active(block, kind)[:1] if issubclass(kind, ActiveComponent) else ():
+            raise InputError(
+                f"solvers would ignore {part.name}, a {kind.__name__} in {block.name}; first apply "
+                "one of Pyomo's transformations, such as core.logical_to_linear or gdp.bigm"
+            )
+
+
+def _members(sos: Any, reader: _Reader) -> Index:
+    """In the order of their weights, which says who are neighbours."""
+    require(sos.level in (1, 2), f"{sos.name} is an SOS of level {sos.level}; give 1 or 2")
+    ordered = sorted(sos.get_items(), key=lambda item: item[1])
+    return np.array([reader.column(variable) for variable, _ in ordered], dtype=np.int64)
+
+
 def _read_rows(parts: dict[Any, list[Any]], reader: _Reader) -> tuple[list[_Row], list[Index]]:
     """The constraints, and the indicators that switch on those of the disjuncts."""
-    require(
-        not parts[pyo.LogicalConstraint],
-        "solvers would ignore the model's logical constraints; first apply Pyomo's "
-        "core.logical_to_linear transformation",
-    )
     for variable in parts[pyo.Var]:
         reader.column(variable)
     rows = [(reader.read(c.body, c), c.lb, c.ub) for c in parts[pyo.Constraint]]
@@ -136,11 +147,7 @@ def _read_rows(parts: dict[Any, list[Any]], reader: _Reader) -> tuple[list[_Row]
         rows.append((reader.read(chosen, disjunction), 1, 1 if disjunction.xor else None))
     indicators = []
     for disjunct in parts[Disjunct]:
-        require(
-            not active(disjunct, (Disjunct, pyo.SOSConstraint, pyo.LogicalConstraint)),
-            f"{disjunct.name} holds further disjuncts, or SOS or logical constraints; first apply "
-            "one of Pyomo's gdp transformations",
-        )
+        _require_only(disjunct, pyo.Constraint)
         binary = reader.column(disjunct.binary_indicator_var)
         for c in active(disjunct, pyo.Constraint):
             body = reader.read(c.body, c)
@@ -174,10 +181,16 @@ def _units(
 
 
 def _bounds(variable: Any) -> tuple[float, float]:
-    lower, upper = (None, None) if variable is None else variable.bounds
+    if variable is None:
+        return -math.inf, math.inf
+    lower, upper = variable.bounds
     lower, upper = -math.inf if lower is None else lower, math.inf if upper is None else upper
-    if variable is not None and variable.fixed:
+    if variable.fixed:
+        if variable.value is None:
+            raise InputError(f"{variable.name} is fixed but has no value; give it one")
         return float(max(lower, variable.value)), float(min(upper, variable.value))
+    if not (variable.is_continuous() or variable.is_integer()):
+        raise InputError(f"{variable.name}'s domain has gaps; use integers and a constraint")
     return float(lower), float(upper)
 
 

@@ -89,12 +89,13 @@ class Nonlinear:
             arguments = [visit(argument) for argument in node.args]
             if node.is_named_expression_type():
                 return arguments[0]
-            name = node.getname()
-            if (function := _OPERATORS.get(name) or getattr(library, name, None)) is None:
+            name = node.getname() if node.is_numeric_type() else "a comparison"
+            try:
+                return (_OPERATORS.get(name) or getattr(library, name))(*arguments)
+            except (AttributeError, TypeError) as error:  # as for a power of two variables
                 raise InputError(
-                    f"{self.source.name} uses {name}, which this solver lacks; rewrite it"
-                )
-            return function(*arguments)
+                    f"{self.source.name} uses {name} in a way that this solver lacks; rewrite it"
+                ) from error
 
         return visit(self.expression)
 

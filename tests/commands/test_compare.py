@@ -11,8 +11,8 @@ from pytest import approx
 
 import pessopt
 from pessopt.cli import run
-from pessopt.solvers import cases
 from pessopt.solvers.critic.anchored.freeze import freeze
+from pessopt.solvers.regression_cases import RegressionCase
 from pessopt.solvers.relaxations.continuous import Relaxed
 from pessopt.solvers.relaxations.rows import Row, cross_checked
 from tests.solvers.critic.cases import critic_of, enumerate_critic, random_log
@@ -171,7 +171,7 @@ def test_ctrl_c_keeps_the_rows_so_far(monkeypatch):
         signal.raise_signal(signal.SIGINT)
         return Relaxed()
 
-    monkeypatch.setattr(cases.RegressionCase, "relax", interrupt)
+    monkeypatch.setattr(RegressionCase, "relax", interrupt)
     output = pessopt.compare("regress", table(), sweep="s", **REGRESS)
     assert output.interrupted and [row.name for row in output.rows] == ["l1", "search", "heuristic"]
 

@@ -266,3 +266,11 @@ def test_export_warns_of_an_optimum_near_solvers_tolerances(tmp_path, caplog, no
     flags = ["--target", "y", "--sparsity", "1", "--out", str(tmp_path / "m.nl")]
     assert run(["export", "regress", str(tmp_path / "t.csv"), *flags]) == 0
     assert ("absolute tolerances" in caplog.text) == warned
+
+
+def test_the_data_and_the_memory_limit_can_be_given_by_name(tmp_path):
+    X = np.random.default_rng(0).normal(size=(8, 2))
+    out = tmp_path / "m.lp"
+    assert pessopt.export("regress", X=X, y=X[:, 0], sparsity=1, memory_limit=2, out=out).variables
+    with pytest.raises(pessopt.InputError, match="which is an input"):
+        pessopt.export("regress", X=out, target="y", sparsity=1, out=out)

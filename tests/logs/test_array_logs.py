@@ -119,3 +119,19 @@ def test_a_table_log_survives_being_written_as_arrays(tmp_path):
         np.testing.assert_equal(Z.dense(), same.dense())
     w = np.arange(6.0)
     np.testing.assert_allclose(again.start.scores(w), log.start.scores(w))
+
+
+def test_labels_past_64_bits_are_written_without_a_pickle(tmp_path):
+    log = Log(np.ones((2, 1, 2, 1)), [[0], [1]], [[0], [1]], episodes=[3, 10**20])
+    write_archive(log, tmp_path / "log.npz")
+    assert read_log(tmp_path / "log.npz").episodes == ["3", str(10**20)]
+
+
+@pytest.mark.parametrize(
+    "faulty", [{"action_labels": ["a", "a"]}, {"action_labels": [np.nan, 1]}, {"is_cost": [1, 0]}]
+)
+def test_an_archive_with_faulty_labels_or_flags_is_refused(tmp_path, faulty):
+    arrays = {"features": np.ones((2, 1, 2, 1)), "actions": [[0], [1]], "rewards": [[0], [1]]}
+    np.savez(tmp_path / "log.npz", **arrays, **faulty)
+    with pytest.raises(InputError, match=next(iter(faulty))):
+        read_log(tmp_path / "log.npz")

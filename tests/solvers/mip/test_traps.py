@@ -1,10 +1,16 @@
 """Inputs on which solvers' tolerances give wrong answers."""
 
 import numpy as np
+import pyomo.environ as pyo
 import pytest
+from pyomo.gdp import Disjunction
+from pyomo.mpec import Complementarity, complements
 
+import pessopt
 from pessopt.errors import InputError
 from pessopt.solvers.critic import solve_anchored
+from pessopt.solvers.mip.run import Answer, BackEnd
+from pessopt.solvers.mip.solve import solve_model
 from pessopt.solvers.options import Options
 from pessopt.solvers.regression.solve import solve_regression
 from tests.solvers.critic.cases import enumerate_critic
@@ -69,3 +75,54 @@ def test_tiny_radii(alpha):
             result = solve_anchored(problem, Options(solver, formulation))
             assert_proves(result, problem, best)
             assert problem.violation(result.point) is None
+
+
+def _three(**keywords):
+    m = pyo.ConcreteModel()
+    m.x = pyo.Var(range(3), **{"bounds": (0, 1)} | keywords)
+    m.goal = pyo.Objective(expr=m.x[0] + m.x[2], sense=pyo.maximize)
+    return m
+
+
+def test_an_sos2_takes_its_neighbours_from_its_weights():
+    m = _three()
+    m.pair = pyo.SOSConstraint(var=m.x, sos=2, weights={0: 1, 1: 3, 2: 2})
+    assert solve_model(m, "scip").objective == pytest.approx(2)
+
+
+def test_a_point_that_breaks_an_sos2_is_not_believed():
+    m = _three()
+    m.pair = pyo.SOSConstraint(var=m.x, sos=2)
+    careless = BackEnd(
+        "careless", frozenset({"sos2"}), lambda program, *_: Answer("optimal", program.upper, -200)
+    )
+    outcome = solve_model(m, careless)
+    assert (outcome.status, outcome.objective) == ("feasible", pytest.approx(1))
+
+
+def _in_a_disjunct(m):
+    m.either = Disjunction(expr=[[m.x[0] == 0], [m.x[2] == 0]])
+    m.either.disjuncts[0].one = pyo.SOSConstraint(var=m.x, sos=1)
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (lambda m: setattr(m.x[0], "domain", pyo.RangeSet(0, 10, 5)), "has gaps"),
+        (lambda m: m.x[1].fix(), "no value"),
+        (lambda m: m.add_component("s", pyo.SOSConstraint(var=m.x, sos=3)), "level 3"),
+        (
+            lambda m: m.add_component(
+                "c", Complementarity(expr=complements(m.x[0] >= 0, m.x[2] >= 0))
+            ),
+            "Complementarity",
+        ),
+        (_in_a_disjunct, "SOSConstraint"),
+        (lambda m: m.goal.set_value((1 + m.x[0]) ** m.x[2]), "uses pow"),
+        (lambda m: m.goal.set_value(pyo.Expr_if(m.x[0] >= 0.5, 1, m.x[2])), "a comparison"),
+    ],
+)
+def test_what_would_be_misread_is_refused(change, cause):
+    change(m := _three())
+    with pytest.raises(pessopt.InputError, match=cause):
+        solve_model(m, "scip")
