@@ -9,8 +9,6 @@ Kernels take h = V − min V, in either precision of `double_double`. Then min V
 import math
 from typing import NamedTuple
 
-import numpy as np
-
 from pessopt.arrays import Array, Index
 from pessopt.problems.average import AverageProblem
 from pessopt.solvers.average.double_double import at
@@ -40,16 +38,6 @@ def pairs_of(problem: AverageProblem) -> Pairs:
         c.first_pair, c.first_entry, c.successor, c.count, c.visits,
         problem.clipped_count, problem.beta, c.reward, float(c.total), problem.margin,
     )  # fmt: skip
-
-
-def apply_operator(problem: AverageProblem, q: Array) -> Array:
-    """T(Q), for Q with one entry for each pair of `problem.counts`."""
-    counts, pairs = problem.counts, pairs_of(problem)
-    v = np.maximum.reduceat(q, counts.first_pair[:-1])
-    h = v - v.min()
-    change = [backup(pairs, state, pair, h)[0] for pair, state in enumerate(counts.state)]
-    backed_up: Array = v[counts.state] + change - problem.leak * v.min()
-    return backed_up
 
 
 @inlined_kernel

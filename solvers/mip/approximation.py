@@ -33,9 +33,6 @@ class LinearSolver(Protocol):
 
     def solve(self, lower: Array, upper: Array, integers: Index, start: Array | None) -> Answer: ...
 
-    def other_points(self) -> list[Array]:
-        """The points that the last solve met on its way, latest first."""
-
 
 def by_outer_approximation(
     name: str, load: Callable[[Program, Run], LinearSolver], smallest: float
@@ -96,9 +93,9 @@ class Master:
     def separate(self, point: Array) -> int:
         return self.cut([self.outer.separating(point, self.run.feasibility / 5)])
 
-    def refine(self, point: Array, others: Sequence[Array] = ()) -> bool:
+    def refine(self, point: Array) -> bool:
         """Learn from a point whose choices are whole. False when only rounding is left."""
-        finished = sum(self.try_choices(x) for x in [point, *others])
+        finished = self.try_choices(point)
         self._idle_rounds += 1
         x = point[: len(self.program.lower)]
         if not finished and self.program.violation(x) <= self.run.feasibility:
@@ -152,7 +149,7 @@ def _rounds(master: Master) -> Answer:
         if not master.outer.terms:
             master.offer(answer.x)
             break
-        if not master.refine(answer.x, master.solver.other_points()) or answer.status != "optimal":
+        if not master.refine(answer.x) or answer.status != "optimal":
             break
         master.run.show(master.value, bound)
     return master.answer(bound, nodes, -math.inf if root_bound is None else root_bound)

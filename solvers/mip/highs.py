@@ -41,7 +41,6 @@ class Highs:
             "mip_feasibility_tolerance": run.feasibility,
             "mip_rel_gap": GAP / 2,
             "mip_abs_gap": GAP * OBJECTIVE_SIZE / 2,
-            "mip_improving_solution_save": True,
             "small_matrix_value": SMALLEST,
         }
         for name, value in (settings | dict(run.options)).items():
@@ -95,9 +94,6 @@ class Highs:
         reason = "" if finished else highs.modelStatusToString(status)
         root_bound = self._root_bound if nodes > 1 else bound
         return Answer(ending(finished, x), x, bound, nodes, root_bound, reason)
-
-    def other_points(self) -> list[Array]:
-        return [np.array(saved.col_value) for saved in self._highs.getSavedMipSolutions()][::-1]
 
     def _add(self, A: sparse.csr_array, lower: Array, upper: Array) -> None:
         _accepted(

@@ -133,9 +133,6 @@ class _Linear:
         program = replace(self._program, lower=lower, upper=upper, integer=integer)
         return _solve(self._name, program, start, self._run)
 
-    def other_points(self) -> list[Array]:
-        return []
-
 
 def _solve(name: str, program: Program, start: Array | None, run: Run) -> Answer:
     m = _as_pyomo(program)

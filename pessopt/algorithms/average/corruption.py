@@ -70,6 +70,8 @@ def robust_problem(
             continue
         gain = trusting.lead_over(taken[-1], clock)
         risk = max(reading.lead_over(trusting, clock) for reading in taken)
+        if clock.expired:  # a solve that was cut short understates the risk
+            break
         credible = log.range_given or not 0 < taken[-1].most_gain < gain
         if credible and gain > ODDS * max(risk, 0):
             taken.append(trusting)

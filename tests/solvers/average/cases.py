@@ -5,6 +5,7 @@ from decimal import Decimal, localcontext
 import numpy as np
 
 from pessopt.problems.average import AverageProblem, Counts
+from pessopt.solvers.average.backup import backup, pairs_of
 
 SHAPES = ("random", "periodic", "multichain", "path")
 
@@ -62,3 +63,12 @@ def defined_operator(problem, v):
                 future = max(mean - b, future)
             q.append(Decimal(c.reward[pair]) + (1 - 1 / total) * future)
     return q
+
+
+def apply_operator(problem, q):
+    """T(Q), for Q with one entry for each pair of `problem.counts`."""
+    counts, pairs = problem.counts, pairs_of(problem)
+    v = np.maximum.reduceat(q, counts.first_pair[:-1])
+    h = v - v.min()
+    change = [backup(pairs, state, pair, h)[0] for pair, state in enumerate(counts.state)]
+    return v[counts.state] + change - problem.leak * v.min()

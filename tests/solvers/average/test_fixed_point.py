@@ -9,14 +9,13 @@ from pessopt.errors import InputError
 from pessopt.instances.average.families import garnet, river_swim
 from pessopt.problems.average import AverageProblem, tally
 from pessopt.solvers.average import cone, linear, strategy
-from pessopt.solvers.average.backup import apply_operator
 from pessopt.solvers.average.double_double import extended, moved
 from pessopt.solvers.average.greedy import Bellman
 from pessopt.solvers.average.solve import solve_average
 from pessopt.solvers.average.sweeps import sweep_count
 from pessopt.solvers.mip.solve import solve_model
 from pessopt.solvers.options import Options
-from tests.solvers.average.cases import defined_operator, random_problem
+from tests.solvers.average.cases import apply_operator, defined_operator, random_problem
 
 
 def lower_end(problem, solver="auto"):

@@ -3,9 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pessopt.solvers.average.backup import apply_operator
 from pessopt.solvers.average.greedy import Bellman
-from tests.solvers.average.cases import defined_operator, random_problem
+from tests.solvers.average.cases import apply_operator, defined_operator, random_problem
 
 
 @st.composite
