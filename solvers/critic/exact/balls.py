@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pessopt.arrays import Array, Index
-from pessopt.solvers.critic.exact.forms import ROUNDING, Axes, centre_box, clip, lowest
+from pessopt.solvers.critic.exact.forms import ROUNDING, centre_box, clip, lowest
 from pessopt.solvers.jit import bare_entry, bare_kernel
 
 BATCH = 1_000_000  # pairs that a kernel is given between two looks at the budget
@@ -27,12 +27,12 @@ class Ellipsoid(NamedTuple):
     image: Array  # (d, s + 1): Σc
     gram: Array  # (s + 1, s + 1)
     moves: Array  # (s, s + 1)
-    vectors: Array  # (9, s): the box's middle and half-widths, then scratch
+    vectors: Array  # (10, s): the box's middle and half-widths, then scratch
 
     @staticmethod
     def of(covariance: Array, alpha: float, supports: Index, lifts: Array) -> "Ellipsoid":
         d, s = len(covariance), supports.shape[1]
-        room = map(np.zeros, [(d, s + 1), (s + 1, s + 1), (s, s + 1), (9, s)])
+        room = map(np.zeros, [(d, s + 1), (s + 1, s + 1), (s, s + 1), (10, s)])
         return Ellipsoid(covariance, float(alpha), supports, lifts, *room)
 
 
@@ -60,10 +60,10 @@ class Edges(NamedTuple):
 
 
 @bare_kernel
-def _aim(axes: Axes, at: Ellipsoid, support: Index, centre: Array, box: Array) -> None:
+def _aim(s: int, at: Ellipsoid, support: Index, centre: Array, box: Array) -> None:
     """Take the centres that one pattern gives on a box."""
-    s, mid = len(axes), at.vectors[0]
-    centre_box(axes, box, mid, at.vectors[1])
+    mid = at.vectors[0]
+    centre_box(s, box, mid, at.vectors[1])
     for i in range(s):
         at.moves[i, s] = centre[i, s]
         for j in range(s):
@@ -81,20 +81,27 @@ def _aim(axes: Axes, at: Ellipsoid, support: Index, centre: Array, box: Array) -
             for i in range(s):
                 total += at.moves[i, k] * at.image[support[i], j]
             at.gram[k, j] = total
+    # No ball is on a slice whose squared distance from the middle centre exceeds this.
+    reach = at.alpha
+    for j in range(s):
+        reach += math.sqrt(abs(at.gram[j, j])) * at.vectors[1, j]
+    at.vectors[9, 0] = reach**2 + ROUNDING * at.gram[s, s]
 
 
 @bare_kernel
-def _radius(axes: Axes, at: Ellipsoid, k: int) -> float:
+def _radius(s: int, at: Ellipsoid, k: int) -> float:
     """Set `moves` for slice k, and bound the ball's radius over the box; −1 if there is no ball."""
-    s, moves, half = len(axes), at.moves, at.vectors[1]
+    moves, half = at.moves, at.vectors[1]
     away = at.gram[s, s]
-    for i in range(s):
-        for j in range(s + 1):
+    for j in range(s, -1, -1):
+        for i in range(s):
             total = 0.0
             for a in range(s):
                 total += at.lifts[k, a, i] * at.image[at.supports[k, a], j]
             moves[i, j] = total
-        away -= moves[i, s] ** 2
+            away -= total**2 if j == s else 0.0
+        if away > at.vectors[9, 0]:
+            return -1.0
     # The distance from the centre to the slice is convex in δ, so its tangent bounds it.
     swing = 0.0
     for j in range(s):
@@ -110,7 +117,7 @@ def _radius(axes: Axes, at: Ellipsoid, k: int) -> float:
 
 @bare_entry
 def enclose(
-    axes: Axes,
+    s: int,
     at: Ellipsoid,
     supports: Index,
     centres: Array,
@@ -130,17 +137,19 @@ def enclose(
     the ball at the box's middle, and the slices where the whole box still passes them are written
     to `beyond`. With an infinite margin they rise around the whole box. Returns the total written.
     """
-    s, moves, half, total = len(axes), at.moves, at.vectors[1], 0
+    moves, half, total = at.moves, at.vectors[1], 0
     for n in range(len(chosen)):
-        _aim(axes, at, supports[chosen[n]], centres[chosen[n]], boxes[n])
+        _aim(s, at, supports[chosen[n]], centres[chosen[n]], boxes[n])
         counts[n] = 0
         for c in range(spans[n, 0], spans[n, 1]):
             k, passes = candidates[c], False
-            radius, room = _radius(axes, at, k), at.alpha**2 - at.gram[s, s]
+            radius, room = _radius(s, at, k), at.alpha**2 - at.gram[s, s]
+            if radius < 0:
+                continue
             for i in range(s):
                 room += moves[i, s] ** 2
             inner = math.sqrt(room) + margin if room >= 0 else -np.inf
-            for m in range(s * s if radius >= 0 else 0):
+            for m in range(s * s):
                 middle, spread = 0.0, radius
                 for j in range(s + 1):
                     middle = 0.0
@@ -159,7 +168,7 @@ def enclose(
 
 @bare_entry
 def connect(
-    axes: Axes,
+    s: int,
     at: Ellipsoid,
     supports: Index,
     centres: Array,
@@ -177,12 +186,12 @@ def connect(
     Source n tries the targets `children[c]` to `children[c + 1]`, for each c among its span of
     `candidates`. Returns the number of edges.
     """
-    s, total, mid, half = len(axes), 0, at.vectors[0], at.vectors[1]
+    total, mid, half = 0, at.vectors[0], at.vectors[1]
     heads, lengths = out.heads, out.lengths
     whole, part, useful, tilt = at.vectors[2:4], at.vectors[4:6], at.vectors[6:8], at.vectors[8]
     for n in range(len(spans)):
         r, slope, first = sources.regions[n], sources.slopes[n], total
-        _aim(axes, at, supports[r], centres[r], sources.boxes[n])
+        _aim(s, at, supports[r], centres[r], sources.boxes[n])
         current, radius, best, leader = -1, 0.0, cutoff, 0
         for i in range(s):
             slope[i], whole[0, i], whole[1, i] = 0.0, -half[i], half[i]
@@ -191,15 +200,15 @@ def connect(
             for t in range(children[candidates[c]], children[candidates[c] + 1]):
                 if targets.slices[t] != current:
                     current = targets.slices[t]
-                    radius = _radius(axes, at, current)
+                    radius = _radius(s, at, current)
                 box, rate, cut = targets.boxes[t], targets.slopes[t], cuts[total - first]
                 most = cutoff - targets.ahead[t]
-                if radius < 0 or _beyond(axes, at, radius, box, rate, most):
+                if radius < 0 or _beyond(s, at, radius, box, rate, most):
                     continue
-                _cut(axes, at, box, rate, cut)
-                bound = targets.ahead[t] + _least(axes, cut, box, rate, whole, slope)
+                _cut(s, at, box, rate, cut)
+                bound = targets.ahead[t] + _least(s, cut, box, rate, whole, slope)
                 if bound < cutoff:
-                    _useful_part(axes, cut, box, rate, most, whole, part, tilt)
+                    _useful_part(s, cut, box, rate, most, whole, part, tilt)
                     for i in range(s):
                         useful[0, i] = min(useful[0, i], part[0, i])
                         useful[1, i] = max(useful[1, i], part[1, i])
@@ -210,7 +219,7 @@ def connect(
         sources.ahead[n] = np.inf
         if total == first:
             continue
-        _radius(axes, at, targets.slices[leader])
+        _radius(s, at, targets.slices[leader])
         shift = 0.0
         for i in range(s):
             for j in range(s):  # the best target's slope, carried through the ball's middle
@@ -220,14 +229,14 @@ def connect(
                 sources.boxes[n, side, i] = mid[i] + useful[side, i]
         for e in range(first, total):
             box, rate = targets.boxes[heads[e]], targets.slopes[heads[e]]
-            lengths[e] = _least(axes, cuts[e - first], box, rate, useful, slope) - shift
+            lengths[e] = _least(s, cuts[e - first], box, rate, useful, slope) - shift
             sources.ahead[n] = min(sources.ahead[n], targets.ahead[heads[e]] + lengths[e])
     return total
 
 
 @bare_kernel
 def _useful_part(
-    axes: Axes,
+    s: int,
     cut: Array,
     box: Array,
     rate: Array,
@@ -237,23 +246,23 @@ def _useful_part(
     tilt: Array,
 ) -> None:
     """Set `part` around the δ in `whole` from which the cut lets rate·u fall below `most`."""
-    s, along, norm = len(axes), 0.0, 1e-300
+    along, norm = 0.0, 1e-300
     for i in range(s):
         along, norm = along - rate[i] * cut[i], norm + cut[i] ** 2
         part[0, i], part[1, i] = whole[0, i], whole[1, i]
-    room = cut[2 * s] - lowest(axes, cut, box)
-    clip(axes, part, cut[s:], max(room - lowest(axes, cut[s:], part), 0.0))
+    room = cut[2 * s] - lowest(s, cut, box)
+    clip(s, part, cut[s:], max(room - lowest(s, cut[s:], part), 0.0))
     if along > 0:
         for i in range(s):
             tilt[i] = cut[i] + rate[i] * norm / along
-        room = cut[2 * s] + most * norm / along - lowest(axes, tilt, box)
-        clip(axes, part, cut[s:], max(room - lowest(axes, cut[s:], part), 0.0))
+        room = cut[2 * s] + most * norm / along - lowest(s, tilt, box)
+        clip(s, part, cut[s:], max(room - lowest(s, cut[s:], part), 0.0))
 
 
 @bare_kernel
-def _beyond(axes: Axes, at: Ellipsoid, radius: float, box: Array, rate: Array, most: float) -> bool:
+def _beyond(s: int, at: Ellipsoid, radius: float, box: Array, rate: Array, most: float) -> bool:
     """A quick test that the ball never meets the box where rate·u is below `most`."""
-    s, moves, half = len(axes), at.moves, at.vectors[1]
+    moves, half = at.moves, at.vectors[1]
     apart = norm = least = 0.0
     for i in range(s):
         gap, along = max(box[0, i] - moves[i, s], moves[i, s] - box[1, i]), 0.0
@@ -267,12 +276,12 @@ def _beyond(axes: Axes, at: Ellipsoid, radius: float, box: Array, rate: Array, m
 
 
 @bare_kernel
-def _cut(axes: Axes, at: Ellipsoid, box: Array, rate: Array, cut: Array) -> None:
+def _cut(s: int, at: Ellipsoid, box: Array, rate: Array, cut: Array) -> None:
     """Write a tangent of the ellipsoid, cut·(u, δ, −1) ≤ 0, near the box's best point in the ball.
 
     It is Cauchy–Schwarz against that point's move from the centre, so it holds for any point.
     """
-    s, moves = len(axes), at.moves
+    moves = at.moves
     room, norm = at.alpha**2 - at.gram[s, s], 0.0
     for i in range(s):
         room, norm = room + moves[i, s] ** 2, norm + rate[i] ** 2
@@ -300,9 +309,9 @@ def _cut(axes: Axes, at: Ellipsoid, box: Array, rate: Array, cut: Array) -> None
 
 
 @bare_kernel
-def _least(axes: Axes, cut: Array, box: Array, rate: Array, moves: Array, slope: Array) -> float:
+def _least(s: int, cut: Array, box: Array, rate: Array, moves: Array, slope: Array) -> float:
     """The least rate·u − slope·δ on the two boxes under the cut: a knapsack, solved by its dual."""
-    s, excess, middle, swing = len(axes), -2 * cut[2 * len(axes)], 0.0, 0.0
+    excess, middle, swing = -2 * cut[2 * s], 0.0, 0.0
     for i in range(s):  # each sum is twice what its name says
         excess += cut[i] * (box[0, i] + box[1, i]) + cut[s + i] * (moves[0, i] + moves[1, i])
         middle += rate[i] * (box[0, i] + box[1, i]) - slope[i] * (moves[0, i] + moves[1, i])

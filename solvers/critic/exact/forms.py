@@ -1,8 +1,7 @@
 """Patterns' centres and costs as forms in a slice's s coordinates u, and their bounds on a box.
 
 `centres[p]` (s, s + 1) and `costs[p]` (s + 1, s + 1) act on (u, 1). A box is its (lower, upper)
-corners, or mid ± half. Kernels learn s from the length of the tuple `axes`, which is known as they
-compile, so their short loops unroll.
+corners, or mid ± half.
 """
 
 from typing import NamedTuple, TypeVar
@@ -15,8 +14,6 @@ from pessopt.solvers.jit import bare_kernel
 ROUNDING = 1e-13  # of a cost or a squared distance, relative to the squares that it came from
 INSIDE = 1 + 1e-10  # a centre within this multiple of the ℓ1 radius counts as in the ball
 OUTSIDE = 1 + 1e-7  # and only one beyond this multiple is ruled out
-
-Axes = tuple[int, ...]
 
 
 class Slices(NamedTuple):
@@ -76,14 +73,13 @@ def embedding(slices: Slices, k: int, d: int) -> Array:
 
 
 @bare_kernel
-def centre_box(axes: Axes, box: Array, mid: Array, half: Array) -> None:
-    for i in range(len(axes)):
+def centre_box(s: int, box: Array, mid: Array, half: Array) -> None:
+    for i in range(s):
         mid[i], half[i] = (box[1, i] + box[0, i]) / 2, (box[1, i] - box[0, i]) / 2
 
 
 @bare_kernel
-def cost_at(axes: Axes, cost: Array, u: Array) -> float:
-    s = len(axes)
+def cost_at(s: int, cost: Array, u: Array) -> float:
     total: float = cost[s, s]
     for i in range(s):
         row = 2 * cost[i, s] + cost[i, i] * u[i]
@@ -94,12 +90,11 @@ def cost_at(axes: Axes, cost: Array, u: Array) -> float:
 
 
 @bare_kernel
-def l1_range(axes: Axes, centre: Array, mid: Array, half: Array) -> tuple[float, float, float]:
+def l1_range(s: int, centre: Array, mid: Array, half: Array) -> tuple[float, float, float]:
     """The centre's ℓ1 norm: a lower bound, its value at `mid`, and an upper bound.
 
     Both bounds follow the signs at `mid`, so they are exact on a face of the ball.
     """
-    s = len(axes)
     norm = swing = flips = 0.0
     negative = 0
     for j in range(s):
@@ -121,7 +116,7 @@ def l1_range(axes: Axes, centre: Array, mid: Array, half: Array) -> tuple[float,
 
 @bare_kernel
 def ceiling(
-    axes: Axes,
+    s: int,
     centre: Array,
     cost: Array,
     mid: Array,
@@ -136,10 +131,9 @@ def ceiling(
     place for `mid`: the cost keeps its value and slope there, and curves by at most `pull`.
     False if that place is outside the ball.
     """
-    s = len(axes)
     norm = most = 0.0
     if l1 < np.inf:
-        _, norm, most = l1_range(axes, centre, mid, half)
+        _, norm, most = l1_range(s, centre, mid, half)
     if norm > l1 * INSIDE:
         return False
     for i in range(s + 1):
@@ -157,24 +151,26 @@ def ceiling(
 
 
 @bare_kernel
-def least_excess(axes: Axes, cost: Array, roof: Array, mid: Array, half: Array) -> float:
+def least_excess(s: int, cost: Array, roof: Array, mid: Array, half: Array, curved: bool) -> float:
     """A lower bound on the cost minus the quadratic `roof`."""
-    s = len(axes)
     total: float = cost[s, s] - roof[s, s]
     for i in range(s):
         linear = slope = cost[i, s] - roof[i, s]
+        bend = 0.0
         for j in range(s):
             curve = cost[i, j] - roof[i, j]
             slope += curve * mid[j]
-            total -= (max(0.0, -curve) if i == j else abs(curve)) * half[i] * half[j]
-        total += (slope + linear) * mid[i] - 2 * abs(slope) * half[i]
+            bend += (curve if i == j else -abs(curve)) * half[j]
+        total += (slope + linear) * mid[i]
+        if not curved:
+            bend = min(bend, 0.0)
+        total -= half[i] * (slope * slope / bend if bend > abs(slope) else 2 * abs(slope) - bend)
     return total
 
 
 @bare_kernel
-def excess_slope(axes: Axes, cost: Array, roof: Array, mid: Array, i: int) -> float:
+def excess_slope(s: int, cost: Array, roof: Array, mid: Array, i: int) -> float:
     """The slope at `mid` of the cost minus `roof`, along axis i."""
-    s = len(axes)
     slope: float = cost[i, s] - roof[i, s]
     for j in range(s):
         slope += (cost[i, j] - roof[i, j]) * mid[j]
@@ -182,9 +178,9 @@ def excess_slope(axes: Axes, cost: Array, roof: Array, mid: Array, i: int) -> fl
 
 
 @bare_kernel
-def clip(axes: Axes, box: Array, slope: Array, room: float) -> None:
+def clip(s: int, box: Array, slope: Array, room: float) -> None:
     """Shrink the box to where slope·u is within `room` of its least value on the box."""
-    for i in range(len(axes)):
+    for i in range(s):
         if abs(slope[i]) * (box[1, i] - box[0, i]) > room:
             if slope[i] > 0:
                 box[1, i] = box[0, i] + room / slope[i]
@@ -193,9 +189,9 @@ def clip(axes: Axes, box: Array, slope: Array, room: float) -> None:
 
 
 @bare_kernel
-def lowest(axes: Axes, slope: Array, box: Array) -> float:
+def lowest(s: int, slope: Array, box: Array) -> float:
     """The least slope·u on the box."""
     total = 0.0
-    for i in range(len(axes)):
+    for i in range(s):
         total += min(slope[i] * box[0, i], slope[i] * box[1, i])
     return total

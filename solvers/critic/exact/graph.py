@@ -121,9 +121,7 @@ class Graph:
             size = int(tried[part].sum())
             room = Edges(*np.empty((2, size), np.int64), *np.empty((2, size)))
             given = taken(sources, part), targets, spans[part], candidates, children, self.cutoff
-            found = connect(
-                (0,) * s, at, step.regions.supports, step.regions.centres, *given, room, cuts
-            )
+            found = connect(s, at, step.regions.supports, step.regions.centres, *given, room, cuts)
             room.tails[:found] += part.start
             parts.append(taken(room, np.arange(found)))
             count += found

@@ -76,5 +76,5 @@ def settle(
     boxes[0], bounds[0] = box, -np.inf
     enough, size = -np.inf if whole else cutoff - gap, max(float(np.abs(box).max()), 1e-100)
     room = empty_basis(n), boxes, bounds, points, np.empty((s + 3, s + 1))
-    bound, value, nodes = branch((0,) * s, path, cutoff, enough, gap, size, *room)
+    bound, value, nodes = branch(s, path, cutoff, enough, gap, size, *room)
     return Settled(bound, points[0] if value < cutoff else None, nodes)

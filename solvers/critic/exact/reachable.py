@@ -69,7 +69,8 @@ def best_on_supports(problem: CriticProblem, weights: Array, clock: Clock) -> Cr
 
 def _listed(problem: CriticProblem, budget: Budget) -> list[ListedStep]:
     require_listable(problem)
-    return list(list_steps(first_pass(ExactCritic(problem))[0], budget))[::-1]
+    *_, listed = list_steps(first_pass(ExactCritic(problem))[0], budget)
+    return listed
 
 
 def _reachable(step: ListedStep) -> Reachable:

@@ -9,22 +9,15 @@ from pessopt.errors import require
 from pessopt.models.critic.patterns import Pattern, sign_vectors, targets
 from pessopt.problems.critic import Anchor, CriticProblem
 from pessopt.solvers.critic.budget import Budget, NoProof
-from pessopt.solvers.critic.exact.forms import Regions, Slices, embedding, joined, taken
-from pessopt.solvers.critic.exact.locate import locate, narrow
-from pessopt.solvers.critic.exact.patterns import (
-    IMPRECISE,
-    SINGULAR,
-    TOO_MANY,
-    Listing,
-    list_patterns,
-)
+from pessopt.solvers.critic.exact.forms import Regions, Slices, embedding, taken
+from pessopt.solvers.critic.exact.locate import Cells, locate, narrow
+from pessopt.solvers.critic.exact.patterns import DONE, IMPRECISE, SINGULAR, Listing, list_patterns
 from pessopt.solvers.critic.huge_targets import huge_targets_message
 
-_MOST_EXAMINED = 40_000_000  # in one call, which keeps it under a second
-_MOST_LISTED = 400_000
-_HALVINGS = 3  # for each axis
-_LEAST_HALVINGS = 10  # in all; with fewer, `narrow` is left thousands of patterns to compare
-_SLICE_WORK = 5e5  # of the Python around the kernels
+_MOST_LISTED = 100_000
+_FIRST_BATCH, _BATCH = 16, 1024
+_DEPTH = 12
+_CALL_WORK = 1e5  # of the Python around the kernels
 
 
 def pattern_of(regions: Regions, r: int) -> Pattern:
@@ -40,7 +33,7 @@ def narrowed(
     s, alive = boxes.shape[2], np.empty(len(chosen), bool)
     first = np.searchsorted(regions.owners, np.arange(len(slices.supports) + 1))
     seen = narrow(
-        (0,) * s, regions, first, slices, float(l1), chosen, boxes, alive, np.zeros((s + 4, s + 1))
+        s, regions, first, slices, float(l1), chosen, boxes, alive, np.zeros((s + 4, s + 1))
     )
     budget.spend(3 * seen)
     return alive
@@ -53,7 +46,8 @@ class Lister:
         (n, d), s = problem.shape, problem.sparsity
         self._problem, self._h, self._likely, self._budget = problem, h, likely, budget
         self._l1, self._faces = float(problem.steps[h].l1), sign_vectors(s)
-        self._Z, self._Y = problem.steps[h].Z.dense() / np.sqrt(n), targets(problem, h) / np.sqrt(n)
+        self._Z = np.ascontiguousarray(problem.steps[h].Z.dense().T / np.sqrt(n))
+        self._Y = targets(problem, h).T / np.sqrt(n)
         sizes = range(s, 0, -1) if np.isfinite(self._l1) else [s]
         supports = np.array(
             [(*support, *[-1] * (s - k)) for k in sizes for support in combinations(range(d), k)]
@@ -61,31 +55,46 @@ class Lister:
         shared = np.isin(supports, likely.support).sum(axis=1) - s * (supports < 0).sum(axis=1)
         self._supports = supports[np.argsort(-shared, kind="stable")]
         # Pages that the listing never writes cost no memory.
-        row_size = 8 * (2 * s * s + 7 * s + 4 + problem.trim + _HALVINGS * s)
-        size = int(min(_MOST_LISTED, max(0.5e9 * budget.gigabytes, 5e6) / row_size))
+        size = _MOST_LISTED + len(self._faces)
         choices = [
             np.empty((size, *shape), np.int64) for shape in [(), (s,), (s,), (problem.trim,)]
         ]
         forms = [np.empty((size, *shape)) for shape in [(s, s + 1), (s + 1, s + 1), (2, s)]]
-        self._room = Regions._make([*choices, *forms])
+        self._room, self._cells = Regions._make([*choices, *forms]), Cells.room(_DEPTH, s)
 
     def regions(self, slices: Slices, k: int) -> Regions:
-        """A box with too many patterns is halved, since a smaller one lets more be skipped."""
-        pending, parts = [(slices.boxes[k], 0)], []
-        while pending:
-            box, depth = pending.pop()
-            if (listed := self.listed(slices, k, box)) is not None:
-                parts.append(self._located(listed, slices, k, box))
-                continue
-            spread = (box[1] - box[0]) ** 2 * slices.pulls[k].diagonal()
-            if depth == _HALVINGS * len(spread) or not spread.any():
+        """Listing and locating take turns, so that the patterns found so far rule out the rest."""
+        s, room, cells = self._problem.sparsity, self._room, self._cells
+        listing, count, batch, state = self._listing(slices, k), 0, _FIRST_BATCH, None
+        smallest = listing.data[: s + 1, np.argsort(-listing.sizes)[self._problem.trim :]]
+        cells.roofs[0] = smallest @ smallest.T  # a centre of zero costs no more
+        while True:
+            cells.boxes[1], pool = slices.boxes[k], np.empty(count * (_DEPTH + 2) + 1, np.int64)
+            tests = locate(s, room, count, slices, k, self._l1, cells, pool)
+            found = taken(room, np.flatnonzero(room.boxes[:count, 0, 0] < np.inf))
+            self._budget.spend(_CALL_WORK + 2 * s * s * tests)
+            if state == DONE:
+                break
+            if (count := len(found.owners)) > _MOST_LISTED / 2:
                 raise NoProof(
                     f"at step {self._h + 1} too many patterns nearly tie; use `coupling='anchored'`"
                 )
-            low, high, axis = box.copy(), box.copy(), spread.argmax()
-            low[1, axis] = high[0, axis] = box[:, axis].mean()
-            pending += [(low, depth + 1), (high, depth + 1)]
-        found = _distinct(joined(*parts))
+            for column, kept in zip(room, found, strict=True):
+                column[:count] = kept
+            listing.path[1], most = 1, count + max(batch, count)
+            state, count, examined = list_patterns(
+                s, listing, cells, room, count, most, slices.slacks[k]
+            )
+            self._budget.spend((s + 3) * examined)
+            batch = min(2 * batch, _BATCH)
+            if state == IMPRECISE:
+                raise NoProof(huge_targets_message(self._h))
+            require(
+                state != SINGULAR,
+                f"at step {self._h + 1} some features are collinear on the kept episodes, so the "
+                "centre is not unique; raise `ridge` or use `coupling='anchored'`",
+            )
+        found = _distinct(found._replace(trimmed=np.sort(found.trimmed)))
         found.owners[:] = k
         every, boxes = np.arange(len(found.owners)), found.boxes.copy()
         alive = narrowed(found, slices, self._l1, every, boxes, self._budget)
@@ -101,69 +110,23 @@ class Lister:
         rows, cost = likely.trimmed[None], np.zeros((1, s + 1, s + 1))
         return Regions(np.array([k]), support, 0 * support, rows, centre, cost, slices.boxes[[k]])
 
-    def listed(self, slices: Slices, k: int, box: Array) -> Regions | None:
-        """Every pattern that may win in the box, with no box of its own yet; None if too many."""
-        problem, (n, d), s = self._problem, self._problem.shape, self._problem.sparsity
-        mid, lift = box.mean(axis=0), embedding(slices, k, d)
-        Y, centre = self._Y @ lift, self._likely.centre(lift[:-1, :-1] @ mid)
-        if (norm := np.abs(centre).sum()) > self._l1:
-            centre *= self._l1 / norm
-        residuals = Y.copy()
-        residuals[:, -1] -= self._Z @ centre
-        order = np.argsort(-np.abs(residuals @ np.append(mid, 1)), kind="stable")
-        kept = residuals[order[problem.trim :]]
-        roof = kept.T @ kept
-        roof[s, s] += problem.ridge * centre @ centre
-        listing = Listing(
-            self._Z[order],
-            Y[order],
-            np.square(np.abs(Y[order]) @ np.append(np.abs(box).max(axis=0), 1)),
+    def _listing(self, slices: Slices, k: int) -> Listing:
+        (n, d), s, trim = self._problem.shape, self._problem.sparsity, self._problem.trim
+        Y = embedding(slices, k, d).T @ self._Y
+        return Listing(
+            self._Z,
             self._supports,
             self._faces,
-            float(problem.ridge),
+            float(self._problem.ridge),
             self._l1,
-            mid,
-            box[1] - mid,
-            slices.pulls[k],
-            float(slices.slacks[k]),
-            roof,
+            sizes=np.square(np.append(np.abs(slices.boxes[k]).max(axis=0), 1) @ np.abs(Y)),
+            data=np.vstack([Y, np.zeros((s + 1, n))]),
+            tables=np.zeros((trim + 1, 2 * s + 1, 2 * s + 1)),
+            rows=np.zeros((trim + 1, s + 2, n)),
+            scratch=np.zeros((5, n + 2 * s + 1)),
+            path=np.zeros((2, trim + 1), np.int64),
+            place=np.array([-1, -1, 0]),
         )
-        m, trim = 2 * s + 1, problem.trim
-        count, examined = list_patterns(
-            (0,) * s,
-            listing,
-            self._room,
-            _MOST_EXAMINED + n * len(self._supports),
-            np.zeros((trim + 1, m, m)),
-            np.zeros((n + 6, m + trim)),
-            np.zeros((2, trim + 1), np.int64),
-        )
-        self._budget.spend(_SLICE_WORK + m * m * examined / 3)
-        if count == IMPRECISE:
-            raise NoProof(huge_targets_message(self._h))
-        require(
-            count != SINGULAR,
-            f"at step {self._h + 1} some features are collinear on the kept episodes, so the "
-            "centre is not unique; raise `ridge` or use `coupling='anchored'`",
-        )
-        if count == TOO_MANY:
-            return None
-        listed = taken(self._room, slice(count))
-        return listed._replace(trimmed=order[listed.trimmed])
-
-    def _located(self, listed: Regions, slices: Slices, k: int, box: Array) -> Regions:
-        s, count = box.shape[1], len(listed.owners)
-        depth = max(_HALVINGS * s, _LEAST_HALVINGS)
-        cells, spans = np.empty((depth + 2, 2, s)), np.zeros((depth + 2, 3), np.int64)
-        pool = np.empty(count * (depth + 2) + 1, np.int64)
-        cells[0], spans[0, 1], pool[:count] = box, count, np.arange(count)
-        listed.boxes[:, 0], listed.boxes[:, 1] = np.inf, -np.inf
-        scratch = np.zeros((s + 3, s + 1))
-        tests = locate((0,) * s, listed, slices, k, self._l1, cells, spans, pool, scratch)
-        self._budget.spend(2 * s * s * tests)
-        found = taken(listed, np.flatnonzero(listed.boxes[:, 0, 0] < np.inf))
-        found.trimmed.sort(axis=1)
-        return found
 
 
 def _distinct(regions: Regions) -> Regions:

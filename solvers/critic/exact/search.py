@@ -12,11 +12,13 @@ from pessopt.solvers.critic.budget import Budget, MemoryLimit
 from pessopt.solvers.critic.exact.check import ExactCritic
 from pessopt.solvers.critic.exact.graph import Graph
 from pessopt.solvers.critic.exact.paths import PathSearch
-from pessopt.solvers.critic.exact.rough import highest_value, rough_bound
-from pessopt.solvers.critic.exact.steps import ListedStep, list_steps
+from pessopt.solvers.critic.exact.unlisted import unlisted_bound
+from pessopt.solvers.critic.exact.steps import ListedStep, list_steps, point_slice
 from pessopt.solvers.critic.incumbents import Incumbents
 
 _GAP = 0.05  # the share of the problem's tolerance that the search leaves open
+_FIRST_BOUND = 2e8  # work; the early bound is then renewed whenever the work has doubled
+_BOUND_SHARE = 0.03  # of the work so far, for each renewal
 _FIRST_RISE = 0.2  # of the gap, as it is after the listing
 _MOST_RETREAT = 16  # how many times smaller a rise may be made, to fit in memory
 _FIRST_GRAPH = 1e9  # work
@@ -42,7 +44,11 @@ class ExactSearch:
         self._exact, self._likely = exact, likely
         self.incumbents, self._budget = incumbents, budget
         self._frozen = exact is likely  # then this solves the anchored critic
-        self._proved = -math.inf if self._frozen else rough_bound(exact.critic)
+        problem = exact.critic
+        last = point_slice(problem, problem.horizon - 1, np.zeros(problem.shape[1]))
+        self._proved = (
+            -math.inf if self._frozen else unlisted_bound(problem, problem.horizon, last, 0)
+        )
         self._unsettled, self._size, self.nodes = math.inf, 1.0, 0
 
     @property
@@ -51,22 +57,25 @@ class ExactSearch:
 
     def steps(self, needed: Sequence[Index] | None = None) -> Iterator[None]:
         """Search, yielding now and then. `needed` is as for `list_steps`."""
-        listed: list[ListedStep] = []
-        for step in list_steps(self._likely, self._budget, needed, self._frozen):
-            listed.insert(0, step)
-            if not len(step.slices.supports):
+        problem, budget, due = self._exact.critic, self._budget, _FIRST_BOUND
+        for listed in list_steps(self._likely, budget, needed, self._frozen):
+            if listed and not len(listed[0].slices.supports):
                 self._proved = math.inf
                 return
-            if step.h == 0 or not self._frozen:
-                self._proved = max(self._proved, rough_bound(step.problem, step))
+            if listed and listed[0].h and budget.spent > due and not budget.foresees:
+                due, work = 2 * budget.spent, _FIRST_BOUND / 2 + _BOUND_SHARE * budget.spent
+                early = unlisted_bound(problem, listed[0].h, listed[0].slices, work)
+                self._proved = max(self._proved, early)
             yield
+        corners = listed[0].objective[:, None] * listed[0].slices.boxes
+        self._proved = max(self._proved, float(corners.min(axis=1).sum(axis=1).min()))
         size = np.abs(listed[0].objective).max() * np.abs(listed[0].slices.boxes).max()
         self._size = min(1.0, float(size)) or 1.0
-        yield from self._climb(listed)
+        yield from self._climb(listed, float(corners.max(axis=1).sum(axis=1).max()) + self._gap)
 
-    def _climb(self, listed: list[ListedStep]) -> Iterator[None]:
+    def _climb(self, listed: list[ListedStep], highest: float) -> Iterator[None]:
         """Each graph may take a few times the last one's work. Past that its cutoff is lowered."""
-        budget, highest = self._budget, highest_value(listed[0]) + self._gap
+        budget = self._budget
         rise = (min(self.incumbents.value, highest) - self._proved) * _FIRST_RISE
         least_rise, allowed = rise / _MOST_RETREAT, _FIRST_GRAPH
         while self._proved < min(self._cutoff, highest):
@@ -101,6 +110,8 @@ class ExactSearch:
     def _exhaust(self, graph: Graph, listed: list[ListedStep]) -> Iterator[float]:
         """Yield bounds until the graph has no path left below its cutoff."""
         budget = self._budget
+        if graph.prune(self._cutoff) == math.inf:
+            return
         for step in listed:
             graph.grow(self._cutoff)
             # The last layer is one point, so it costs nothing, and it rules out the most.

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pessopt.arrays import Array, Index
-from pessopt.solvers.critic.exact.forms import Axes, ceiling
+from pessopt.solvers.critic.exact.forms import ceiling
 from pessopt.solvers.critic.exact.simplex import Basis, lagrangian, pivot, restart
 from pessopt.solvers.jit import bare_entry, bare_kernel
 
@@ -39,7 +39,7 @@ class PathProgram(NamedTuple):
 
 @bare_entry
 def branch(
-    axes: Axes,
+    s: int,
     path: PathProgram,
     best: float,
     enough: float,
@@ -52,7 +52,7 @@ def branch(
     scratch: Array,
 ) -> tuple[float, float, int]:
     """Best first from `boxes[0]`. Returns a bound, the best value, and the boxes searched."""
-    n, s = len(path.objective), len(axes)
+    n = len(path.objective)
     count, nodes, closed = 1, 0, np.inf
     while True:
         k = 0
@@ -62,12 +62,12 @@ def branch(
         if bounds[k] >= best - gap or best < enough or nodes + 2 == len(bounds):
             return min(bounds[k], closed), best, nodes
         box, nodes = boxes[k], nodes + 1
-        bound, link = _relax(axes, path, basis, box, best - gap, size, 0.0, scratch)
+        bound, link = _relax(s, path, basis, box, best - gap, size, 0.0, scratch)
         bound = max(bound, bounds[k])
         if bound < best - gap and (link < 0 or nodes % _BOXES_PER_ATTEMPT == 1):
             for j in range(n):
                 points[1, j] = basis.x[j]
-            inside = _relax(axes, path, basis, box, best, size, _MARGIN * size, scratch)[1]
+            inside = _relax(s, path, basis, box, best, size, _MARGIN * size, scratch)[1]
             # The relaxed point serves only at a tie that leaves no room for a margin.
             for relaxed in range(2):
                 x, value = points[1] if relaxed else basis.x, 0.0
@@ -95,7 +95,7 @@ def branch(
 
 @bare_kernel
 def _relax(
-    axes: Axes,
+    s: int,
     path: PathProgram,
     basis: Basis,
     box: Array,
@@ -119,9 +119,9 @@ def _relax(
             value += path.objective[j] * basis.x[j]
         if value > cutoff and lagrangian(basis, path.objective, 1.0, box) > cutoff:
             break
-        depth = _convex_cut(axes, path, basis, box, tolerance)
+        depth = _convex_cut(s, path, basis, box, tolerance)
         if depth == tolerance:
-            depth = _rival_cut(axes, path, basis, box, tolerance, margin, scratch)[0]
+            depth = _rival_cut(s, path, basis, box, tolerance, margin, scratch)[0]
         if depth > tolerance:
             if pivot(basis):
                 continue
@@ -130,7 +130,7 @@ def _relax(
         # Precision is wasted on a box that will be split anyway.
         final = tolerance < 2 * _TOLERANCE * size
         clear = tolerance if final else 30 * tolerance
-        link = _rival_cut(axes, path, basis, box, clear, _NO_ROOM, scratch)[1]
+        link = _rival_cut(s, path, basis, box, clear, _NO_ROOM, scratch)[1]
         if link >= 0 or final:
             state = link
             break
@@ -158,9 +158,9 @@ def _offer(basis: Basis, offset: int, size: int, excess: float, depth: float) ->
 
 
 @bare_kernel
-def _convex_cut(axes: Axes, path: PathProgram, basis: Basis, box: Array, depth: float) -> float:
+def _convex_cut(s: int, path: PathProgram, basis: Basis, box: Array, depth: float) -> float:
     """The deepest cut from the box, the linear rows and the ellipsoids, if it exceeds `depth`."""
-    x, work, s = basis.x, basis.work, len(axes)
+    x, work = basis.x, basis.work
     rows, maps = path.rows, path.maps
     one: Any = np.int64(1)  # a literal would compile the callee twice
     for j in range(len(x) - 1):
@@ -194,7 +194,7 @@ def _convex_cut(axes: Axes, path: PathProgram, basis: Basis, box: Array, depth: 
 
 @bare_kernel
 def _rival_cut(
-    axes: Axes,
+    s: int,
     path: PathProgram,
     basis: Basis,
     box: Array,
@@ -207,7 +207,7 @@ def _rival_cut(
     Each product in that difference of costs gives way to its convex envelope on the box, whose
     error shrinks with the square of the width. A positive `margin` takes the box as x alone.
     """
-    x, work, s = basis.x, basis.work, len(axes)
+    x, work = basis.x, basis.work
     costs, boxes = path.costs, path.boxes
     mid, half, roof = scratch[0], scratch[1], scratch[2:]
     link, chosen = FEASIBLE, np.int64(0)
@@ -225,7 +225,7 @@ def _rival_cut(
             if not (
                 near
                 and ceiling(
-                    axes, path.centres[rival], costs[rival], mid, half, pull, path.radii[h], roof
+                    s, path.centres[rival], costs[rival], mid, half, pull, path.radii[h], roof
                 )
             ):
                 continue

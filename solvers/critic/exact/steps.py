@@ -82,12 +82,13 @@ def list_steps(
     budget: Budget,
     needed: Sequence[Index] | None = None,
     frozen: bool = False,
-) -> Iterator[ListedStep]:
-    """From the last step to the first. Unless `frozen`, the anchors only say what to try first.
+) -> Iterator[list[ListedStep]]:
+    """List from the last step to the first, yielding often the steps so far, earliest first.
 
-    `needed` confines each step to the supports that hold the given features.
+    Unless `frozen`, the anchors only say what to try first. `needed` confines each step to the
+    supports that hold the given features.
     """
-    problem, held = anchored.critic, 0
+    problem, held, listed = anchored.critic, 0, list[ListedStep]()
     (_, d), s = problem.shape, problem.sparsity
     every = np.array(list(combinations(range(d), s)))
     following = point_slice(problem, problem.horizon - 1, np.zeros(d))
@@ -100,6 +101,7 @@ def list_steps(
             # Earlier steps reach further, so each takes at least what this one does.
             each = (budget.spent - before) / (k + 1)
             budget.spend(0, each * (count * (h + 1) - k - 1))
+            yield listed
         regions, supports = joined(*parts), every
         if needed is not None:
             supports = every[np.isin(every, needed[h]).sum(axis=1) == len(needed[h])]
@@ -107,7 +109,8 @@ def list_steps(
         l1 = np.inf if frozen else float(problem.steps[h].l1)
         slices = _slices(anchored, h, covariance, supports, following, regions, l1, budget)
         budget.spend(0, each * len(slices.supports) * h)
-        yield ListedStep(problem, h, covariance, following, regions, slices, l1)
+        listed.insert(0, ListedStep(problem, h, covariance, following, regions, slices, l1))
+        yield listed
         following = slices
         if not len(slices.supports):
             return
@@ -180,7 +183,7 @@ def _limits(at: Ellipsoid, regions: Regions, following: Slices, l1: float, budge
             tried = int(np.ptp(spans, axis=1).sum())
             counts, beyond = np.empty(len(chosen), np.int64), np.empty(tried, np.int64)
             given = chosen, boxes, spans, candidates, _directions(s), margin
-            enclose((0,) * s, at, regions.supports, regions.centres, *given, limits, counts, beyond)
+            enclose(s, at, regions.supports, regions.centres, *given, limits, counts, beyond)
             budget.spend(2e5 + 4 * s**3 * tried)
             if not counts.any():
                 break

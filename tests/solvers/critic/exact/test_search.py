@@ -62,7 +62,7 @@ def test_no_sampled_point_of_three_steps_beats_the_bound(seed, l1):
 @pytest.mark.parametrize(("sparsity", "l1"), [(1, math.inf), (2, 0.25), (3, math.inf), (3, 0.3)])
 def test_the_oracle_at_any_reachable_point_is_a_listed_region(sparsity, l1):
     problem = lively_critic(sparsity, n=7, sparsity=sparsity, trim=2, l1=l1)
-    *_, step = list_steps(first_pass(ExactCritic(problem))[0], Budget(Clock()))
+    *_, (step, _) = list_steps(first_pass(ExactCritic(problem))[0], Budget(Clock()))
     slices, found, rng, checked = step.following, step.regions, np.random.default_rng(0), 0
     while checked < 6:
         k = rng.integers(len(slices.supports))
@@ -81,12 +81,13 @@ def test_the_oracle_at_any_reachable_point_is_a_listed_region(sparsity, l1):
 
 @pytest.mark.parametrize("l1", [math.inf, 0.4])
 @pytest.mark.parametrize("seed", range(3))
-def test_finer_graphs_and_halved_listings_reach_the_same_optimum(seed, l1, monkeypatch):
+def test_finer_graphs_and_coarser_cells_reach_the_same_optimum(seed, l1, monkeypatch):
     problem = lively_critic(seed, n=9, d=5, trim=2, horizon=3, l1=l1)
     expected = proved(problem).objective
     monkeypatch.setattr(search, "_FIRST_RISE", 1e-3)
     monkeypatch.setattr(search, "_FIRST_PATHS", 0)
-    monkeypatch.setattr(regions, "_MOST_LISTED", 400)
+    monkeypatch.setattr(regions, "_FIRST_BATCH", 1)
+    monkeypatch.setattr(regions, "_DEPTH", 3)
     assert proved(problem).objective == pytest.approx(expected, abs=1e-6)
 
 
