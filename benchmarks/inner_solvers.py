@@ -39,7 +39,7 @@ def interior_point(case: str, problem) -> Iterator[Comparison]:
     """The cone program on the optimum's supports."""
     solution = solve_critic(problem, Options("search"), "anchored")
     supports = [np.flatnonzero(w) for w in solution.result.point.weights]
-    geometry = geometry_of(solution.anchored, problem.shape[1])
+    geometry = geometry_of(solution.anchored, problem.shape[1])[0]
     numbered = np.sort([np.argsort(o)[S] for o, S in zip(geometry.order, supports, strict=True)])
     polytopes = Polytopes(geometry, problem.start, lambda: None)
     with mock.patch.object(refit, "clarabel_solver", wraps=clarabel_solver) as given:

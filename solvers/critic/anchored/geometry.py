@@ -8,17 +8,20 @@ and a few outsiders O, so for any vector v
 A diagonal δ with Σ̃_OO ⪰ diag(δ_O) for every O bounds the last term without listing any O.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg.blas import dtrsm
 
 from pessopt.arrays import Array, Index, Mask
-from pessopt.problems.critic import AnchoredCritic, CriticProblem
+from pessopt.problems.critic import AnchoredCritic
 from pessopt.solvers.critic.budget import NoProof
+from pessopt.solvers.jit import bare_entry, bare_kernel
+from pessopt.solvers.kernels import insert_largest
 
-_FEW_FEATURES = 64
 _MAX_WEIGHTS = 400  # over all steps: the search's cone programs are dense
+_SHAPED, _COLLINEAR, _NEEDS_SCHUR = range(3)
+_SHARES = (1.0, 0.75, 0.5, 0.25, 0.1, 0.0)  # of Gershgorin's δ, beside the regulariser
 
 
 class Geometry(NamedTuple):
@@ -39,32 +42,14 @@ class Geometry(NamedTuple):
     middle: Array  # (H, s) of the box that holds the centre
     half: Array  # (H, s) its half-widths
 
-    def outsiders(self, h: int) -> int:
-        """The most features outside T that a support can hold."""
-        room = self.spare[h] + np.count_nonzero(self.droppable[h])
-        return int(min(room, self.order.shape[1] - self.size[h]))
 
-    def reach(self, h: int, V: Array) -> Array:
-        """For each row v of V, a bound on |v·(w − c)| at step h."""
-        t, room = self.size[h], self.outsiders(h)
-        inside = _whiten(self.factor[h, :t, :t], V[:, :t].T)
-        total = np.square(inside).sum(axis=0)
-        if room:
-            gains = np.square(V[:, t:] - inside.T @ self.factor[h, :t, t:]) / self.minorant[h, t:]
-            total += np.partition(gains, -room, axis=1)[:, -room:].sum(axis=1)
-        bound: Array = self.alpha[h] * np.sqrt(total) * (1 + 1e-9)
-        return bound
+def geometry_of(anchored: AnchoredCritic, max_features: int) -> tuple[Geometry, Array, float]:
+    """Also how far each weight, and the value, can be from where the centres' middles put them.
 
-
-def _whiten(upper: Array, B: Array) -> Array:
-    """Solve upperᵀX = B."""
-    return np.asarray(dtrsm(1.0, upper, B, trans_a=1)) if B.size else B
-
-
-def geometry_of(anchored: AnchoredCritic, max_features: int) -> Geometry:
-    """From the last step back. A step that needs Σ̃ may have at most `max_features` features."""
+    A step that needs Σ̃ may have at most `max_features` features.
+    """
     critic = anchored.critic
-    horizon, s, d = critic.horizon, critic.sparsity, critic.shape[1]
+    horizon, s, (n, d) = critic.horizon, critic.sparsity, critic.shape
     if horizon * s > _MAX_WEIGHTS:
         raise NoProof(f"the search takes at most {_MAX_WEIGHTS} for `sparsity` times `horizon`")
     side = d if d <= max_features else 0
@@ -75,7 +60,7 @@ def geometry_of(anchored: AnchoredCritic, max_features: int) -> Geometry:
         droppable=np.zeros((horizon, s), bool),
         alpha=np.array([step.alpha for step in critic.steps], float),
         # A centre on a face of the ball must not fall outside it by rounding.
-        l1=np.array([step.l1 for step in critic.steps]) * (1 + 1e-10),
+        l1=np.array([step.l1 * (1 + 1e-10) for step in critic.steps]),
         factor=np.zeros((horizon, s, d)),
         diagonal=np.zeros((horizon, d)),
         minorant=np.zeros((horizon, d)),
@@ -85,110 +70,162 @@ def geometry_of(anchored: AnchoredCritic, max_features: int) -> Geometry:
         middle=np.zeros((horizon, s)),
         half=np.zeros((horizon, s)),
     )
-    for h in reversed(range(horizon)):
-        anchor, t = anchored.anchors[h], geometry.size[h]
-        outside = np.ones(d, bool)
-        outside[anchor.support] = False
-        geometry.order[h] = np.concatenate([anchor.support, np.flatnonzero(outside)])
-        geometry.offset[h, :t] = geometry.middle[h, :t] = anchor.offset
-        if h + 1 < horizon:
-            geometry.slope[h, :t] = anchor.slope[:, geometry.order[h + 1]]
-            _box_centre(geometry, h)
-        _shape_step(geometry, critic, h)
-    return geometry
-
-
-def _box_centre(geometry: Geometry, h: int) -> None:
-    slope, s = geometry.slope[h], geometry.slope.shape[1]
-    middle, half = geometry.middle[h + 1], geometry.half[h + 1]
-    geometry.middle[h] += slope[:, :s] @ middle
-    spread = np.abs(slope[:, :s]) @ (half + 1e-14 * np.abs(middle))
-    geometry.half[h] = spread + geometry.reach(h + 1, slope)
-
-
-def _shape_step(geometry: Geometry, critic: CriticProblem, h: int) -> None:
-    step, n, s = critic.steps[h], critic.shape[0], critic.sparsity
-    t, order = geometry.size[h], geometry.order[h]
-    clearance = (np.abs(geometry.middle[h]) - geometry.half[h])[:t]
-    if step.alpha > 0 and step.l1 > 0:
-        geometry.spare[h] = s - t
-        geometry.droppable[h, :t] = clearance * np.sqrt(critic.regulariser) <= step.alpha * (
-            1 + 1e-9
-        )
     # Rounding in Σ and its factors moves entry (i, j) by at most this share of √(Σ_ii Σ_jj) / 2s.
     # Taking it off the diagonal can only enlarge the ellipsoid, so every bound stays valid.
-    rounding = s * (n + 8 * s) * np.finfo(float).eps
-    inside = step.Z.columns(order[:t])
-    covariance = inside.T @ inside / n + critic.regulariser * np.eye(t)
-    try:
-        lower = np.linalg.cholesky(covariance * (1 - rounding * np.eye(t)))
-    except np.linalg.LinAlgError:
-        raise NoProof(collinear(h)) from None
-    geometry.factor[h, :t, :t] = lower.T
-    if geometry.outsiders(h):
-        _shape_outside(geometry, critic, h, inside, clearance, rounding)
-
-
-def _shape_outside(
-    geometry: Geometry,
-    critic: CriticProblem,
-    h: int,
-    inside: Array,
-    clearance: Array,
-    rounding: float,
-) -> None:
-    Z, (n, d), t = critic.steps[h].Z, critic.shape, geometry.size[h]
-    rest = geometry.order[h, t:]
-    cross = Z.correlate(inside / n)[rest].T if t else np.zeros((0, d))
-    factor = _whiten(geometry.factor[h, :t, :t], cross)
-    variance = Z.squared_norms(np.full(n, 1 / n))[rest] + critic.regulariser
-    diagonal = variance * (1 - rounding) - np.square(factor).sum(axis=0)
-    if not diagonal.min() > 0:
-        raise NoProof(collinear(h))
-    geometry.factor[h, :t, t:], geometry.diagonal[h, t:] = factor, diagonal
-    least = critic.regulariser - 2 * rounding * variance
-    if d > _FEW_FEATURES and least.min() > 0:  # may spare the step its Σ̃
-        _force(geometry, h, clearance, least)
-    if geometry.outsiders(h) > 1:
-        if not geometry.schur.size:
-            raise NoProof(
-                f"{d} features are too many for the search at this `alpha`; "
-                "`solver='search'` with a larger `memory_limit` takes more"
-            )
-        columns = Z.columns(rest)
-        schur = geometry.schur[h, t:, t:]
-        schur[:] = columns.T @ columns / n
-        schur -= factor.T @ factor
-        np.fill_diagonal(schur, diagonal)
-        minorant = _minorant(schur, least, geometry.outsiders(h))
-        if minorant is None:
+    rounding, regulariser = s * (n + 8 * s) * math.ulp(1.0), float(critic.regulariser)
+    widths, images, scratch = np.zeros((horizon, d)), np.zeros((2, s + 1)), np.zeros((4, d))
+    for h in reversed(range(horizon)):
+        anchor, Z, t = anchored.anchors[h], critic.steps[h].Z, geometry.size[h]
+        inside = np.zeros(d, bool)
+        inside[anchor.support] = True
+        order = geometry.order[h] = (~inside).argsort(kind="stable")
+        geometry.offset[h, :t] = anchor.offset
+        geometry.middle[h], geometry.half[h] = geometry.offset[h] + images[0, :s], images[1, :s]
+        if h:  # the forms on this step's weights whose ranges the step before needs
+            forms = geometry.slope[h - 1]
+            forms[: geometry.size[h - 1]] = anchored.anchors[h - 1].slope[:, order]
+        else:
+            forms = np.array([critic.start[order]], float)
+        products = np.zeros((t + 1, d))
+        products[:t] = Z.correlate(Z.columns(anchor.support))[order].T if t else 0.0
+        products[t] = Z.squared_norms(np.ones(n))[order]
+        given = geometry, h, products / n, regulariser, rounding, forms, widths[h], images, scratch
+        if (state := _shape_step(*given, False)) == _NEEDS_SCHUR:
+            if not side:
+                raise NoProof(
+                    f"{d} features are too many for the search at this `alpha`; "
+                    "`solver='search'` with a larger `memory_limit` takes more"
+                )
+            columns, factor = Z.columns(order), geometry.factor[h]
+            geometry.schur[h] = columns.T @ columns / n
+            geometry.schur[h] -= factor.T @ factor
+            state = _shape_step(*given, True)
+        if state == _COLLINEAR:
             raise NoProof(collinear(h))
-        _force(geometry, h, clearance, minorant)
-    if geometry.outsiders(h) == 1:
-        _force(geometry, h, clearance, diagonal)
+    return geometry, widths, float(images[1, 0])
 
 
-def _force(geometry: Geometry, h: int, clearance: Array, minorant: Array) -> None:
-    """Adopt δ. A feature stays if no move can then take its weight to zero."""
-    t = len(clearance)
-    geometry.minorant[h, t:] = minorant
-    geometry.droppable[h, :t] &= clearance <= geometry.reach(h, np.eye(t, geometry.order.shape[1]))
+@bare_entry
+def _shape_step(
+    geometry: Geometry,
+    h: int,
+    products: Array,
+    regulariser: float,
+    rounding: float,
+    forms: Array,
+    widths: Array,
+    images: Array,
+    scratch: Array,
+    has_schur: bool,
+) -> int:
+    """Fill in step h, its weights' half-`widths`, and each form's middle and half-width.
+
+    `products` holds the rows T of ZᵀZ/N, and then its diagonal.
+    """
+    t, s, d = geometry.size[h], geometry.offset.shape[1], len(widths)
+    F, diagonal, minorant = geometry.factor[h], geometry.diagonal[h], geometry.minorant[h]
+    middle, half, alpha, v = geometry.middle[h], geometry.half[h], geometry.alpha[h], scratch[0]
+    for j in range(d):
+        diagonal[j] = (products[t, j] + regulariser) * (1 - rounding)
+        minorant[j] = regulariser - 2 * rounding * (products[t, j] + regulariser)
+    for i in range(t):
+        if not diagonal[i] > 0:
+            return _COLLINEAR
+        F[i, i] = math.sqrt(diagonal[i])
+        for j in range(i + 1, d):
+            entry = products[i, j]
+            for k in range(i):
+                entry -= F[k, i] * F[k, j]
+            F[i, j] = entry / F[i, i]
+            diagonal[j] -= F[i, j] ** 2
+    moves = alpha > 0 and geometry.l1[h] > 0
+    geometry.spare[h] = s - t if moves else 0
+    for i in range(t):  # Σ is at least the regulariser
+        widths[i] = half[i] + alpha * (1 + 1e-9) / math.sqrt(regulariser)
+    room = d
+    # Each feature that no move can take to zero leaves less room, which gives a larger δ.
+    for attempt in range(4):
+        room = geometry.spare[h]
+        for i in range(t):
+            geometry.droppable[h, i] = moves and abs(middle[i]) <= widths[i]
+            room += geometry.droppable[h, i]
+        room, definite = min(room, d - t), True
+        if attempt == 1 and room > 1:
+            if not has_schur:
+                return _NEEDS_SCHUR
+            _raise_minorant(geometry, h, room, scratch)
+        for j in range(t, d if room else t):
+            minorant[j] = diagonal[j] if room == 1 else minorant[j]
+            definite = definite and minorant[j] > 0 and diagonal[j] > 0
+        if attempt and not definite:
+            return _COLLINEAR
+        for i in range(t if definite else 0):
+            for j in range(d):
+                v[j] = i == j
+            widths[i] = min(widths[i], half[i] + _reach(geometry, h, room, v, scratch[1]))
+    for j in range(t, d):  # α² ≥ w_Oᵀ Σ̃_OO w_O ≥ δ_j w_j²
+        widths[j] = alpha / math.sqrt(minorant[j]) if room else 0.0
+    for k in range(len(forms)):
+        for j in range(d):
+            v[j] = forms[k, j]
+        images[0, k], images[1, k] = 0.0, _reach(geometry, h, room, v, scratch[1])
+        for i in range(t):
+            images[0, k] += forms[k, i] * middle[i]
+            images[1, k] += abs(forms[k, i]) * (half[i] + 1e-14 * abs(middle[i]))
+    return _SHAPED
 
 
-def _minorant(schur: Array, least: Array, room: int) -> Array | None:
-    """Gershgorin's δ for `room` features at a time, mixed with `least` to make it positive."""
-    diagonal = np.diag(schur)
-    scale = 1 / np.sqrt(diagonal)
-    overlap = np.abs(schur) * scale
-    np.fill_diagonal(overlap, 0.0)
-    overlap.partition(1 - room, axis=1)
-    circles = diagonal * (1 - overlap[:, 1 - room :].sum(axis=1) * scale - 1e-12)
-    if (2 * circles > diagonal).all():
-        return np.asarray(circles)
-    shares = np.array([1, 0.75, 0.5, 0.25, 0.1, 0])[:, None]
-    mixes = shares * circles + (1 - shares) * least
-    mixes = mixes[mixes.min(axis=1) > 0]
-    return mixes[np.argmin((diagonal / mixes).sum(axis=1))] if len(mixes) else None
+@bare_kernel
+def whiten(geometry: Geometry, h: int, v: Array) -> float:
+    """Turn v's outside entries into ṽ, and return v_Tᵀ Σ_TT⁻¹ v_T."""
+    F, total = geometry.factor[h], 0.0
+    for i in range(geometry.size[h]):
+        white = v[i] / F[i, i]
+        total += white**2
+        for j in range(i + 1, F.shape[1]):
+            v[j] -= white * F[i, j]
+    return total
+
+
+@bare_kernel
+def _reach(geometry: Geometry, h: int, room: int, v: Array, top: Array) -> float:
+    """A bound on |v·(w − c)| with `room` outsiders. It spoils v."""
+    total = whiten(geometry, h, v)
+    for i in range(room):
+        top[i] = 0.0
+    for j in range(geometry.size[h], len(v) if room else 0):
+        insert_largest(top, room, v[j] ** 2 / geometry.minorant[h, j])
+    for i in range(room):
+        total += top[i]
+    return float(geometry.alpha[h] * math.sqrt(total) * (1 + 1e-9))
+
+
+@bare_kernel
+def _raise_minorant(geometry: Geometry, h: int, room: int, scratch: Array) -> None:
+    """Mix δ with Gershgorin's for `room` features at a time, which alone may not be positive."""
+    t, diagonal, least = geometry.size[h], geometry.diagonal[h], geometry.minorant[h]
+    top, scales, discs, d = scratch[1], scratch[2], scratch[3], len(least)
+    for j in range(t, d):
+        scales[j] = 1 / math.sqrt(diagonal[j])
+    for j in range(t, d):
+        for i in range(room):
+            top[i] = 0.0
+        for i in range(t, d):
+            overlap = abs(geometry.schur[h, j, i]) * scales[i] * scales[j]
+            if overlap > top[room - 2] and i != j:
+                insert_largest(top, room - 1, overlap)
+        discs[j] = diagonal[j] * (1 - 1e-12)
+        for i in range(room - 1):
+            discs[j] -= diagonal[j] * top[i]
+    best, lowest = 0.0, math.inf
+    for share in _SHARES:
+        loss = 0.0
+        for j in range(t, d):
+            loss += diagonal[j] / max(share * discs[j] + (1 - share) * least[j], 0.0)
+        if loss < lowest:
+            best, lowest = share, loss
+    for j in range(t, d):
+        least[j] = best * discs[j] + (1 - best) * least[j]
 
 
 def collinear(h: int) -> str:

@@ -14,14 +14,16 @@ from pessopt.models.limits import require_buildable
 from pessopt.problems.critic import AnchoredCritic, CriticPoint
 from pessopt.solvers.certify import Claim
 from pessopt.solvers.critic.anchored.freeze import plain_point
-from pessopt.solvers.critic.anchored.presolve import presolve
+from pessopt.solvers.critic.anchored.native import search
 from pessopt.solvers.critic.anchored.refit import refit
+from pessopt.solvers.critic.budget import Budget
 from pessopt.solvers.critic.discounted import as_one_step
 from pessopt.solvers.mip.proof import presolve_clock, prove, require_mip
 from pessopt.solvers.options import Options
 from pessopt.solvers.relaxations.semidefinite import with_best_cuts
 
 _DEFAULTS = Options()
+_PRESOLVE_WORK = 2e8  # a fifth of a second or so
 
 
 def formulate(
@@ -41,9 +43,10 @@ def formulate(
     plain = as_one_step(anchored) if discounted else anchored  # it has the same feasible weights
     boxes = [step.weights for step in no_bounds(plain)]
     if presolved:
-        found = presolve(plain, plain.point(start.weights), presolve_clock(options))
-        boxes = [ours & theirs for ours, theirs in zip(boxes, found.weights, strict=True)]
-        start = anchored.point(found.start.weights)
+        claim, tree = search(anchored, Budget(presolve_clock(options), _PRESOLVE_WORK), start=start)
+        start = claim.point or start
+        if tree is not None:
+            boxes = [ours & theirs for ours, theirs in zip(boxes, tree.boxes(), strict=True)]
     require_buildable(sum(len(box.live) ** 2 // 2 for box in boxes))
     bounds = chosen.bounds.critic(plain, boxes)
     if discounted:

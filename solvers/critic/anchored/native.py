@@ -7,7 +7,6 @@ from pessopt.problems.critic import AnchoredCritic, CriticPoint
 from pessopt.progress import progress
 from pessopt.solvers.certify import Claim
 from pessopt.solvers.critic.anchored.freeze import plain_point
-from pessopt.solvers.critic.anchored.geometry import geometry_of
 from pessopt.solvers.critic.anchored.heuristic import local_search
 from pessopt.solvers.critic.anchored.refit import solve_supports
 from pessopt.solvers.critic.anchored.search import AnchoredSearch
@@ -70,8 +69,7 @@ def search(
         incumbents.offer(plain.point(start.weights))
     try:
         with progress("critic") as task:
-            geometry = geometry_of(plain, _max_features(plain, budget))
-            tree = AnchoredSearch(plain, geometry, incumbents, pause)
+            tree = AnchoredSearch(plain, _max_features(plain, budget), incumbents, pause)
             tree.run()
     except (NoProof, MemoryError) as stop:
         message = reason(stop, best)

@@ -25,7 +25,7 @@ from pessopt.solvers.critic.anchored.dual_bound import (
     Prefix,
     bound_prefix,
 )
-from pessopt.solvers.critic.anchored.geometry import Geometry
+from pessopt.solvers.critic.anchored.geometry import Geometry, whiten
 from pessopt.solvers.critic.anchored.program import Cuts
 from pessopt.solvers.jit import bare_kernel, kernel
 
@@ -140,8 +140,7 @@ def _bound_family(
     geometry: Geometry, prefix: Prefix, first: int, h: int, q: Array, rates: Array
 ) -> None:
     """Write a row of `Scan.memory` from the multipliers of the member just bounded."""
-    t, d, F, price = geometry.size[h], len(q), geometry.factor[h], prefix.facts[PRICE]
-    rates[d], rates[d + 1] = prefix.facts[BASE], 0.0
+    t, d, price = geometry.size[h], len(q), prefix.facts[PRICE]
     for j in range(d):
         rates[j] = q[j] if h == first else 0.0
     for i in range(geometry.size[h - 1] if h > first else 0):
@@ -149,11 +148,7 @@ def _bound_family(
             rates[j] += prefix.tangents[h - 1, i] * geometry.slope[h - 1, i, j]
     for j in range(t):
         rates[j] = prefix.tangents[h, j]
-    for i in range(t):
-        white = rates[i] / F[i, i]
-        rates[d + 1] += white**2
-        for j in range(i + 1, d):
-            rates[j] -= white * F[i, j]
+    rates[d], rates[d + 1] = prefix.facts[BASE], whiten(geometry, h, rates)
     for j in range(d):
         rates[j] -= max(-price, min(price, rates[j]))
     prefix.facts[WORK] += d * (2 + t / 2)

@@ -14,9 +14,10 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from pessopt.arrays import Index, Mask
+from pessopt.models.box import Box
 from pessopt.problems.critic import AnchoredCritic, CriticPoint
 from pessopt.solvers.critic.anchored.freeze import plain_point
-from pessopt.solvers.critic.anchored.geometry import Geometry
+from pessopt.solvers.critic.anchored.geometry import geometry_of
 from pessopt.solvers.critic.anchored.polytopes import Polytopes
 from pessopt.solvers.critic.anchored.refit import refit
 from pessopt.solvers.critic.incumbents import Incumbents
@@ -44,19 +45,19 @@ class AnchoredSearch:
     def __init__(
         self,
         anchored: AnchoredCritic,
-        geometry: Geometry,
+        max_features: int,
         incumbents: Incumbents,
         pause: Callable[[], None],
     ) -> None:
         self._anchored, self.incumbents = anchored, incumbents
+        geometry, self._widths, spread = geometry_of(anchored, max_features)
         self.polytopes = Polytopes(geometry, anchored.critic.start, pause)
         incumbents.offer(plain := plain_point(anchored))
         self._plain_value = anchored.objective(plain)
         self.nodes = 0
         start, s = self.polytopes.start, anchored.critic.sparsity
-        spread = np.abs(start[:s]) @ geometry.half[0] + geometry.reach(0, start[None])[0]
         self._lowest = float(start[:s] @ geometry.middle[0] - spread)
-        self._above_all = self._lowest + 3 * float(spread) + anchored.tolerance(self._lowest)
+        self._above_all = self._lowest + 3 * spread + anchored.tolerance(self._lowest)
         self._serials = itertools.count()
         self._open = [_Node(self._lowest, -1, np.zeros((0, s), np.int64))]
         self._leaves: dict[bytes, float] = {}
@@ -100,7 +101,15 @@ class AnchoredSearch:
                 self._branch(node)
             self._active = math.inf
 
-    def live_features(self) -> Mask:
+    def boxes(self) -> list[Box]:
+        """Around the best point and any better one, with zero for the features that none uses."""
+        geometry, middles = self.polytopes.geometry, np.zeros_like(self._widths)
+        middles[:, : self.polytopes.sparsity] = geometry.middle
+        widths = self._widths * (1 + 1e-8) + 1e-12 * np.abs(middles)
+        steps = zip(middles, widths, geometry.order, self._live_features(), strict=True)
+        return [Box.around(m, w)[np.argsort(order)].only(live) for m, w, order, live in steps]
+
+    def _live_features(self) -> Mask:
         """(H, d): the best point has the feature at that step, or a better one might."""
         live: Mask = np.any([point.weights for point in self.incumbents.points], axis=0)
         if (

@@ -15,8 +15,7 @@ from pessopt.logs.log import Log
 from pessopt.solvers.critic import solve_anchored, solve_critic
 from pessopt.solvers.critic.anchored import native, polytopes, search
 from pessopt.solvers.critic.anchored.freeze import freeze
-from pessopt.solvers.critic.anchored.geometry import geometry_of
-from pessopt.solvers.critic.anchored.presolve import presolve
+from pessopt.solvers.critic.budget import Budget
 from pessopt.solvers.critic.incumbents import Incumbents
 from pessopt.solvers.options import Options
 from tests.solvers.critic.cases import (
@@ -170,7 +169,7 @@ def test_every_early_stop_leaves_a_valid_bound(monkeypatch):
     monkeypatch.setattr(polytopes, "_SLICE", 2e4)
     tree = search.AnchoredSearch(
         anchored,
-        geometry_of(anchored, 100),
+        100,
         Incumbents(anchored.critic),
         lambda: bounds.append(tree.bound),
     )
@@ -241,16 +240,16 @@ def test_the_best_supports_agree_with_enumeration(seed, size, alpha, l1, best):
 @pytest.mark.parametrize("seed", range(4))
 def test_the_presolve_keeps_the_optimum(seed):
     anchored = frozen(random_critic(seed, d=6, horizon=3, alpha=[0.1, 0.3][seed % 2]))
-    found = presolve(anchored, None, Clock())
+    claim, tree = native.search(anchored, Budget(Clock()))
 
     def inside(point, boxes):
         pairs = zip(point.weights, boxes, strict=True)
         return all(((box.lower <= w) & (w <= box.upper)).all() for w, box in pairs)
 
     optimum = solve_anchored(anchored, SEARCH).objective
-    assert anchored.objective(found.start) == pytest.approx(optimum, abs=1e-6)
-    assert inside(found.start, found.weights)
-    assert all(len(box.live) <= 2 for box in found.weights)
+    assert anchored.objective(claim.point) == pytest.approx(optimum, abs=1e-6)
+    assert inside(claim.point, tree.boxes())
+    assert all(len(box.live) <= 2 for box in tree.boxes())
 
 
 @pytest.mark.parametrize("seed", [3, 4, 8])
