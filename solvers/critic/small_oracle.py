@@ -13,7 +13,7 @@ from pessopt.clock import Clock
 from pessopt.problems.regression import Fit, RegressionProblem
 from pessopt.problems.result import Result
 from pessopt.solvers.certify import Claim, certify
-from pessopt.solvers.jit import vector_kernel
+from pessopt.solvers.jit import bare_entry, bare_kernel
 from pessopt.solvers.kernels import insert_largest
 from pessopt.solvers.options import Options
 from pessopt.solvers.oracles import SRLE2
@@ -42,8 +42,8 @@ def listed_proof(problem: RegressionProblem, options: Options) -> Result[Fit] | 
     depth, X = s + problem.trim, np.ascontiguousarray(problem.X.dense().T, float)
     vectors, path = np.zeros((3, depth + 1, n + s)), np.zeros((2, depth + 1), np.int64)
     vectors[1, 0, :n] = problem.y
-    room = vectors, path, np.zeros(n, np.int64), np.zeros((4, depth + 1))
-    cost = _least_cost(X, math.sqrt(n * problem.ridge), *room)
+    room = vectors, path, np.zeros(n, np.int64), np.zeros((7, depth + d))
+    cost = _least_cost(X, n * problem.ridge, *room)
     if not 0 <= cost < math.inf:
         return None
     support, kept, weights = path[1, :s], np.ones(n, bool), np.zeros(d)
@@ -56,34 +56,38 @@ def listed_proof(problem: RegressionProblem, options: Options) -> Result[Fit] | 
     return result if result.status == "optimal" else None
 
 
-@vector_kernel
+@bare_entry
 def _least_cost(
-    X: Array, root_ridge: float, vectors: Array, path: Index, tried: Index, scalars: Array
+    X: Array, ridge: float, vectors: Array, path: Index, tried: Index, scalars: Array
 ) -> float:
     """Depth first over s columns of Xᵀ and then the trimmed rows, by Gram–Schmidt; −1 to decline.
 
-    Trimming a row is fitting its unit vector. Trimming rows with residuals e and leverages that
-    sum to θ < 1 saves at most ‖e‖²/(1 − θ). The best choice is left in `path[1]`.
+    Trimming a row is fitting its unit vector. Trimming m rows with residuals e and leverages h
+    saves at most Σ e²/(1 − m·h). The best choice is left in `path[1]`.
     """
     (d, n), depth, size = X.shape, path.shape[1] - 1, vectors.shape[2]
     s, basis, residuals, leverages = size - n, vectors[0], vectors[1], vectors[2]
-    costs, shares, squares, heights = scalars[0], scalars[1], scalars[2], scalars[3]
+    costs, shares, top, norms = scalars[0], scalars[1], scalars[2], scalars[3]
+    x_peaks, e_peaks, h_peaks = scalars[4], scalars[5], scalars[6]
+    for j in range(d):
+        norms[j], x_peaks[j] = _dot(X[j], X[j]) + ridge, _peak(X[j])
     chosen, best, k, work = path[0], np.inf, 0, 0
     chosen[0], shares[0] = -1, 1.0
     while k >= 0:
         v, e, h, j = basis[k], residuals[k], leverages[k], chosen[k] + 1
-        if k >= s:  # the untried row with the largest residual, if trimming can still win
-            more, saving, theta = depth - k, 0.0, 0.0
+        if k >= s:  # the untried row that could save most, if trimming can still win
+            more, saving = depth - k, 0.0
             for i in range(more):
-                squares[i] = heights[i] = -1.0
+                top[i] = -1.0
             for i in range(n):
-                if (e[i] ** 2 > squares[more - 1] or h[i] > heights[more - 1]) and not tried[i]:
-                    j = i if e[i] ** 2 > squares[0] else j
-                    insert_largest(squares, more, e[i] ** 2)
-                    insert_largest(heights, more, h[i])
+                room = 1 - more * h[i]
+                if (e[i] ** 2 > top[more - 1] * room or room <= 0) and not tried[i]:
+                    gain = e[i] ** 2 / room if room > 0 else np.inf
+                    j = i if gain > top[0] else j
+                    insert_largest(top, more, gain)
             for i in range(more):
-                saving, theta = saving + squares[i], theta + heights[i]
-            if squares[more - 1] < 0 or (theta < 1 and saving <= (costs[k] - best) * (1 - theta)):
+                saving += top[i]
+            if top[more - 1] < 0 or saving <= costs[k] - best:
                 for i in range(n):
                     tried[i] = 0 if tried[i] == k else tried[i]
                 k -= 1
@@ -92,42 +96,60 @@ def _least_cost(
         elif j > d - s + k:
             k -= 1
             continue
-        chosen[k], before, after, along, cost = j, 0.0, 0.0, 0.0, 0.0
+        chosen[k], work = j, work + n
+        if 0 < k == s - 1:  # the largest entries alone rule out most last columns
+            inside, along = 0.0, _dot(X[j], e)
+            for m in range(k):
+                inside += _dot(X[j], basis[m]) ** 2
+            after = norms[j] - inside
+            peak = (x_peaks[j] + math.sqrt(inside * h_peaks[k])) / after
+            saving = (depth - s) * (e_peaks[k] + abs(along) * peak) ** 2
+            room = 1 - (depth - s) * (h_peaks[k] + peak**2 * after)
+            precise = shares[k] * after > _LEAST_SHARE * norms[j]
+            if precise and room > 0 and saving < (costs[k] - along**2 / after - best) * room:
+                continue
         for i in range(size):
             v[i] = 0.0
         for i in range(n if k < s else 0):
             v[i] = X[j, i]
-        v[n + k if k < s else j] = root_ridge if k < s else 1.0
-        for i in range(size):
-            before += v[i] ** 2
+        v[n + k if k < s else j] = math.sqrt(ridge) if k < s else 1.0
         for m in range(k):
-            q, overlap = basis[m], 0.0
-            for i in range(size):
-                overlap += q[i] * v[i]
+            q, overlap = basis[m], _dot(basis[m], v)
             for i in range(size):
                 v[i] -= overlap * q[i]
-        for i in range(size):
-            after, along = after + v[i] ** 2, along + v[i] * e[i]
-        shares[k + 1], work = shares[k] * after / before, work + n
+        after = _dot(v, v)
+        shares[k + 1] = shares[k] * after / (norms[j] if k < s else 1.0)
         if not shares[k + 1] > _LEAST_SHARE or work > _MOST_WORK:
             return -1.0
-        scale, e_next, h_next = 1 / math.sqrt(after), residuals[k + 1], leverages[k + 1]
-        e_fourth = h_square = 0.0
+        scale, along = 1 / math.sqrt(after), _dot(v, e) / after
+        e_next, h_next = residuals[k + 1], leverages[k + 1]
         for i in range(size):
+            e_next[i], h_next[i] = e[i] - along * v[i], h[i] + (scale * v[i]) ** 2
             v[i] *= scale
-            e_next[i], h_next[i] = e[i] - along * scale * v[i], h[i] + v[i] ** 2
-            cost += e_next[i] ** 2
-        for i in range(n):
-            e_fourth, h_square = e_fourth + e_next[i] ** 4, h_square + h_next[i] ** 2
+        cost = _dot(e_next, e_next)
         if k + 1 < depth:
-            # Cauchy–Schwarz bounds both sums without finding their rows, which settles most.
-            saving, theta = math.sqrt((depth - s) * e_fourth), math.sqrt((depth - s) * h_square)
-            if k + 1 == s and theta < 1 and saving < (cost - best) * (1 - theta):
-                continue
             k += 1
             chosen[k], costs[k] = j, cost
+            if k == s - 1:
+                e_peaks[k], h_peaks[k] = _peak(e_next[:n]), _peak(h_next[:n])
         elif cost < best:
             best = cost
             for m in range(depth):
                 path[1, m] = chosen[m]
     return best
+
+
+@bare_kernel
+def _dot(u: Array, v: Array) -> float:
+    total = 0.0
+    for i in range(len(u)):
+        total += u[i] * v[i]
+    return total
+
+
+@bare_kernel
+def _peak(v: Array) -> float:
+    most = 0.0
+    for value in v:
+        most = max(most, abs(value))
+    return most

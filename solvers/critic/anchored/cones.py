@@ -175,7 +175,7 @@ def interior_point(
                 dz[i] = target[i] - ds[i]
             blockage = max(_blockage(lam, ds, edges), _blockage(lam, dz, edges))
 
-        step = 1 / max(blockage / 0.99, 1.0)
+        step = 1 / max(blockage / 0.98, 1.0)
         _unscale(w, eta, edges, rows[7:8], rows[5:6])
         check = step
         for i in range(m):

@@ -50,13 +50,12 @@ def bound_prefix(
     last: int,
     q: Array,
     cutoff: float,
-    margin: float,
     stiffness: float,
 ) -> float:
     """A lower bound on q·w_first, or −inf if Σ is singular to rounding on these supports.
 
     The radii may stretch at a cost of `stiffness` times what is at stake below `cutoff`. That
-    keeps the multipliers finite on infeasible supports. Work stops at a bound of cutoff + margin.
+    keeps the multipliers finite on infeasible supports. Work stops at a bound of `cutoff`.
     """
     s, steps = prefix.supports.shape[1], last - first + 1
     members = np.zeros((steps, 2 * s), np.int64)
@@ -86,7 +85,7 @@ def bound_prefix(
         for j in range(n):
             cost[j] /= scale
         cost[0], x[n] = stiffness * (1 + stake / scale), 1.0
-        enough = (cutoff + margin - cost[n]) / scale
+        enough = (cutoff - cost[n]) / scale
         rounds = interior_point(A, cost[:n], edges, enough, x, z, rows, normal)
         prefix.facts[WORK] += 2000 + rounds * (400 + m * (25 + n * (2 + n / 16)))
         prefix.facts[VALUE], widened = 0.0, False
@@ -107,7 +106,7 @@ def bound_prefix(
         for i in range(m):
             z[i] *= scale
         bound = _dual_bound(geometry, cuts, prefix, first, members, shape, factors, q, z, white)
-        if not widened or bound >= cutoff + margin:
+        if not widened or bound >= cutoff:
             return bound if abs(bound) < math.inf else -math.inf
 
 

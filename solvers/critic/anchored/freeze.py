@@ -1,5 +1,6 @@
 """The plain backward pass, which freezes each regression's pattern."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -86,13 +87,17 @@ def _centre(
 
     The clock stops proofs alone: a poor pattern would change the critic itself, and its value.
     """
-    heuristic = replace(unproving(options), time_limit=None)
+
+    def heuristic() -> Result[Fit]:
+        found = solve_centre(regression, replace(unproving(options), time_limit=None), start)
+        require(found.point is not None, f"at step {h + 1}, {found.message}; mend the `oracle`")
+        return found
+
     proving = options.solver != "heuristic"
-    result = solve_centre(regression, options if proving else heuristic, start)
+    result = solve_centre(regression, options, start) if proving else heuristic()
     timed = proving and options.time_limit is not None
     if result.point is None or (timed and result.status != "optimal"):
-        other = solve_centre(regression, heuristic, start)
-        require(other.point is not None, f"at step {h + 1}, {other.message}; mend the `oracle`")
+        other = heuristic()
         if result.objective is None or (other.objective or 0.0) < result.objective:
             result = replace(
                 result, status="feasible", point=other.point, objective=other.objective
@@ -129,13 +134,13 @@ def anchor(
         slack = np.argmin(np.abs(design).max(axis=0))
         moves[slack] = -np.sign(centre) * np.sign(centre[slack])
         moves = np.delete(moves, slack, axis=1)
-    stacked = np.vstack([design @ moves, np.sqrt(n * problem.ridge) * moves])
+    stacked = np.concatenate([design @ moves, math.sqrt(n * problem.ridge) * moves])
     # Unit columns make the rank decision independent of the features' units.
-    norms = np.linalg.norm(stacked, axis=0)
+    norms = np.sqrt(np.einsum("ij,ij->j", stacked, stacked))
     norms[norms == 0] = 1.0
-    response = (moves / norms) @ np.linalg.pinv(stacked / norms, rcond=1e-12)[:, :n]
-    response[:, trimmed] = 0.0
-    slope = np.ascontiguousarray(step.Psi.correlate(response.T).T)
+    response = np.linalg.lstsq((stacked / norms).T, (moves / norms).T, rcond=1e-12)[0][:n]
+    response[trimmed] = 0.0
+    slope = np.ascontiguousarray(step.Psi.correlate(response).T)
     return Anchor(support, trimmed, centre - slope @ w_next, slope, fit)
 
 

@@ -13,7 +13,7 @@ from pessopt.arrays import Array, Index
 from pessopt.solvers.critic.anchored.dual_bound import TERMINAL, VALUE, WORK, Prefix, bound_prefix
 from pessopt.solvers.critic.anchored.geometry import Geometry, collinear
 from pessopt.solvers.critic.anchored.program import Cuts
-from pessopt.solvers.critic.anchored.scan import CEILING, FOUND, Scan, advance, families
+from pessopt.solvers.critic.anchored.scan import FOUND, Scan, advance, families
 from pessopt.solvers.critic.budget import NoProof
 
 _MAX_DROPPABLE = 16  # a step has two to this power of families
@@ -58,7 +58,7 @@ class Polytopes:
         prefix.supports[: last + 1] = supports
         prefix.facts[WORK] += _CALL
         bound = bound_prefix(
-            self.geometry, self._cuts, prefix, 0, last, self.start, cutoff, 0.0, stiffness
+            self.geometry, self._cuts, prefix, 0, last, self.start, cutoff, stiffness
         )
         if bound == -math.inf:
             raise NoProof(collinear(last))
@@ -94,28 +94,17 @@ class Polytopes:
         self._prefix.supports[: len(prefix)] = prefix
         scan = self._scan(0, len(prefix), self.start, count, ceiling, slack)
         found = scan.cursor[FOUND]
-        return scan.bounds[:found], np.sort(scan.supports[:found]), scan.levels[CEILING] - slack
+        return scan.bounds[:found], np.sort(scan.supports[:found]), scan.least
 
     def sweep(self, first: int, q: Array, enough: float, gap: float) -> tuple[float, Index]:
-        """Pass the best support's tangent down the steps, and add a cut for each on the way back.
+        """Pass the best support's tangent down the steps, with a cut for each.
 
         Returns a bound on q·w_first and the supports met. It stops early if the bound is `enough`.
         """
-        slack, path = gap / (4 * self.horizon), []
-        for h in range(first, self.horizon):
-            scan = self._scan(h, h, q, 1, math.inf, slack)
-            least = scan.levels[CEILING] - slack
-            path.append((h, q, scan, least))
-            if h == first and least >= enough:
-                break
-            q = scan.tangent[:-1] @ self.geometry.slope[h]
-        for h, q, scan, old in reversed(path[:-1]):
-            slope, assumed = scan.tangent[:-1], scan.tangent[-1]
-            if least + slope @ self.geometry.offset[h] > assumed + 2 * slack:
-                self.cut(h, slope, least)
-                old = max(old, self._scan(h, h, q, 1, math.inf, slack).levels[CEILING] - slack)
-            least = old
-        return least, np.concatenate([scan.supports for _, _, scan, _ in path])
+        scans = [self._best(first, q, gap)]
+        for h in range(first, self.horizon - 1 if scans[0].least < enough else 0):
+            scans.append(self._cut_by(h, scans[-1].tangent, gap))
+        return scans[0].least, np.concatenate([scan.supports for scan in scans])
 
     def cut_along(self, since: int, supports: Index, gap: float) -> None:
         """Cut each polytope from step `since` on by the tangents of a full prefix.
@@ -128,9 +117,15 @@ class Polytopes:
         for h in reversed(range(since, self.horizon - 1)):
             # An infeasible prefix's tangents are huge, which would make the slack too small.
             slope = slopes[h] * size / max(size, np.abs(slopes[h]).max() / 4)
-            direction, slack = slope @ self.geometry.slope[h], gap / (4 * self.horizon)
-            scan = self._scan(h + 1, h + 1, direction, 1, math.inf, slack)
-            self.cut(h, slope, scan.levels[CEILING] - slack)
+            self._cut_by(h, slope, gap)
+
+    def _cut_by(self, h: int, slope: Array, gap: float) -> Scan:
+        scan = self._best(h + 1, slope @ self.geometry.slope[h], gap)
+        self.cut(h, slope, scan.least)
+        return scan
+
+    def _best(self, h: int, q: Array, gap: float) -> Scan:
+        return self._scan(h, h, q, 1, math.inf, gap / (4 * self.horizon))
 
     def _scan(self, first: int, h: int, q: Array, count: int, ceiling: float, slack: float) -> Scan:
         scan = Scan.begin(count, self.sparsity, len(q), ceiling, slack)
@@ -142,6 +137,6 @@ class Polytopes:
             done = advance(
                 self.geometry, self._cuts, self._prefix, scan, leaders, first, h, q, until
             )
-        if scan.levels[CEILING] == -math.inf:
+        if scan.least == -math.inf:
             raise NoProof(collinear(h))
         return scan

@@ -20,7 +20,6 @@ from pessopt.arrays import Array, Index
 from pessopt.solvers.critic.anchored.dual_bound import (
     BASE,
     PRICE,
-    TERMINAL,
     WORK,
     Prefix,
     bound_prefix,
@@ -30,10 +29,10 @@ from pessopt.solvers.critic.anchored.program import Cuts
 from pessopt.solvers.jit import bare_kernel, kernel
 
 _STIFFNESS = 30.0
-_LEADER_ROUNDS = 3
+_LEADER_ROUNDS = 2
 _MEMORY = 8
 _FAMILY, _DEPTH, FOUND, _SEEN = 0, 1, 2, 3  # in `cursor`; depth −k is the k-th try at a leader
-CEILING, _SLACK, _BASE = 0, 1, 2  # in `levels`
+_CEILING, _SLACK, _BASE = 0, 1, 2  # in `levels`
 
 
 class Scan(NamedTuple):
@@ -41,7 +40,7 @@ class Scan(NamedTuple):
 
     bounds: Array  # (capacity,) of the best supports so far
     supports: Index  # (capacity, s)
-    tangent: Array  # (s + 1,) v_T and its terminal value, for the support recorded last
+    tangent: Array  # (s,) v_T of the support recorded last
     cursor: Index
     levels: Array
     chosen: Index  # (s,) the outsiders on the path
@@ -52,21 +51,22 @@ class Scan(NamedTuple):
     scores: Array  # (s + 1,) what stands under the root
     memory: Array  # (_MEMORY, d + 2) the family's latest bounds: q̃, then the other two terms
 
+    @property
+    def least(self) -> float:
+        """A bound on every support that is left out, or that ties with the worst one kept."""
+        return float(self.levels[_CEILING] - self.levels[_SLACK])
+
     @staticmethod
     def begin(capacity: int, s: int, d: int, ceiling: float, slack: float) -> "Scan":
-        """Every support left out will have a bound of at least levels[CEILING] − slack."""
-        rates, variances, rows = np.empty((3, s + 1, d))
         return Scan(
             np.empty(capacity),
             np.empty((capacity, s), np.int64),
-            np.empty(s + 1),
+            np.empty(s),
             np.array([0, -1, 0, 0]),
             np.array([ceiling, slack, 0.0]),
             np.empty(s, np.int64),
             np.empty(d, np.int64),
-            rates,
-            variances,
-            rows,
+            *(np.empty((s + 1, d)) for _ in range(3)),
             np.empty(s + 1),
             np.empty((_MEMORY, d + 2)),
         )
@@ -74,7 +74,7 @@ class Scan(NamedTuple):
 
 def families(geometry: Geometry, h: int) -> Index:
     """A first leader for each family: the part of T that it keeps, then −1 for each outsider."""
-    t, (s, d) = geometry.size[h], geometry.factor.shape[1:]
+    t, (s, d) = int(geometry.size[h]), geometry.factor.shape[1:]
     parts: list[list[int]] = [[]]
     for i in range(t):
         parts = [[*part, i] for part in parts] + (parts if geometry.droppable[h, i] else [])
@@ -100,7 +100,7 @@ def advance(
     The bounds are on q·w_first, with the supports that `prefix` holds for the steps before h.
     """
     t, support = geometry.size[h], prefix.supports[h]
-    while scan.cursor[_FAMILY] < len(leaders) and scan.levels[CEILING] > -math.inf:
+    while scan.cursor[_FAMILY] < len(leaders) and scan.levels[_CEILING] > -math.inf:
         if prefix.facts[WORK] >= until:
             return False
         leader, leading = leaders[scan.cursor[_FAMILY]], scan.cursor[_DEPTH] < 0
@@ -112,9 +112,8 @@ def advance(
         outsiders = support[geometry.spare[h] + t - room :][:room]
         if not (leading or _step(geometry, prefix, scan, h, outsiders)):
             continue
-        # A member's multipliers bound its whole family, so they are worth finding in full.
-        cutoff, margin = scan.levels[CEILING] - scan.levels[_SLACK], math.inf if room else 0.0
-        bound = bound_prefix(geometry, cuts, prefix, first, h, q, cutoff, margin, _STIFFNESS)
+        cutoff = scan.levels[_CEILING] - scan.levels[_SLACK]
+        bound = bound_prefix(geometry, cuts, prefix, first, h, q, cutoff, _STIFFNESS)
         if scan.cursor[_DEPTH] == -1:
             scan.cursor[_SEEN] = 0
         if not room:
@@ -186,7 +185,7 @@ def _refuted(scan: Scan, alpha: float, room: int) -> bool:
             white[a] = rate / math.sqrt(scan.variances[a, j])
             score += white[a] ** 2
         bound = scan.memory[k, d] - alpha * math.sqrt(score)
-        if bound >= scan.levels[CEILING] - scan.levels[_SLACK]:
+        if bound >= scan.levels[_CEILING] - scan.levels[_SLACK]:
             return True
     return False
 
@@ -252,7 +251,7 @@ def _next_outsider(geometry: Geometry, scan: Scan, h: int, depth: int, left: int
         for i in range(left):
             gain += top[i]
     bound = scan.levels[_BASE] - geometry.alpha[h] * math.sqrt(scan.scores[depth] + gain)
-    return -1 if bound >= scan.levels[CEILING] - scan.levels[_SLACK] else j
+    return -1 if bound >= scan.levels[_CEILING] - scan.levels[_SLACK] else j
 
 
 @bare_kernel
@@ -285,22 +284,22 @@ def _same(outsiders: Index, chosen: Index) -> bool:
 @bare_kernel
 def _record(scan: Scan, prefix: Prefix, h: int, bound: float) -> None:
     """Keep the support if it is among the best. A full list lowers the ceiling to its worst."""
-    if bound >= scan.levels[CEILING] - scan.levels[_SLACK]:
+    if bound >= scan.levels[_CEILING] - scan.levels[_SLACK]:
         return
     if bound == -math.inf:  # ends the scan
-        scan.levels[CEILING] = bound
+        scan.levels[_CEILING] = bound
         return
     capacity, slot = len(scan.bounds), scan.cursor[FOUND]
     if slot < capacity:
         scan.cursor[FOUND] += 1
     else:
         slot = 0
-        while scan.bounds[slot] < scan.levels[CEILING]:
+        while scan.bounds[slot] < scan.levels[_CEILING]:
             slot += 1
-    scan.bounds[slot], scan.tangent[-1] = bound, prefix.facts[TERMINAL]
+    scan.bounds[slot] = bound
     for i in range(len(scan.chosen)):
         scan.supports[slot, i], scan.tangent[i] = prefix.supports[h, i], prefix.tangents[h, i]
     if scan.cursor[FOUND] == capacity:
-        scan.levels[CEILING] = -math.inf
+        scan.levels[_CEILING] = -math.inf
         for other in scan.bounds:
-            scan.levels[CEILING] = max(scan.levels[CEILING], other)
+            scan.levels[_CEILING] = max(scan.levels[_CEILING], other)

@@ -23,9 +23,9 @@ from pessopt.solvers.critic.anchored.refit import refit
 from pessopt.solvers.critic.incumbents import Incumbents
 
 _NODE_BYTES = 500  # of the Python objects around a node's supports
-_FIRST_CHILDREN = 16
+_FIRST_CHILDREN = 4
 _SOFTER = (1.0, 1e-2)
-_GOOD_ROUND = 0.1  # a round of cuts that closes this share of a node's gap earns another
+_GOOD_ROUND = 0.03  # a round of cuts that closes this share of a node's gap earns another
 
 
 @dataclass(order=True, slots=True)

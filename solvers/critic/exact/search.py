@@ -12,8 +12,8 @@ from pessopt.solvers.critic.budget import Budget, MemoryLimit
 from pessopt.solvers.critic.exact.check import ExactCritic
 from pessopt.solvers.critic.exact.graph import Graph
 from pessopt.solvers.critic.exact.paths import PathSearch
-from pessopt.solvers.critic.exact.unlisted import unlisted_bound
 from pessopt.solvers.critic.exact.steps import ListedStep, list_steps, point_slice
+from pessopt.solvers.critic.exact.unlisted import unlisted_bound
 from pessopt.solvers.critic.incumbents import Incumbents
 
 _GAP = 0.05  # the share of the problem's tolerance that the search leaves open
