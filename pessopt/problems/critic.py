@@ -104,10 +104,10 @@ class CriticProblem:
         """‖w − centre‖ in the norm of Σ_h."""
         move = w - centre
         image = self.steps[h].Z.times(move)
-        return math.sqrt(image @ image / len(image) + self.regulariser * (move @ move))
+        return math.sqrt(image.dot(image) / len(image) + self.regulariser * move.dot(move))
 
     def objective(self, point: CriticPoint) -> float:
-        return float(self.start @ point.weights[0])
+        return float(self.start.dot(point.weights[0]))
 
     def violation(self, point: CriticPoint) -> str | None:
         for h, (step, w, c) in enumerate(
@@ -137,7 +137,7 @@ class Anchor:
 
     def centre(self, w_next: Array | None) -> Array:
         c = np.zeros(self.slope.shape[1])
-        c[self.support] = self.offset if w_next is None else self.offset + self.slope @ w_next
+        c[self.support] = self.offset if w_next is None else self.offset + self.slope.dot(w_next)
         return c
 
 

@@ -13,7 +13,7 @@ class Incumbents:
 
     def __init__(self, problem: CriticProblem, count: int = 1) -> None:
         self._problem, self.count = problem, count
-        self._best: dict[bytes, tuple[float, CriticPoint]] = {}
+        self._best: dict[object, tuple[float, CriticPoint]] = {}
         self.value = math.inf
         self.cutoff = math.inf  # what a point on new supports must beat
 
@@ -28,17 +28,21 @@ class Incumbents:
 
     def cutoff_on(self, supports: Index) -> float:
         """What a point on these (H, s) supports must beat."""
-        known = self._best.get(np.sort(supports).tobytes())
+        known = self._best.get(_key(supports))
         return self.cutoff if known is None else known[0]
 
     def offer(self, point: CriticPoint, supports: Index | None = None) -> None:
         """The point must have passed its check. By default its supports are its own nonzeros."""
         if supports is None:
             unused = point.weights == 0
-            supports = np.argsort(unused, axis=1, kind="stable")[:, : self._problem.sparsity]
+            supports = unused.argsort(kind="stable")[:, : self._problem.sparsity]
         value = self._problem.objective(point)
         if value < self.cutoff_on(supports):
-            self._best[np.sort(supports).tobytes()] = value, point
+            self._best[_key(supports)] = value, point
             ranked = sorted(self._best.items(), key=lambda item: item[1][0])[: self.count]
             self._best, self.value = dict(ranked), ranked[0][1][0]
             self.cutoff = ranked[-1][1][0] if len(ranked) == self.count else math.inf
+
+
+def _key(supports: Index) -> object:
+    return tuple(map(frozenset, supports.tolist()))

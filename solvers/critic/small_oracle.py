@@ -40,17 +40,12 @@ def listed_proof(problem: RegressionProblem, options: Options) -> Result[Fit] | 
     if not (proving and small and options.estimator is SRLE2) or clock.expired:
         return None
     depth, X = s + problem.trim, np.ascontiguousarray(problem.X.dense().T, float)
-    vectors, path = np.zeros((3, depth + 1, n + s)), np.zeros((2, depth + 1), np.int64)
+    vectors, weights = np.zeros((3, depth + 1, n + 2 * s)), np.zeros(d)
     vectors[1, 0, :n] = problem.y
-    room = vectors, path, np.zeros(n, np.int64), np.zeros((7, depth + d))
-    cost = _least_cost(X, n * problem.ridge, *room)
+    room = vectors, np.zeros((2, n + depth), np.int64), np.zeros((7, depth + d))
+    cost = _least_cost(X, n * problem.ridge, weights, *room)
     if not 0 <= cost < math.inf:
         return None
-    support, kept, weights = path[1, :s], np.ones(n, bool), np.zeros(d)
-    kept[path[1, s:depth]] = False
-    columns = X[support] * kept
-    gram = columns @ columns.T + n * problem.ridge * np.eye(s)
-    weights[support] = np.linalg.solve(gram, columns @ problem.y)
     bound = (cost - _ROUNDING * float(problem.y @ problem.y)) / n
     result = certify(problem, Claim("search", Fit(weights), bound), clock)
     return result if result.status == "optimal" else None
@@ -58,20 +53,21 @@ def listed_proof(problem: RegressionProblem, options: Options) -> Result[Fit] | 
 
 @bare_entry
 def _least_cost(
-    X: Array, ridge: float, vectors: Array, path: Index, tried: Index, scalars: Array
+    X: Array, ridge: float, weights: Array, vectors: Array, marks: Index, scalars: Array
 ) -> float:
     """Depth first over s columns of Xᵀ and then the trimmed rows, by Gram–Schmidt; −1 to decline.
 
     Trimming a row is fitting its unit vector. Trimming m rows with residuals e and leverages h
-    saves at most Σ e²/(1 − m·h). The best choice is left in `path[1]`.
+    saves at most Σ e²/(1 − m·h). A vector has N entries for the rows, s for the ridge, and s
+    outside every inner product, which say how much of each column it holds.
     """
-    (d, n), depth, size = X.shape, path.shape[1] - 1, vectors.shape[2]
-    s, basis, residuals, leverages = size - n, vectors[0], vectors[1], vectors[2]
+    (d, n), depth, size = X.shape, vectors.shape[1] - 1, vectors.shape[2]
+    s, basis, residuals, leverages = (size - n) // 2, vectors[0], vectors[1], vectors[2]
     costs, shares, top, norms = scalars[0], scalars[1], scalars[2], scalars[3]
     x_peaks, e_peaks, h_peaks = scalars[4], scalars[5], scalars[6]
     for j in range(d):
         norms[j], x_peaks[j] = _dot(X[j], X[j]) + ridge, _peak(X[j])
-    chosen, best, k, work = path[0], np.inf, 0, 0
+    chosen, tried, best, k, work = marks[0], marks[1], np.inf, 0, 0
     chosen[0], shares[0] = -1, 1.0
     while k >= 0:
         v, e, h, j = basis[k], residuals[k], leverages[k], chosen[k] + 1
@@ -112,21 +108,24 @@ def _least_cost(
             v[i] = 0.0
         for i in range(n if k < s else 0):
             v[i] = X[j, i]
-        v[n + k if k < s else j] = math.sqrt(ridge) if k < s else 1.0
+        if k < s:
+            v[n + k], v[n + s + k] = math.sqrt(ridge), 1.0
+        else:
+            v[j] = 1.0
         for m in range(k):
-            q, overlap = basis[m], _dot(basis[m], v)
+            q, overlap = basis[m], _dot(v[:-s], basis[m])
             for i in range(size):
                 v[i] -= overlap * q[i]
-        after = _dot(v, v)
+        after = _dot(v[:-s], v)
         shares[k + 1] = shares[k] * after / (norms[j] if k < s else 1.0)
         if not shares[k + 1] > _LEAST_SHARE or work > _MOST_WORK:
             return -1.0
-        scale, along = 1 / math.sqrt(after), _dot(v, e) / after
+        scale, along = 1 / math.sqrt(after), _dot(v[:-s], e) / after
         e_next, h_next = residuals[k + 1], leverages[k + 1]
         for i in range(size):
             e_next[i], h_next[i] = e[i] - along * v[i], h[i] + (scale * v[i]) ** 2
             v[i] *= scale
-        cost = _dot(e_next, e_next)
+        cost = _dot(e_next[:-s], e_next)
         if k + 1 < depth:
             k += 1
             chosen[k], costs[k] = j, cost
@@ -134,8 +133,10 @@ def _least_cost(
                 e_peaks[k], h_peaks[k] = _peak(e_next[:n]), _peak(h_next[:n])
         elif cost < best:
             best = cost
-            for m in range(depth):
-                path[1, m] = chosen[m]
+            for i in range(d):
+                weights[i] = 0.0
+            for m in range(s):
+                weights[chosen[m]] = -e_next[n + s + m]
     return best
 
 

@@ -101,8 +101,6 @@ def bound_prefix(
             # Most balls never bind, so each enters once it is broken.
             if norm > geometry.l1[first + k] and shape[k, 3] == 0:
                 shape[k, 3], widened = 1, True
-        for r in range(cuts.size[last]):
-            cuts.idle[last, r] = 0 if z[1 + r] > 1e-2 else cuts.idle[last, r]
         for i in range(m):
             z[i] *= scale
         bound = _dual_bound(geometry, cuts, prefix, first, members, shape, factors, q, z, white)

@@ -112,7 +112,7 @@ def _centre(
 
 def anchors_of(problem: CriticProblem, backups: Sequence[Backup]) -> AnchoredCritic:
     """The critic with the patterns of this backward pass frozen."""
-    following = problem.following(np.array([backup.weights for backup in backups]))
+    following = [*(backup.weights for backup in backups[1:]), None]
     anchors = (anchor(problem, h, b.fit, b.trimmed, following[h]) for h, b in enumerate(backups))
     return AnchoredCritic(problem, tuple(anchors))
 
@@ -129,7 +129,7 @@ def anchor(
     design = step.Z.columns(support)
     design[trimmed] = 0.0
     moves = np.eye(len(support))
-    if np.abs(centre).sum() >= step.l1 * (1 - FEASIBILITY):
+    if sum(map(abs, centre.tolist())) >= step.l1 * (1 - FEASIBILITY):
         # On a face, the smallest column's weight makes up for the moves of the others.
         slack = np.argmin(np.abs(design).max(axis=0))
         moves[slack] = -np.sign(centre) * np.sign(centre[slack])
@@ -148,11 +148,12 @@ def plain_point(anchored: AnchoredCritic) -> CriticPoint:
     """Every weight at its centre. The oracle keeps to the same norms, so this is feasible."""
     if anchored.critic.discounted:
         return anchored.point(anchored.anchors[0].fit.weights[None])
-    weights, w_next = [], None
+    centres, w_next = [], None
     for frozen in reversed(anchored.anchors):
         w_next = frozen.centre(w_next)
-        weights.append(w_next)
-    return anchored.point(np.array(weights[::-1]))
+        centres.append(w_next)
+    weights = np.array(centres[::-1])
+    return CriticPoint(weights, weights.copy(), tuple(a.trimmed for a in anchored.anchors))
 
 
 @stoppable()

@@ -75,30 +75,42 @@ def geometry_of(anchored: AnchoredCritic, max_features: int) -> tuple[Geometry, 
     rounding, regulariser = s * (n + 8 * s) * math.ulp(1.0), float(critic.regulariser)
     widths, images, scratch = np.zeros((horizon, d)), np.zeros((2, s + 1)), np.zeros((4, d))
     for h in reversed(range(horizon)):
-        anchor, Z, t = anchored.anchors[h], critic.steps[h].Z, geometry.size[h]
-        inside = np.zeros(d, bool)
-        inside[anchor.support] = True
-        order = geometry.order[h] = (~inside).argsort(kind="stable")
+        anchor, Z, t = anchored.anchors[h], critic.steps[h].Z, len(anchored.anchors[h].support)
+        keys = np.arange(d)
+        keys[anchor.support] = -1
+        order = geometry.order[h] = keys.argsort(kind="stable")
         geometry.offset[h, :t] = anchor.offset
-        geometry.middle[h], geometry.half[h] = geometry.offset[h] + images[0, :s], images[1, :s]
         if h:  # the forms on this step's weights whose ranges the step before needs
             forms = geometry.slope[h - 1]
             forms[: geometry.size[h - 1]] = anchored.anchors[h - 1].slope[:, order]
         else:
             forms = np.array([critic.start[order]], float)
-        products = np.zeros((t + 1, d))
-        products[:t] = Z.correlate(Z.columns(anchor.support))[order].T if t else 0.0
-        products[t] = Z.squared_norms(np.ones(n))[order]
-        given = geometry, h, products / n, regulariser, rounding, forms, widths[h], images, scratch
+        products = (
+            np.ascontiguousarray(Z.correlate(Z.columns(anchor.support) / n).T, float)
+            if t
+            else scratch
+        )
+        squares = Z.squared_norms(np.ones(n)) / n
+        given = (
+            geometry,
+            h,
+            products,
+            squares,
+            regulariser,
+            rounding,
+            forms,
+            widths[h],
+            images,
+            scratch,
+        )
         if (state := _shape_step(*given, False)) == _NEEDS_SCHUR:
             if not side:
                 raise NoProof(
                     f"{d} features are too many for the search at this `alpha`; "
                     "`solver='search'` with a larger `memory_limit` takes more"
                 )
-            columns, factor = Z.columns(order), geometry.factor[h]
-            geometry.schur[h] = columns.T @ columns / n
-            geometry.schur[h] -= factor.T @ factor
+            columns = Z.columns(order) / math.sqrt(n)
+            np.dot(columns.T, columns, out=geometry.schur[h])
             state = _shape_step(*given, True)
         if state == _COLLINEAR:
             raise NoProof(collinear(h))
@@ -110,6 +122,7 @@ def _shape_step(
     geometry: Geometry,
     h: int,
     products: Array,
+    squares: Array,
     regulariser: float,
     rounding: float,
     forms: Array,
@@ -120,20 +133,22 @@ def _shape_step(
 ) -> int:
     """Fill in step h, its weights' half-`widths`, and each form's middle and half-width.
 
-    `products` holds the rows T of ZᵀZ/N, and then its diagonal.
+    `products` holds the rows T of ZᵀZ/N and `squares` its diagonal, in the features' own order.
     """
-    t, s, d = geometry.size[h], geometry.offset.shape[1], len(widths)
+    t, s, d, order = geometry.size[h], geometry.offset.shape[1], len(widths), geometry.order[h]
     F, diagonal, minorant = geometry.factor[h], geometry.diagonal[h], geometry.minorant[h]
     middle, half, alpha, v = geometry.middle[h], geometry.half[h], geometry.alpha[h], scratch[0]
+    for i in range(0 if has_schur else t):  # `images` still holds the next step's
+        middle[i], half[i] = geometry.offset[h, i] + images[0, i], images[1, i]
     for j in range(d):
-        diagonal[j] = (products[t, j] + regulariser) * (1 - rounding)
-        minorant[j] = regulariser - 2 * rounding * (products[t, j] + regulariser)
+        variance = squares[order[j]] + regulariser
+        diagonal[j], minorant[j] = variance * (1 - rounding), regulariser - 2 * rounding * variance
     for i in range(t):
         if not diagonal[i] > 0:
             return _COLLINEAR
         F[i, i] = math.sqrt(diagonal[i])
         for j in range(i + 1, d):
-            entry = products[i, j]
+            entry = products[i, order[j]]
             for k in range(i):
                 entry -= F[k, i] * F[k, j]
             F[i, j] = entry / F[i, i]
@@ -202,7 +217,7 @@ def _reach(geometry: Geometry, h: int, room: int, v: Array, top: Array) -> float
 
 @bare_kernel
 def _raise_minorant(geometry: Geometry, h: int, room: int, scratch: Array) -> None:
-    """Mix δ with Gershgorin's for `room` features at a time, which alone may not be positive."""
+    """Turn ZᵀZ/N into Σ̃, and mix δ with Gershgorin's, which alone may not be positive."""
     t, diagonal, least = geometry.size[h], geometry.diagonal[h], geometry.minorant[h]
     top, scales, discs, d = scratch[1], scratch[2], scratch[3], len(least)
     for j in range(t, d):
@@ -210,6 +225,9 @@ def _raise_minorant(geometry: Geometry, h: int, room: int, scratch: Array) -> No
     for j in range(t, d):
         for i in range(room):
             top[i] = 0.0
+        for k in range(t):
+            for i in range(t, d):
+                geometry.schur[h, j, i] -= geometry.factor[h, k, j] * geometry.factor[h, k, i]
         for i in range(t, d):
             overlap = abs(geometry.schur[h, j, i]) * scales[i] * scales[j]
             if overlap > top[room - 2] and i != j:

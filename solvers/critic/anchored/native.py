@@ -74,7 +74,7 @@ def search(
     except (NoProof, MemoryError) as stop:
         message = reason(stop, best)
         seed()
-    points = tuple(anchored.point(point.weights) for point in incumbents.points)
+    points = tuple(p if plain is anchored else anchored.point(p.weights) for p in incumbents.points)
     claim = Claim(
         "heuristic" if tree is None else "search",
         points[0],

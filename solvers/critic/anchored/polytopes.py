@@ -17,7 +17,7 @@ from pessopt.solvers.critic.anchored.scan import FOUND, Scan, advance, families
 from pessopt.solvers.critic.budget import NoProof
 
 _MAX_DROPPABLE = 16  # a step has two to this power of families
-_SLICE = 2e7  # work between two pauses
+_SLICE = 2e6  # work between two pauses
 _CALL = 3e4  # work charged for the Python around a kernel
 _STIFFNESS = 1e4
 
@@ -34,16 +34,18 @@ class Tangent:
 
 class Polytopes:
     def __init__(self, geometry: Geometry, start: Array, pause: Callable[[], None]) -> None:
-        if geometry.droppable.sum(axis=1).max() > _MAX_DROPPABLE:
+        if max(map(sum, geometry.droppable.tolist())) > _MAX_DROPPABLE:
             raise NoProof(
                 f"over {_MAX_DROPPABLE} of a centre's features could be dropped; "
                 "lower `sparsity` or `alpha`"
             )
-        self.geometry, self._pause = geometry, pause
+        self.geometry, self._pause, self._until = geometry, pause, 0.0
         self.start = np.ascontiguousarray(start[geometry.order[0]], float)
+        self._size = float(np.abs(start).max()) or 1.0
         self.horizon, self.sparsity = geometry.offset.shape
         self._cuts = Cuts.none(self.horizon, self.sparsity)
         self._prefix = Prefix.empty(self.horizon, self.sparsity)
+        self._scan_room = Scan.room(self.sparsity, len(start))
         self._leaders = [families(geometry, h) for h in range(self.horizon)]
 
     @property
@@ -54,7 +56,7 @@ class Polytopes:
     def bound(self, supports: Index, cutoff: float, stiffness: float = _STIFFNESS) -> float:
         """A bound on the value, given the supports of the first steps."""
         prefix, last = self._prefix, len(supports) - 1
-        self._pause()
+        self._pause_if_due()
         prefix.supports[: last + 1] = supports
         prefix.facts[WORK] += _CALL
         bound = bound_prefix(
@@ -70,22 +72,21 @@ class Polytopes:
         bound, h = self.bound(supports, cutoff), len(supports) - 1
         slope = self._prefix.tangents[h].copy()
         constant = bound - self._prefix.facts[TERMINAL] + slope @ self.geometry.offset[h]
-        return Tangent(bound, constant, slope, slope @ self.geometry.slope[h])
+        return Tangent(bound, constant, slope, slope.dot(self.geometry.slope[h]))
 
     def weights_under(self, value: float) -> Array | None:
         """The weights of the full prefix just bounded, unchecked, if they beat the value."""
         if not self._prefix.facts[VALUE] < value:
             return None
-        weights = np.zeros(self.geometry.order.shape)
-        for h, support in enumerate(self._prefix.supports):
-            chosen = self.geometry.order[h, support[support >= 0]]
-            weights[h, chosen] = self._prefix.weights[h, : len(chosen)]
+        order, prefix = self.geometry.order, self._prefix
+        weights, (steps, places) = np.zeros(order.shape), (prefix.supports >= 0).nonzero()
+        weights[steps, order[steps, prefix.supports[steps, places]]] = prefix.weights[steps, places]
         return weights
 
     def cut(self, h: int, slope: Array, least: float) -> None:
         """Record that the direction which `slope` gives to w_{h+1} is worth at least `least`."""
-        if slope.any():
-            self._cuts.add(h, slope, least + slope @ self.geometry.offset[h])
+        if any(normal := slope.tolist()):
+            self._cuts.add(h, [*normal, least + slope.dot(self.geometry.offset[h])])
 
     def best_supports(
         self, prefix: Index, count: int, ceiling: float, slack: float
@@ -113,14 +114,14 @@ class Polytopes:
         for a new one. A prefix's tangents touch centres that the later steps do produce.
         """
         self.bound(supports, math.inf)
-        slopes, size = self._prefix.tangents.copy(), np.abs(self.start).max() or 1.0
+        slopes = self._prefix.tangents.tolist()
         for h in reversed(range(since, self.horizon - 1)):
             # An infeasible prefix's tangents are huge, which would make the slack too small.
-            slope = slopes[h] * size / max(size, np.abs(slopes[h]).max() / 4)
-            self._cut_by(h, slope, gap)
+            shrink = self._size / max(self._size, max(map(abs, slopes[h])) / 4)
+            self._cut_by(h, np.multiply(slopes[h], shrink), gap)
 
     def _cut_by(self, h: int, slope: Array, gap: float) -> Scan:
-        scan = self._best(h + 1, slope @ self.geometry.slope[h], gap)
+        scan = self._best(h + 1, slope.dot(self.geometry.slope[h]), gap)
         self.cut(h, slope, scan.least)
         return scan
 
@@ -128,15 +129,16 @@ class Polytopes:
         return self._scan(h, h, q, 1, math.inf, gap / (4 * self.horizon))
 
     def _scan(self, first: int, h: int, q: Array, count: int, ceiling: float, slack: float) -> Scan:
-        scan = Scan.begin(count, self.sparsity, len(q), ceiling, slack)
+        scan = self._scan_room.begin(count, ceiling, slack)
         self._prefix.facts[WORK] += _CALL
-        done = False
-        while not done:
-            self._pause()
-            leaders, until = self._leaders[h], self.work + _SLICE
-            done = advance(
-                self.geometry, self._cuts, self._prefix, scan, leaders, first, h, q, until
-            )
+        given = self.geometry, self._cuts, self._prefix, scan, self._leaders[h]
+        while not advance(*given, first, h, q, self._until):
+            self._pause_if_due()
         if scan.least == -math.inf:
             raise NoProof(collinear(h))
         return scan
+
+    def _pause_if_due(self) -> None:
+        if self.work >= self._until:
+            self._until = self.work + _SLICE
+            self._pause()

@@ -21,18 +21,16 @@ class Cuts(NamedTuple):
 
     rows: Array  # (H, _CUTS, s + 1)
     size: Index  # (H,)
-    idle: Index  # (H, _CUTS) cuts added since this one last held a bound up
+    added: Index  # (H,) the oldest cut makes way for a new one
 
     @staticmethod
     def none(horizon: int, s: int) -> "Cuts":
-        idle = np.zeros((horizon, _CUTS), np.int64)
-        return Cuts(np.zeros((horizon, _CUTS, s + 1)), np.zeros(horizon, np.int64), idle)
+        return Cuts(np.zeros((horizon, _CUTS, s + 1)), *np.zeros((2, horizon), np.int64))
 
-    def add(self, h: int, g: Array, least: float) -> None:
-        self.idle[h] += 1
-        slot = self.size[h] if self.size[h] < _CUTS else self.idle[h].argmax()
-        self.rows[h, slot, :-1], self.rows[h, slot, -1], self.idle[h, slot] = g, least, 0
-        self.size[h] = min(self.size[h] + 1, _CUTS)
+    def add(self, h: int, row: list[float]) -> None:
+        added = int(self.added[h])
+        self.rows[h, added % _CUTS], self.added[h] = row, added + 1
+        self.size[h] = min(added + 1, _CUTS)
 
 
 @bare_kernel

@@ -52,6 +52,8 @@ def refit(anchored: AnchoredCritic, point: CriticPoint) -> CriticPoint | None:
 
 def without_dust(anchored: AnchoredCritic, point: CriticPoint) -> CriticPoint | None:
     """A point as good without the weights that a tight ℓ1 ball has all but zeroed, if any."""
+    if anchored.critic.steps[0].l1 == np.inf:
+        return None
     sizes = np.abs(point.weights)
     radii = np.array([[step.l1] for step in anchored.critic.steps])
     tight = sizes.sum(axis=1, keepdims=True) > radii * (1 - _DUST)

@@ -57,29 +57,30 @@ class Scan(NamedTuple):
         return float(self.levels[_CEILING] - self.levels[_SLACK])
 
     @staticmethod
-    def begin(capacity: int, s: int, d: int, ceiling: float, slack: float) -> "Scan":
-        return Scan(
-            np.empty(capacity),
-            np.empty((capacity, s), np.int64),
-            np.empty(s),
-            np.array([0, -1, 0, 0]),
-            np.array([ceiling, slack, 0.0]),
-            np.empty(s, np.int64),
-            np.empty(d, np.int64),
-            *(np.empty((s + 1, d)) for _ in range(3)),
-            np.empty(s + 1),
-            np.empty((_MEMORY, d + 2)),
+    def room(s: int, d: int) -> "Scan":
+        none, paths = np.empty(0), (np.empty((s + 1, d)) for _ in range(3))
+        marks = np.empty(s, np.int64), np.empty(d, np.int64)
+        return Scan._make(
+            [*[none] * 5, *marks, *paths, np.empty(s + 1), np.empty((_MEMORY, d + 2))]
+        )
+
+    def begin(self, capacity: int, ceiling: float, slack: float) -> "Scan":
+        """A new scan that works in this one's room."""
+        s = len(self.chosen)
+        found = np.empty(capacity), np.empty((capacity, s), np.int64), np.empty(s)
+        return Scan._make(
+            [*found, np.array([0, -1, 0, 0]), np.array([ceiling, slack, 0.0]), *self[5:]]
         )
 
 
 def families(geometry: Geometry, h: int) -> Index:
     """A first leader for each family: the part of T that it keeps, then −1 for each outsider."""
     t, (s, d) = int(geometry.size[h]), geometry.factor.shape[1:]
-    parts: list[list[int]] = [[]]
+    spare, parts = int(geometry.spare[h]), list[list[int]]([[]])
     for i in range(t):
         parts = [[*part, i] for part in parts] + (parts if geometry.droppable[h, i] else [])
     # With too few outsiders to fill it, a family lies inside one that keeps more.
-    full = [part for part in parts if geometry.spare[h] + t - len(part) <= d - t]
+    full = [part for part in parts if spare + t - len(part) <= d - t]
     return np.array([part + [-1] * (s - len(part)) for part in full], np.int64)
 
 

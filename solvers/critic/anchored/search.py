@@ -85,8 +85,8 @@ class AnchoredSearch:
         return 2e-7 * max(abs(self._cutoff), min(1.0, effect))
 
     def _offer(self, point: CriticPoint, supports: Index) -> None:
-        features = np.take_along_axis(self.polytopes.geometry.order, supports, axis=1)
-        self.incumbents.offer(point, features if (supports >= 0).all() else None)
+        features = self.polytopes.geometry.order[np.arange(len(supports))[:, None], supports]
+        self.incumbents.offer(point, None if -1 in supports else features)
 
     def run(self) -> None:
         while self._open and not self._settled(self._open[0].bound):
@@ -141,7 +141,8 @@ class AnchoredSearch:
             self._active = max(self._active, tangent.constant + least)
             if least >= enough:
                 return True
-            chain = np.sort(np.concatenate([prefix, supports]))
+            chain = np.concatenate([prefix, supports])
+            chain.sort()
             fresh = chain.tobytes() not in self._leaves
             self._leaf(chain)
             if self._settled(self._active):
