@@ -2,8 +2,6 @@
 
 import math
 
-import numpy as np
-
 from pessopt.arrays import Index
 from pessopt.problems.critic import CriticPoint, CriticProblem
 

@@ -78,9 +78,10 @@ class Polytopes:
         """The weights of the full prefix just bounded, unchecked, if they beat the value."""
         if not self._prefix.facts[VALUE] < value:
             return None
-        order, prefix = self.geometry.order, self._prefix
-        weights, (steps, places) = np.zeros(order.shape), (prefix.supports >= 0).nonzero()
-        weights[steps, order[steps, prefix.supports[steps, places]]] = prefix.weights[steps, places]
+        weights = np.zeros(self.geometry.order.shape)
+        for h, support in enumerate(self._prefix.supports):
+            chosen = self.geometry.order[h][support[support >= 0]]
+            weights[h][chosen] = self._prefix.weights[h, : len(chosen)]
         return weights
 
     def cut(self, h: int, slope: Array, least: float) -> None:

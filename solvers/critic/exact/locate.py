@@ -63,8 +63,8 @@ def locate(
     """Halve slice k again and again, dropping from each cell the patterns beaten on all of it.
 
     Each of the first `count` patterns gets a box around its surviving cells, which may be empty.
-    Cell 0 must hold a roof for the whole slice. `pool` takes the lists of the cells on the current path.
-    Returns the number of tests made.
+    Cell 0 must hold a roof for the whole slice. `pool` takes the lists of the cells on the current
+    path. Returns the number of tests made.
     """
     centres, costs, boxes = listed.centres, listed.costs, listed.boxes
     for p in range(count):

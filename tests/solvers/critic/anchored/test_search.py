@@ -30,6 +30,12 @@ SEARCH = Options("search")
 HEURISTIC = Options("heuristic")
 
 
+@pytest.fixture(autouse=True)
+def frequent_pauses(monkeypatch):
+    """These searches are so short that they would otherwise never look at their limits."""
+    monkeypatch.setattr(polytopes, "_SLICE", 2e4)
+
+
 def frozen(problem):
     return freeze(problem, HEURISTIC).anchored
 
@@ -163,10 +169,9 @@ def test_auto_proves_the_reference_cases():
         assert result.objective == pytest.approx(case["anchored"], abs=1e-6), name
 
 
-def test_every_early_stop_leaves_a_valid_bound(monkeypatch):
+def test_every_early_stop_leaves_a_valid_bound():
     anchored = wide_critic()
     optimum = solve_anchored(anchored, SEARCH).objective
-    monkeypatch.setattr(polytopes, "_SLICE", 2e4)
     tree = search.AnchoredSearch(
         anchored,
         100,
@@ -189,7 +194,6 @@ def no_memory():
 def test_ctrl_c_or_no_memory_keeps_the_best_point_and_a_bound(event, monkeypatch):
     anchored = wide_critic()
     optimum = solve_anchored(anchored, SEARCH).objective
-
     monkeypatch.setattr(polytopes.Polytopes, "cut_along", lambda *_: event())
     result = solve_anchored(anchored, SEARCH)
     assert (result.status, result.interrupted) == ("feasible", event is not no_memory)
