@@ -88,7 +88,7 @@ def _boundaries(anchored: AnchoredCritic, point: CriticPoint, g: int) -> Array:
     pattern = Pattern(*(tuple(part.tolist()) for part in (ours.support, ours.trimmed, signs)))
     forms, here = pattern_forms(problem, h, pattern), point_slice(problem, h, w)
     here.slacks[:] += _NEAR * (at @ forms.cost @ at)
-    near = Lister(problem, h, ours, Budget(Clock())).regions(here, 0)
+    near = Lister(problem, h, ours.support, Budget(Clock())).regions(here, 0)
     rows = [forms.conditions]
     for r in range(len(near.owners)):
         rival = pattern_forms(problem, h, pattern_of(near, r))

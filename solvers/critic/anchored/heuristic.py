@@ -10,31 +10,17 @@ from pessopt.problems.critic import AnchoredCritic, CriticProblem
 from pessopt.solvers.critic.anchored.refit import Refit, solve_supports
 
 _ROUNDS = 6
-_SINGLE_STEP_TRIES = 3
-_WORTHWHILE = 1e-4  # a round that gains less than this share of the radii's effect is the last
 
 
 def local_search(anchored: AnchoredCritic, best: Refit, clock: Clock) -> Refit:
     """Swap features while that lowers the value. Every point kept has passed the check."""
-    critic = anchored.critic
     diagonals: dict[int, Array] = {}
     for _ in range(_ROUNDS):
-        if clock.expired:
+        proposed = None if clock.expired else _propose(anchored, best, diagonals)
+        found = proposed and solve_supports(anchored, proposed)
+        if not found or found.value >= best.value:
             break
-        proposed, gains = _propose(anchored, best, diagonals)
-        changed = [h for h in np.argsort(-gains)[:_SINGLE_STEP_TRIES] if gains[h] > 0]
-        # Steps interact, so when all the changes together fail, each may work alone.
-        trials = [proposed] if changed else []
-        if len(changed) > 1:
-            trials += [[*best.supports[:h], proposed[h], *best.supports[h + 1 :]] for h in changed]
-        found = (solve_supports(anchored, supports) for supports in trials)
-        better = next((f for f in found if f is not None and f.value < best.value), None)
-        if better is None:
-            break
-        effect = sum(nu * step.alpha**2 for nu, step in zip(best.pull, critic.steps, strict=True))
-        gain, best = best.value - better.value, better
-        if gain < _WORTHWHILE * effect:
-            break
+        best = found
     return best
 
 
@@ -53,11 +39,11 @@ def directions(anchored: AnchoredCritic, at: Refit) -> list[Array]:
 
 def _propose(
     anchored: AnchoredCritic, at: Refit, diagonals: dict[int, Array]
-) -> tuple[list[Index], Array]:
-    """From the last step back, a support for each step's direction and its predicted gain."""
+) -> list[Index] | None:
+    """From the last step back, a support for each step's direction. None if none would change."""
     critic, rates = anchored.critic, directions(anchored, at)
     n = critic.shape[0]
-    supports, gains = list(at.supports), np.zeros(critic.horizon)
+    supports, changed = list(at.supports), False
     w_next = None
     for h in reversed(range(critic.horizon)):
         step, support = critic.steps[h], supports[h]
@@ -82,11 +68,11 @@ def _propose(
         ellipsoid = _Ellipsoid(q, b, diagonals[h], float(step.alpha**2 - b @ centre))
         found = _improve(critic, h, ellipsoid, support, products[:, :-2])
         if found is not None:
-            supports[h], w, gains[h] = found
+            (supports[h], w), changed = found, True
             if at.ball[h] == 0:
                 w_next = np.zeros_like(centre)
                 w_next[supports[h]] = w
-    return supports, gains
+    return supports if changed else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -139,10 +125,10 @@ class _Ellipsoid:
 
 def _improve(
     critic: CriticProblem, h: int, ellipsoid: _Ellipsoid, support: Index, cross: Array
-) -> tuple[Index, Array, float] | None:
-    """A better support, its weights and the gain, by best swaps among the likeliest features."""
+) -> tuple[Index, Array] | None:
+    """A better support and its weights, by best swaps among the likeliest features."""
     s = critic.sparsity
-    before = worth = ellipsoid.solve(support, cross[support])[0]
+    worth = ellipsoid.solve(support, cross[support])[0]
     promise = ellipsoid.swaps(support, cross, len(support) == s).min(axis=1)
     slack = 1e-9 * abs(worth) if np.isfinite(worth) else 0.0
     if not promise.min() < worth - slack:
@@ -158,8 +144,4 @@ def _improve(
             break
         worth = float(swaps[j, i])
         chosen = np.append(np.delete(chosen, i) if len(chosen) == s else chosen, j)
-    return (
-        pool[chosen],
-        ellipsoid.solve(chosen, covariance[np.ix_(chosen, chosen)])[1],
-        before - worth,
-    )
+    return pool[chosen], ellipsoid.solve(chosen, covariance[np.ix_(chosen, chosen)])[1]

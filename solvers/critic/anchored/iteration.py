@@ -4,12 +4,13 @@ import math
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import sparse
 
-from pessopt.arrays import Array, Index
+from pessopt.arrays import Array
 from pessopt.clock import Clock, interrupted
 from pessopt.errors import require
 from pessopt.problems.critic import Anchor, AnchoredCritic, CriticPoint, CriticProblem
-from pessopt.problems.matrix import Matrix
+from pessopt.problems.matrix import SparseMatrix
 from pessopt.problems.regression import Fit, RegressionProblem
 from pessopt.problems.result import Result
 from pessopt.solvers.backward import backward_pass, point_from
@@ -119,38 +120,11 @@ def _one_pass(
     return found, AnchoredCritic(problem, tuple(anchors))
 
 
-@dataclass(frozen=True, eq=False)
-class _Root(Matrix):
-    """X = [a·Z; b·I], never stored."""
-
-    Z: Matrix
-    a: float
-    b: float
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        return sum(self.Z.shape), self.Z.shape[1]
-
-    def columns(self, index: Index) -> Array:
-        identity = np.arange(self.shape[1])[:, None] == index
-        return np.vstack([self.a * self.Z.columns(index), self.b * identity])
-
-    def correlate(self, v: Array) -> Array:
-        n = self.Z.shape[0]
-        return self.a * self.Z.correlate(v[:n]) + self.b * v[n:]
-
-    def squared_norms(self, row_weights: Array) -> Array:
-        n = self.Z.shape[0]
-        return self.a**2 * self.Z.squared_norms(row_weights[:n]) + self.b**2 * row_weights[n:]
-
-    def times(self, w: Array) -> Array:
-        return np.concatenate([self.a * self.Z.times(w), self.b * w])
-
-
 def _nearest(problem: CriticProblem, h: int, centre: Array, options: Options) -> tuple[Fit, bool]:
     """The allowed weights nearest to the centre, and whether they are proved to be too far."""
     step, (n, d) = problem.steps[h], problem.shape
-    root = _Root(step.Z, math.sqrt((n + d) / n), math.sqrt((n + d) * problem.regulariser))
+    blocks = step.Z.dense() / math.sqrt(n), math.sqrt(problem.regulariser) * sparse.eye_array(d)
+    root = SparseMatrix(math.sqrt(n + d) * sparse.vstack(blocks, format="csc"))
     regression = RegressionProblem(root, root.times(centre), problem.sparsity, l1=step.l1)
     result = solve_regression(regression, replace(options, oracle=SRLE2))
     assert result.point is not None, result.message

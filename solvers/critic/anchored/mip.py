@@ -43,8 +43,9 @@ def formulate(
     plain = as_one_step(anchored) if discounted else anchored  # it has the same feasible weights
     boxes = [step.weights for step in no_bounds(plain)]
     if presolved:
-        claim, tree = search(anchored, Budget(presolve_clock(options), _PRESOLVE_WORK), start=start)
-        start = claim.point or start
+        budget = Budget(presolve_clock(options), _PRESOLVE_WORK)
+        claim, tree = search(plain, budget, start=plain.point(start.weights))
+        start = anchored.point((claim.point or start).weights)
         if tree is not None:
             boxes = [ours & theirs for ours, theirs in zip(boxes, tree.boxes(), strict=True)]
     require_buildable(sum(len(box.live) ** 2 // 2 for box in boxes))

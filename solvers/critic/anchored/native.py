@@ -1,6 +1,7 @@
 """The native back ends of the anchored critic."""
 
 import math
+from dataclasses import replace
 
 from pessopt.clock import Clock, interrupted
 from pessopt.problems.critic import AnchoredCritic, CriticPoint
@@ -16,25 +17,25 @@ from pessopt.solvers.critic.incumbents import Incumbents
 from pessopt.solvers.options import Options
 
 AUTO_WORK = 1e9  # about a second
-_START_AFTER = 5e7  # work after which the heuristic is worth its cost
 
 
 def solve(anchored: AnchoredCritic, options: Options) -> Claim[CriticPoint]:
     clock = Clock(options.time_limit)
+    if anchored.critic.discounted:
+        claim = solve(as_one_step(anchored), options)
+        points = [anchored.point(p.weights) for p in (claim.point, *claim.alternatives) if p]
+        return replace(claim, point=points[0], alternatives=tuple(points[1:]))
     if options.solver == "heuristic":
-        return Claim("heuristic", heuristic_point(anchored, clock), interrupted=interrupted())
+        return Claim("heuristic", _heuristic_point(anchored, clock), interrupted=interrupted())
     work = AUTO_WORK * options.best if options.solver == "auto" else math.inf
     return search(anchored, Budget(clock, work, options.memory_limit), options.best)[0]
 
 
-def heuristic_point(anchored: AnchoredCritic, clock: Clock) -> CriticPoint:
+def _heuristic_point(anchored: AnchoredCritic, clock: Clock) -> CriticPoint:
     """Local search from the centres' own supports."""
-    if not any(step.alpha for step in anchored.critic.steps):
-        return plain_point(anchored)
-    if anchored.critic.discounted:
-        return anchored.point(heuristic_point(as_one_step(anchored), clock).weights)
-    start = solve_supports(anchored, [anchor.support for anchor in anchored.anchors])
-    return plain_point(anchored) if start is None else local_search(anchored, start, clock).point
+    moves = any(step.alpha for step in anchored.critic.steps)
+    start = moves and solve_supports(anchored, [anchor.support for anchor in anchored.anchors])
+    return local_search(anchored, start, clock).point if start else plain_point(anchored)
 
 
 def _max_features(anchored: AnchoredCritic, budget: Budget) -> int:
@@ -48,40 +49,22 @@ def search(
     anchored: AnchoredCritic, budget: Budget, best: int = 1, start: CriticPoint | None = None
 ) -> tuple[Claim[CriticPoint], AnchoredSearch | None]:
     """What the exact search reaches within the budget, and its tree if it began."""
-    plain = as_one_step(anchored) if anchored.critic.discounted else anchored
-    incumbents, tree, message, seeded = Incumbents(plain.critic, best), None, "", False
-
-    def seed() -> None:
-        nonlocal seeded
-        if not seeded:
-            seeded = True
-            incumbents.offer(heuristic_point(plain, budget.clock))
+    incumbents, tree, message = Incumbents(anchored.critic, best), None, ""
 
     def pause() -> None:
         assert tree is not None
         budget.spend(tree.polytopes.work - budget.spent)
-        if budget.spent > _START_AFTER:
-            seed()
-            task.update(note=f"value {incumbents.value:.7g}, bound {tree.bound:.7g}")
         budget.hold(tree.nbytes)
+        task.update(note=f"value {incumbents.value:.7g}, bound {tree.bound:.7g}")
 
     if start is not None and anchored.violation(start) is None:
-        incumbents.offer(plain.point(start.weights))
+        incumbents.offer(start)
     try:
         with progress("critic") as task:
-            tree = AnchoredSearch(plain, _max_features(plain, budget), incumbents, pause)
+            tree = AnchoredSearch(anchored, _max_features(anchored, budget), incumbents, pause)
             tree.run()
     except (NoProof, MemoryError) as stop:
         message = reason(stop, best)
-        seed()
-    points = tuple(p if plain is anchored else anchored.point(p.weights) for p in incumbents.points)
-    claim = Claim(
-        "heuristic" if tree is None else "search",
-        points[0],
-        None if tree is None else tree.bound,
-        nodes=None if tree is None else tree.nodes,
-        interrupted=interrupted(),
-        message=message,
-        alternatives=points if best > 1 else (),
-    )
-    return claim, tree
+        incumbents.offer(_heuristic_point(anchored, budget.clock))
+    claim = incumbents.claim(tree, message)
+    return claim if tree else replace(claim, solver="heuristic"), tree

@@ -27,6 +27,7 @@ from pessopt.solvers.critic.anchored.dual_bound import (
 from pessopt.solvers.critic.anchored.geometry import Geometry, whiten
 from pessopt.solvers.critic.anchored.program import Cuts
 from pessopt.solvers.jit import bare_kernel, kernel
+from pessopt.solvers.kernels import insert_largest
 
 _STIFFNESS = 30.0
 _LEADER_ROUNDS = 2
@@ -240,13 +241,9 @@ def _next_outsider(geometry: Geometry, scan: Scan, h: int, depth: int, left: int
         for i in range(left):
             top[i] = -1.0
         for k in range(t, len(rates)):
-            if rates[k] ** 2 > top[0] * geometry.minorant[h, k] and scan.barred[k] == 0:
-                value, i = rates[k] ** 2 / geometry.minorant[h, k], 1
-                while i < left and top[i] < value:
-                    top[i - 1] = top[i]
-                    i += 1
-                top[i - 1] = value
-        if top[0] < 0:
+            if rates[k] ** 2 > top[left - 1] * geometry.minorant[h, k] and scan.barred[k] == 0:
+                insert_largest(top, left, rates[k] ** 2 / geometry.minorant[h, k])
+        if top[left - 1] < 0:
             return -1
         gain = 0.0
         for i in range(left):

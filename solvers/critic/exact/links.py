@@ -1,20 +1,11 @@
 """The program of one path of slices and patterns, built link by link."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from pessopt.arrays import Array, Index
 from pessopt.solvers.critic.exact.simplex import empty_basis
 from pessopt.solvers.critic.exact.spatial import PathProgram, branch
 from pessopt.solvers.critic.exact.steps import ListedStep
-
-
-@dataclass(frozen=True, eq=False)
-class Settled:
-    bound: float
-    x: Array | None  # a point below the cutoff
-    nodes: int
 
 
 def first_link(step: ListedStep, k: int) -> PathProgram:
@@ -66,9 +57,10 @@ def next_link(step: ListedStep, k: int, r: int, box: Array) -> PathProgram:
 
 def settle(
     path: PathProgram, box: Array, cutoff: float, gap: float, most: int, whole: bool
-) -> Settled:
+) -> tuple[float, Array | None, int]:
     """Search up to `most` boxes for the path's optimum, within `gap`, if it is below `cutoff`.
 
+    Returns a bound, a point below the cutoff if it found one, and the number of boxes.
     A path that is not `whole` stops at the first point that shows it cannot be discarded.
     """
     n, s = len(path.objective), path.rows.shape[1] - 1
@@ -77,4 +69,4 @@ def settle(
     enough, size = -np.inf if whole else cutoff - gap, max(float(np.abs(box).max()), 1e-100)
     room = empty_basis(n), boxes, bounds, points, np.empty((s + 3, s + 1))
     bound, value, nodes = branch(s, path, cutoff, enough, gap, size, *room)
-    return Settled(bound, points[0] if value < cutoff else None, nodes)
+    return bound, points[0] if value < cutoff else None, nodes

@@ -10,18 +10,21 @@ import pyomo.environ as pyo
 
 from pessopt.arrays import Array
 from pessopt.clock import Clock, interrupted, stoppable
-from pessopt.errors import InputError, require
+from pessopt.errors import require
 from pessopt.models.built import Built
 from pessopt.models.critic.build import build_exact
 from pessopt.models.critic.enumeration import all_candidates, around_centres
-from pessopt.models.critic.exact_bounds import Candidates, Cells
-from pessopt.models.critic.patterns import Pattern, pattern_forms
+from pessopt.models.critic.patterns import Pattern
 from pessopt.models.formulations import Formulation, formulation_for
-from pessopt.models.limits import require_few_patterns
 from pessopt.problems.critic import CriticPoint, CriticProblem
 from pessopt.solvers.certify import Claim
 from pessopt.solvers.critic.exact.check import ExactCritic, point_of
-from pessopt.solvers.critic.exact.reachable import best_on_supports, good_point, reachable
+from pessopt.solvers.critic.exact.reachable import (
+    OutOfTime,
+    best_on_supports,
+    candidates,
+    good_point,
+)
 from pessopt.solvers.mip.back_ends import back_end, require_feature
 from pessopt.solvers.mip.proof import prove, require_mip
 from pessopt.solvers.mip.solve import polish
@@ -29,10 +32,6 @@ from pessopt.solvers.options import Options
 from pessopt.solvers.relaxations.semidefinite import with_best_cuts
 
 _DEFAULTS = Options()
-
-
-class OutOfTime(InputError):
-    """The time ran out before the model could be built."""
 
 
 def formulate(
@@ -53,7 +52,7 @@ def formulate(
     require(problem.steps[0].l1 > 0, "`l1=0` leaves nothing to model; give a larger radius")
     if chosen.presolve and start is None:
         start = good_point(problem, clock)
-    steps = all_candidates(problem) if chosen.all_patterns else _candidates(problem, clock)
+    steps = all_candidates(problem) if chosen.all_patterns else candidates(problem, clock)
     if keep_all:
         boxes = (around_centres(problem, h, step).unscreened() for h, step in enumerate(steps))
         steps = [replace(step, weights=box) for step, box in zip(steps, boxes, strict=True)]
@@ -95,20 +94,3 @@ def _point_on(problem: CriticProblem, patterns: Sequence[Pattern], weights: Arra
     supports: Any = [np.flatnonzero(w) if w.any() else np.arange(1) for w in weights]
     values: Any = [w[support] for w, support in zip(weights, supports, strict=True)]
     return point_of(problem, patterns, supports, values)
-
-
-def _candidates(problem: CriticProblem, clock: Clock) -> list[Candidates]:
-    steps = reachable(problem, clock)
-    if steps is None:
-        raise OutOfTime("the time ran out while listing the patterns; raise `time_limit`")
-    require_few_patterns(sum(len(step.patterns) for step in steps))
-    return [
-        Candidates(
-            Cells(step.weights).box,
-            Cells(step.following),
-            step.patterns,
-            [pattern_forms(problem, h, pattern) for pattern in step.patterns],
-            [Cells(home) for home in step.homes],
-        )
-        for h, step in enumerate(steps)
-    ]

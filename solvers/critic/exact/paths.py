@@ -12,8 +12,6 @@ from itertools import count
 import numpy as np
 
 from pessopt.arrays import Array, Index
-from pessopt.problems.critic import AnchoredCritic
-from pessopt.solvers.critic.anchored.refit import solve_supports
 from pessopt.solvers.critic.budget import Budget
 from pessopt.solvers.critic.exact.check import ExactCritic, point_of
 from pessopt.solvers.critic.exact.forms import joined
@@ -48,7 +46,7 @@ class PathSearch:
 
     def __init__(
         self,
-        exact: ExactCritic | AnchoredCritic,
+        exact: ExactCritic,
         steps: Sequence[ListedStep],
         incumbents: Incumbents,
         gap: float,
@@ -104,17 +102,17 @@ class PathSearch:
         cutoff = self._cutoff(graph) + self._gap
         if whole:
             cutoff = min(self._incumbents.cutoff_on(self._supports(path)), 1e300)
-        settled = settle(program, box, cutoff, self._gap, path.boxes, whole)
-        self.nodes += settled.nodes
-        bound = max(bound, settled.bound)
-        if whole and settled.x is not None:
-            self._consider(path, settled.x)
+        least, x, nodes = settle(program, box, cutoff, self._gap, path.boxes, whole)
+        self.nodes += nodes
+        bound = max(bound, least)
+        if whole and x is not None:
+            self._consider(path, x)
             cutoff = self._incumbents.cutoff_on(self._supports(path))
         n = len(program.objective)
-        self._budget.spend(_PATH_WORK + settled.nodes * 40 * n * (n * n + 5 * len(program.costs)))
+        self._budget.spend(_PATH_WORK + nodes * 40 * n * (n * n + 5 * len(program.costs)))
         most = _MOST_BOXES if whole else _MOST_BOXES_UNFINISHED
         if bound < min(cutoff - self._gap, graph.cutoff):
-            if settled.nodes == path.boxes < most:
+            if nodes == path.boxes < most:
                 return [(bound, replace(path, boxes=4 * path.boxes))]
             if not whole:
                 built = replace(path, program=program, box=box)
@@ -151,10 +149,6 @@ class PathSearch:
 
     def _consider(self, path: _Path, x: Array) -> None:
         steps, supports = self._steps, self._supports(path)
-        if isinstance(self._exact, AnchoredCritic):
-            if found := solve_supports(self._exact, list(supports)):
-                self._incumbents.offer(found.point, supports)
-            return
         chosen = zip(steps, path.slices, x.reshape(len(steps) + 1, -1), strict=False)
         values = np.array([step.slices.lifts[k] @ u for step, k, u in chosen])
         regions = zip(steps, path.choices[1:], strict=True)

@@ -1,15 +1,16 @@
 """What the native search tells a Pyomo model of the exact critic."""
 
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable
 
 import numpy as np
 
 from pessopt.arrays import Array
 from pessopt.clock import Clock
 from pessopt.errors import InputError
-from pessopt.models.critic.patterns import Pattern
+from pessopt.models.critic.exact_bounds import Candidates, Cells
+from pessopt.models.critic.patterns import Pattern, pattern_forms
+from pessopt.models.limits import require_few_patterns
 from pessopt.problems.critic import CriticPoint, CriticProblem
 from pessopt.solvers.critic.budget import Budget, NoProof
 from pessopt.solvers.critic.exact.check import ExactCritic
@@ -19,27 +20,29 @@ from pessopt.solvers.critic.exact.solve import QUICK_WORK, first_pass, require_l
 from pessopt.solvers.critic.exact.steps import ListedStep, list_steps
 
 
-@dataclass(frozen=True, eq=False)
-class Reachable:
-    """Boxes that hold every feasible point of one step, and the patterns that can win there.
-
-    An array of boxes is (count, d + 1, s + 1): box k holds (w, 1) = boxes[k]·(t, 1), |t| ≤ 1.
-    """
-
-    weights: Array  # boxes around this step's weights
-    following: Array  # boxes around the next step's
-    patterns: Sequence[Pattern]
-    homes: Sequence[Array]  # for each pattern, the boxes of `following` where it can be optimal
+class OutOfTime(InputError):
+    """The time ran out before the model could be built."""
 
 
-def reachable(problem: CriticProblem, clock: Clock) -> list[Reachable] | None:
-    """One entry for each step, or None if the clock runs out first. No objective is used."""
+def candidates(problem: CriticProblem, clock: Clock) -> list[Candidates]:
+    """Boxes that hold each step's feasible points, and the patterns that can win there."""
     try:
-        return [_reachable(step) for step in _listed(problem, Budget(clock))]
+        steps = _listed(problem, Budget(clock))
     except NoProof as stop:
-        if clock.expired:
-            return None
-        raise InputError(str(stop)) from None
+        late = OutOfTime("the time ran out while listing the patterns; raise `time_limit`")
+        raise late if clock.expired else InputError(str(stop)) from None
+    homes, d = [_homes(step) for step in steps], problem.shape[1]
+    require_few_patterns(sum(map(len, homes)))
+    return [
+        Candidates(
+            _cells(step.slices, d, enumerate(step.slices.boxes)).box,
+            _cells(step.following, d, enumerate(step.following.boxes)),
+            list(home),
+            [pattern_forms(problem, step.h, pattern) for pattern in home],
+            [_cells(step.following, d, boxes) for boxes in home.values()],
+        )
+        for step, home in zip(steps, homes, strict=True)
+    ]
 
 
 def has_few_patterns(problem: CriticProblem, most: int) -> bool:
@@ -48,7 +51,7 @@ def has_few_patterns(problem: CriticProblem, most: int) -> bool:
         steps = _listed(problem, Budget(Clock(), QUICK_WORK, foresees=True))
     except (InputError, NoProof):
         return False
-    return sum(len(_reachable(step).patterns) for step in steps) <= most
+    return sum(len(_homes(step)) for step in steps) <= most
 
 
 def good_point(problem: CriticProblem, clock: Clock) -> CriticPoint | None:
@@ -73,18 +76,18 @@ def _listed(problem: CriticProblem, budget: Budget) -> list[ListedStep]:
     return listed
 
 
-def _reachable(step: ListedStep) -> Reachable:
-    d, homes, regions = step.problem.shape[1], defaultdict(list), step.regions
-    for r, (k, box) in enumerate(zip(regions.owners, regions.boxes, strict=True)):
-        homes[pattern_of(regions, r)].append(_box(step.following, k, d, box))
-    weights, following = (
-        np.array([_box(slices, k, d, box) for k, box in enumerate(slices.boxes)])
-        for slices in (step.slices, step.following)
-    )
-    return Reachable(weights, following, list(homes), [np.array(c) for c in homes.values()])
+def _homes(step: ListedStep) -> dict[Pattern, list[tuple[int, Array]]]:
+    """For each pattern, the slices and boxes where it can win."""
+    homes, regions = defaultdict(list), step.regions
+    for r, home in enumerate(zip(regions.owners, regions.boxes, strict=True)):
+        homes[pattern_of(regions, r)].append(home)
+    return homes
 
 
-def _box(slices: Slices, k: int, d: int, box: Array) -> Array:
-    unit_box = np.diag(np.append((box[1] - box[0]) / 2, 1.0))
-    unit_box[:-1, -1] = box.mean(axis=0)
-    return embedding(slices, k, d) @ unit_box
+def _cells(slices: Slices, d: int, boxes: Iterable[tuple[int, Array]]) -> Cells:
+    maps = []
+    for k, box in boxes:
+        unit_box = np.diag(np.append((box[1] - box[0]) / 2, 1.0))
+        unit_box[:-1, -1] = box.mean(axis=0)
+        maps.append(embedding(slices, k, d) @ unit_box)
+    return Cells(np.array(maps))

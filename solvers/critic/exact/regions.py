@@ -7,7 +7,7 @@ import numpy as np
 from pessopt.arrays import Array, Index, Mask
 from pessopt.errors import require
 from pessopt.models.critic.patterns import Pattern, sign_vectors, targets
-from pessopt.problems.critic import Anchor, CriticProblem
+from pessopt.problems.critic import CriticProblem
 from pessopt.solvers.critic.budget import Budget, NoProof
 from pessopt.solvers.critic.exact.forms import Regions, Slices, embedding, taken
 from pessopt.solvers.critic.exact.locate import Cells, locate, narrow
@@ -40,11 +40,11 @@ def narrowed(
 
 
 class Lister:
-    """Finds one step's regions on slice after slice. `likely` is a pattern that often wins."""
+    """Finds one step's regions on slice after slice. Supports like `likely` often win."""
 
-    def __init__(self, problem: CriticProblem, h: int, likely: Anchor, budget: Budget) -> None:
+    def __init__(self, problem: CriticProblem, h: int, likely: Index, budget: Budget) -> None:
         (n, d), s = problem.shape, problem.sparsity
-        self._problem, self._h, self._likely, self._budget = problem, h, likely, budget
+        self._problem, self._h, self._budget = problem, h, budget
         self._l1, self._faces = float(problem.steps[h].l1), sign_vectors(s)
         self._Z = np.ascontiguousarray(problem.steps[h].Z.dense().T / np.sqrt(n))
         self._Y = targets(problem, h).T / np.sqrt(n)
@@ -52,7 +52,7 @@ class Lister:
         supports = np.array(
             [(*support, *[-1] * (s - k)) for k in sizes for support in combinations(range(d), k)]
         )
-        shared = np.isin(supports, likely.support).sum(axis=1) - s * (supports < 0).sum(axis=1)
+        shared = np.isin(supports, likely).sum(axis=1) - s * (supports < 0).sum(axis=1)
         self._supports = supports[np.argsort(-shared, kind="stable")]
         # Pages that the listing never writes cost no memory.
         size = _MOST_LISTED + len(self._faces)
@@ -99,16 +99,6 @@ class Lister:
         every, boxes = np.arange(len(found.owners)), found.boxes.copy()
         alive = narrowed(found, slices, self._l1, every, boxes, self._budget)
         return taken(found._replace(boxes=boxes), alive)
-
-    def frozen(self, slices: Slices, k: int) -> Regions:
-        """The likely pattern as the only region, with no rival."""
-        likely, s = self._likely, self._problem.sparsity
-        support, centre = np.full((1, s), -1), np.zeros((1, s, s + 1))
-        support[0, : len(likely.support)] = likely.support
-        lift = embedding(slices, k, self._problem.shape[1])
-        centre[0, : len(likely.support)] = np.column_stack([likely.slope, likely.offset]) @ lift
-        rows, cost = likely.trimmed[None], np.zeros((1, s + 1, s + 1))
-        return Regions(np.array([k]), support, 0 * support, rows, centre, cost, slices.boxes[[k]])
 
     def _listing(self, slices: Slices, k: int) -> Listing:
         (n, d), s, trim = self._problem.shape, self._problem.sparsity, self._problem.trim

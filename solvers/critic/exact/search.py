@@ -21,7 +21,7 @@ _FIRST_BOUND = 2e8  # work; the early bound is then renewed whenever the work ha
 _BOUND_SHARE = 0.03  # of the work so far, for each renewal
 _FIRST_RISE = 0.2  # of the gap, as it is after the listing
 _MOST_RETREAT = 16  # how many times smaller a rise may be made, to fit in memory
-_FIRST_GRAPH = 1e9  # work
+_FIRST_GRAPH = 1e8  # work
 _FIRST_PATHS = 3e7  # work: some fifty paths
 _WORTH_HALVING = 0.25  # the share of a layer that must be wide, before the graph is whole
 _FINER = 0.5  # a turn halves the nodes over this share of its layer's widest
@@ -36,19 +36,16 @@ class ExactSearch:
 
     def __init__(
         self,
-        exact: ExactCritic | AnchoredCritic,
+        exact: ExactCritic,
         likely: AnchoredCritic,
         incumbents: Incumbents,
         budget: Budget,
     ) -> None:
         self._exact, self._likely = exact, likely
         self.incumbents, self._budget = incumbents, budget
-        self._frozen = exact is likely  # then this solves the anchored critic
         problem = exact.critic
         last = point_slice(problem, problem.horizon - 1, np.zeros(problem.shape[1]))
-        self._proved = (
-            -math.inf if self._frozen else unlisted_bound(problem, problem.horizon, last, 0)
-        )
+        self._proved = unlisted_bound(problem, problem.horizon, last, 0)
         self._unsettled, self._size, self.nodes = math.inf, 1.0, 0
 
     @property
@@ -58,7 +55,7 @@ class ExactSearch:
     def steps(self, needed: Sequence[Index] | None = None) -> Iterator[None]:
         """Search, yielding now and then. `needed` is as for `list_steps`."""
         problem, budget, due = self._exact.critic, self._budget, _FIRST_BOUND
-        for listed in list_steps(self._likely, budget, needed, self._frozen):
+        for listed in list_steps(self._likely, budget, needed):
             if listed and not len(listed[0].slices.supports):
                 self._proved = math.inf
                 return

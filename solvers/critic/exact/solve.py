@@ -2,29 +2,25 @@
 
 import math
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
-from pessopt.arrays import Array, Index
-from pessopt.clock import Clock, interrupted, stoppable
+from pessopt.arrays import Index
+from pessopt.clock import Clock, stoppable
 from pessopt.errors import require
 from pessopt.problems.critic import AnchoredCritic, CriticPoint, CriticProblem
-from pessopt.problems.regression import Fit, RegressionProblem
 from pessopt.problems.result import Result
 from pessopt.progress import progress
-from pessopt.solvers.backward import backward_pass, point_from
 from pessopt.solvers.certify import Claim, certify
 from pessopt.solvers.critic.anchored import iteration
-from pessopt.solvers.critic.anchored.freeze import anchors_of, plain_point
+from pessopt.solvers.critic.anchored.freeze import freeze, plain_point
 from pessopt.solvers.critic.budget import Budget, NoProof, reason
 from pessopt.solvers.critic.exact.check import ExactCritic
 from pessopt.solvers.critic.exact.forms import ROUNDING
 from pessopt.solvers.critic.exact.search import ExactSearch
-from pessopt.solvers.critic.huge_targets import fits_within, huge_targets_message, shrunk_fit
+from pessopt.solvers.critic.huge_targets import fits_within, huge_targets_message
 from pessopt.solvers.critic.incumbents import Incumbents
-from pessopt.solvers.critic.small_oracle import solve_centre
 from pessopt.solvers.options import Options
 
 MOST_ROW_SETS = 10**12
@@ -99,63 +95,17 @@ def search(
                 task.update(note=f"value {incumbents.value:.7g}, bound {tree.bound:.7g}")
     except (NoProof, MemoryError) as stop:
         message = reason(stop, best)
-    return Claim(
-        "search",
-        incumbents.point,
-        None if tree is None else tree.bound,
-        nodes=None if tree is None else tree.nodes,
-        interrupted=interrupted(),
-        message=message,
-        alternatives=incumbents.points if best > 1 else (),
-    )
-
-
-def frozen_optimum(anchored: AnchoredCritic, clock: Clock) -> float | None:
-    """The anchored optimum, if this search proves it quickly.
-
-    Beside an exact answer, that spares a first run from compiling the anchored search as well.
-    """
-    problem, incumbents = anchored.critic, Incumbents(anchored.critic)
-    if problem.sparsity == 0 or problem.steps[0].l1 == 0:
-        return 0.0
-    incumbents.offer(plain_point(anchored))
-    tree = ExactSearch(
-        anchored, anchored, incumbents, Budget(clock, QUICK_WORK / 10, foresees=True)
-    )
-    with suppress(NoProof):
-        list(tree.steps())
-    proved = incumbents.value - tree.bound <= problem.tolerance(incumbents.value)
-    return incumbents.value if proved else None
+    return incumbents.claim(tree, message)
 
 
 def first_pass(exact: ExactCritic) -> tuple[AnchoredCritic, CriticPoint | None]:
-    """The patterns of one pessimistic backward pass, and its point if the oracle proved them.
-
-    Each step leaves its centre, on the same support, to lower the mean target of the step before.
-    """
-    problem, options = exact.critic, Options("auto", threads=1)
-
-    def oracle(_: int, regression: RegressionProblem) -> Result[Fit]:
-        nonlocal options
-        result = solve_centre(regression, options)
-        if result.status != "optimal":
-            options = Options("heuristic", threads=1)
-        return replace(result, point=shrunk_fit(regression, result.point, options) or result.point)
-
-    def lowered(h: int, fit: Fit) -> Array:
-        step, support, earlier = problem.steps[h], fit.support, problem.steps[h - 1].Psi
-        rates = earlier.correlate(np.ones(problem.shape[0])) if h and earlier else problem.start
-        uphill = np.linalg.lstsq(problem.covariance(h, support), rates[support])[0]
-        w = fit.weights.copy()
-        w[support] -= step.alpha * uphill / (math.sqrt(abs(rates[support] @ uphill)) or 1.0)
-        return w if np.abs(w).sum() <= step.l1 else fit.weights
-
-    backups = backward_pass(problem.horizon, problem.regression, oracle, lowered)
-    point = point_from(backups) if options.solver == "auto" else None
-    if point is not None:
+    """The patterns of the plain backward pass, and its point if the oracle proved them."""
+    frozen = freeze(exact.critic, Options("auto", threads=1))
+    point = plain_point(frozen.anchored)
+    if frozen.proved:
         exact.passed.add(point)
-    usable = point is not None and exact.violation(point) is None
-    return anchors_of(problem, backups), point if usable else None
+    usable = (frozen.proved or frozen.unprovable) and exact.violation(point) is None
+    return frozen.anchored, point if usable else None
 
 
 def _require_precision(likely: AnchoredCritic) -> None:

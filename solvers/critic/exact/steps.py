@@ -43,7 +43,10 @@ class ListedStep:
     following: Slices
     regions: Regions
     slices: Slices
-    l1: float  # the radius that the centres keep to
+
+    @property
+    def l1(self) -> float:
+        return float(self.problem.steps[self.h].l1)
 
     @property
     def nbytes(self) -> int:
@@ -81,21 +84,24 @@ def list_steps(
     anchored: AnchoredCritic,
     budget: Budget,
     needed: Sequence[Index] | None = None,
-    frozen: bool = False,
 ) -> Iterator[list[ListedStep]]:
     """List from the last step to the first, yielding often the steps so far, earliest first.
 
-    Unless `frozen`, the anchors only say what to try first. `needed` confines each step to the
-    supports that hold the given features.
+    The anchors only say what to try first. `needed` confines each step to the supports that hold
+    the given features.
     """
     problem, held, listed = anchored.critic, 0, list[ListedStep]()
     (_, d), s = problem.shape, problem.sparsity
     every = np.array(list(combinations(range(d), s)))
     following = point_slice(problem, problem.horizon - 1, np.zeros(d))
     for h in reversed(range(problem.horizon)):
-        lister, parts, before = Lister(problem, h, anchored.anchors[h], budget), [], budget.spent
+        lister, parts, before = (
+            Lister(problem, h, anchored.anchors[h].support, budget),
+            [],
+            budget.spent,
+        )
         for k in range(count := len(following.supports)):
-            parts.append((lister.frozen if frozen else lister.regions)(following, k))
+            parts.append(lister.regions(following, k))
             held += sum(column.nbytes for column in parts[-1])
             budget.hold(2 * held)
             # Earlier steps reach further, so each takes at least what this one does.
@@ -106,10 +112,9 @@ def list_steps(
         if needed is not None:
             supports = every[np.isin(every, needed[h]).sum(axis=1) == len(needed[h])]
         covariance = problem.covariance(h, np.arange(d))
-        l1 = np.inf if frozen else float(problem.steps[h].l1)
-        slices = _slices(anchored, h, covariance, supports, following, regions, l1, budget)
+        slices = _slices(anchored, h, covariance, supports, following, regions, budget)
         budget.spend(0, each * len(slices.supports) * h)
-        listed.insert(0, ListedStep(problem, h, covariance, following, regions, slices, l1))
+        listed.insert(0, ListedStep(problem, h, covariance, following, regions, slices))
         yield listed
         following = slices
         if not len(slices.supports):
@@ -132,7 +137,6 @@ def _slices(
     supports: Index,
     following: Slices,
     regions: Regions,
-    centre_l1: float,
     budget: Budget,
 ) -> Slices:
     """Sweep the ellipsoid over the regions' centres, and enclose what it cuts from each support."""
@@ -143,7 +147,7 @@ def _slices(
     # A move that the earlier regression can follow changes no pattern, so it gets its own axis.
     lifts = lifts @ np.linalg.eigh(lifts.transpose(0, 2, 1) @ unexplained[blocks] @ lifts)[1]
     at = Ellipsoid.of(covariance, problem.steps[h].alpha, supports, lifts)
-    limits = _limits(at, regions, following, centre_l1, budget)
+    limits = _limits(at, regions, following, l1, budget)
     met = limits[:, 0, 0] > -np.inf
     supports, lifts, limits, directions = supports[met], lifts[met], limits[met], _directions(s)
     limits = np.minimum(limits, l1 * np.abs(directions @ np.linalg.inv(lifts)).max(axis=2)[:, None])

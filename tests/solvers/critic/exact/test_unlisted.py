@@ -1,0 +1,72 @@
+import math
+from dataclasses import replace
+from itertools import combinations, product
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from pessopt.models.critic.patterns import Pattern, pattern_forms
+from pessopt.problems.critic import CriticProblem
+from pessopt.solvers.critic.exact import unlisted
+from pessopt.solvers.critic.exact.steps import point_slice
+from pessopt.solvers.critic.exact.unlisted import unlisted_bound
+from tests.solvers.critic.exact.reference import lively_critic, sampled_optimum
+from tests.solvers.regression.enumeration import enumerate_regression
+
+WORK = [0, 1e5, 2e7, 1e9]
+
+
+def from_the_end(problem: CriticProblem, work):
+    nothing = point_slice(problem, problem.horizon - 1, np.zeros(problem.shape[1]))
+    return unlisted_bound(problem, problem.horizon, nothing, work)
+
+
+def gross(Z, rewards, Psi):
+    rewards[:, 0] = 1e9
+
+
+def near_twins(Z, rewards, Psi):
+    Z[:, :, 3] = Z[:, :, 1] + 1e-9 * Z[:, :, 2]
+
+
+@given(
+    seed=st.integers(0, 10**6),
+    sparsity=st.integers(1, 3),
+    trim=st.integers(0, 3),
+    ridge=st.sampled_from([0.0, 0.01]),
+    l1=st.sampled_from([0.15, 1.0, math.inf]),
+    edit=st.sampled_from([None, gross, near_twins]),
+    work=st.sampled_from(WORK),
+)
+def test_the_box_holds_the_enumerated_centre(seed, sparsity, trim, ridge, l1, edit, work):
+    problem = lively_critic(seed, 7, 4, sparsity, max(trim, edit is gross), 3, l1=l1, edit=edit)
+    problem, rng = replace(problem, ridge=ridge), np.random.default_rng(seed)
+    w = rng.normal(size=4) * (rng.permutation(4) < sparsity)
+    box = w + rng.choice([0, 0.3], (2, 4)) * [[-1], [1]]
+    for h, outputs in enumerate([problem.start[None], np.eye(4)]):
+        lower, upper = unlisted._Fits(problem, h, box).hull(work)
+        truth = outputs @ enumerate_regression(problem.regression(h, w)).weights
+        assert (lower - 1e-7 <= truth).all() and (truth <= upper + 1e-7).all()
+
+
+@pytest.mark.parametrize("trim", [1, 2, 3])
+def test_with_enough_work_it_reaches_the_worst_pattern(trim):
+    problem = lively_critic(trim, n=9, trim=trim, horizon=1, alpha=0.0)
+    patterns = product(combinations(range(4), 2), combinations(range(9), trim))
+    worst = min(
+        problem.start[list(T)] @ pattern_forms(problem, 0, Pattern(T, rows)).centre[:, -1]
+        for T, rows in patterns
+    )
+    assert from_the_end(problem, 1e5) < worst - 1e-3
+    assert from_the_end(problem, math.inf) == pytest.approx(worst, abs=1e-9)
+
+
+@pytest.mark.parametrize("edit", [None, gross])
+@pytest.mark.parametrize("seed", range(2))
+def test_over_three_steps_the_bound_is_valid_and_far_above_the_norms(seed, edit):
+    problem = lively_critic(seed, n=12, horizon=3, alpha=0.15, edit=edit)
+    bounds = [from_the_end(problem, work) for work in WORK]
+    assert bounds[0] < -500 and bounds[-1] > -10
+    assert max(bounds) <= sampled_optimum(problem, 100)
