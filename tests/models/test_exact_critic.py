@@ -46,7 +46,7 @@ def test_the_built_model_needs_its_cuts_and_no_more(l1, seed):
 def test_the_enumerated_model_owes_nothing_to_the_native_search(monkeypatch):
     problem = small(3)
     optimum = solve_exact(problem, Options()).objective
-    for name in "reachable", "good_point", "best_on_supports":
+    for name in "candidates", "good_point", "best_on_supports":
         monkeypatch.setattr(mip, name, None)
     result = solve_exact(problem, Options("scip", "enumerated"))
     assert (result.status, result.formulation, result.presolved) == ("optimal", "enumerated", False)

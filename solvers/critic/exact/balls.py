@@ -184,7 +184,7 @@ def connect(
     """Find each source's edges, give it a slope and `ahead`, and shrink it to below the cutoff.
 
     Source n tries the targets `children[c]` to `children[c + 1]`, for each c among its span of
-    `candidates`. Returns the number of edges.
+    `candidates`; those share a slice. Returns the number of edges.
     """
     total, mid, half = 0, at.vectors[0], at.vectors[1]
     heads, lengths = out.heads, out.lengths
@@ -201,9 +201,11 @@ def connect(
                 if targets.slices[t] != current:
                     current = targets.slices[t]
                     radius = _radius(s, at, current)
+                if radius < 0:
+                    break
                 box, rate, cut = targets.boxes[t], targets.slopes[t], cuts[total - first]
                 most = cutoff - targets.ahead[t]
-                if radius < 0 or _beyond(s, at, radius, box, rate, most):
+                if _beyond(s, at, radius, box, rate, most):
                     continue
                 _cut(s, at, box, rate, cut)
                 bound = targets.ahead[t] + _least(s, cut, box, rate, whole, slope)
@@ -286,15 +288,6 @@ def _cut(s: int, at: Ellipsoid, box: Array, rate: Array, cut: Array) -> None:
     for i in range(s):
         room, norm = room + moves[i, s] ** 2, norm + rate[i] ** 2
     step = math.sqrt(room / norm) if room > 0 and norm > 0 else 0.0
-    held = free = 0.0
-    for i in range(s):
-        move = min(max(-step * rate[i], box[0, i] - moves[i, s]), box[1, i] - moves[i, s])
-        if move == -step * rate[i]:
-            free += rate[i] ** 2
-        else:
-            held += move**2
-    if free > 0:
-        step = math.sqrt(max(room - held, 0.0) / free)
     square, limit = at.alpha**2 - room, -at.gram[s, s]
     for i in range(s):
         cut[i] = min(max(-step * rate[i], box[0, i] - moves[i, s]), box[1, i] - moves[i, s])

@@ -54,6 +54,11 @@ def joined(*tables: Table) -> Table:
     return type(tables[0])(*map(np.concatenate, zip(*tables, strict=True)))
 
 
+def size_of(*tables: tuple[np.ndarray, ...]) -> int:
+    """In bytes."""
+    return sum(column.nbytes for table in tables for column in table)
+
+
 def halved(boxes: Array, chosen: Mask) -> tuple[Array, Index]:
     """The boxes with each chosen one cut across its widest side, and the parent of each."""
     widths = boxes[:, 1] - boxes[:, 0]
@@ -152,7 +157,10 @@ def ceiling(
 
 @bare_kernel
 def least_excess(s: int, cost: Array, roof: Array, mid: Array, half: Array, curved: bool) -> float:
-    """A lower bound on the cost minus the quadratic `roof`."""
+    """A lower bound on the cost minus the quadratic `roof`, taken axis by axis.
+
+    Unless `curved`, it gains nothing from upward bends, and so bounds a plane below the difference.
+    """
     total: float = cost[s, s] - roof[s, s]
     for i in range(s):
         linear = slope = cost[i, s] - roof[i, s]

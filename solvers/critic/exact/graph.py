@@ -15,7 +15,7 @@ import numpy as np
 from pessopt.arrays import Array, Index, Mask
 from pessopt.solvers.critic.budget import Budget
 from pessopt.solvers.critic.exact.balls import BATCH, Edges, Ellipsoid, Nodes, connect
-from pessopt.solvers.critic.exact.forms import halved, joined, taken
+from pessopt.solvers.critic.exact.forms import halved, joined, size_of, taken
 from pessopt.solvers.critic.exact.regions import narrowed
 from pessopt.solvers.critic.exact.steps import ListedStep
 
@@ -38,13 +38,10 @@ class Graph:
         h, self.cutoff = len(self.edges), min(self.cutoff, cutoff)
         regions, targets = self._steps[h].regions, self.layers[h]
         sources = _nodes(np.arange(len(regions.owners)), regions.owners, regions.boxes.copy())
-        merged, children = _by_slice(targets)
-        count = len(merged.slices)
-        every, spans = np.arange(count + 1), np.tile([0, count], (len(sources.slices), 1))
-        sources, edges = self._connect(h, sources, merged, spans, every[:-1], every)
-        if count < len(targets.slices):
-            spans = _spans(edges.tails, np.arange(len(sources.slices)))
-            sources, edges = self._connect(h, sources, targets, spans, edges.heads, children)
+        firsts = np.append(np.unique(targets.slices, return_index=True)[1], len(targets.slices))
+        every = np.arange(len(firsts) - 1)
+        spans = np.tile([0, len(every)], (len(sources.slices), 1))
+        sources, edges = self._connect(h, sources, targets, spans, every, firsts)
         self.layers.append(sources)
         self.edges.append(edges)
 
@@ -114,8 +111,7 @@ class Graph:
         tried = tried[spans[:, 1]] - tried[spans[:, 0]]
         cuts = np.empty((tried.max(initial=0), 2 * s + 1))
         ends = [*np.flatnonzero(np.diff(np.cumsum(tried) // BATCH)) + 1, len(spans)]
-        held = sum(column.nbytes for table in (*self.layers, *self.edges) for column in table)
-        held += sum(step.nbytes for step in self._steps)
+        held = size_of(*self.layers, *self.edges, *(step.regions for step in self._steps))
         parts, count = [], 0
         for part in map(slice, [0, *ends], ends):
             size = int(tried[part].sum())
@@ -142,18 +138,6 @@ def _places(kept: Mask) -> Index:
 
 def _spans(tails: Index, nodes: Index) -> Index:
     return np.column_stack([np.searchsorted(tails, nodes), np.searchsorted(tails, nodes, "right")])
-
-
-def _by_slice(nodes: Nodes) -> tuple[Nodes, Index]:
-    """One node for each slice that stands for all its nodes, and where those begin and end."""
-    slices, first, owner = np.unique(nodes.slices, return_index=True, return_inverse=True)
-    lower = np.minimum.reduceat(nodes.boxes[:, 0], first)
-    upper = np.maximum.reduceat(nodes.boxes[:, 1], first)
-    children = np.append(first, len(owner))
-    slopes = np.add.reduceat(nodes.slopes, first) / np.diff(children)[:, None]
-    ahead = nodes.ahead + ((nodes.slopes - slopes[owner])[:, None] * nodes.boxes).min(1).sum(1)
-    merged = _nodes(slices, slices, np.stack([lower, upper], axis=1))
-    return merged._replace(slopes=slopes, ahead=np.minimum.reduceat(ahead, first)), children
 
 
 def _shrink_to_reach(nodes: Nodes) -> Mask:

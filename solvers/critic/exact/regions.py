@@ -9,14 +9,14 @@ from pessopt.errors import require
 from pessopt.models.critic.patterns import Pattern, sign_vectors, targets
 from pessopt.problems.critic import CriticProblem
 from pessopt.solvers.critic.budget import Budget, NoProof
-from pessopt.solvers.critic.exact.forms import Regions, Slices, embedding, taken
+from pessopt.solvers.critic.exact.forms import Regions, Slices, embedding, size_of, taken
 from pessopt.solvers.critic.exact.locate import Cells, locate, narrow
 from pessopt.solvers.critic.exact.patterns import DONE, IMPRECISE, SINGULAR, Listing, list_patterns
 from pessopt.solvers.critic.huge_targets import huge_targets_message
 
 _MOST_LISTED = 100_000
-_FIRST_BATCH, _BATCH = 16, 1024
-_DEPTH = 12
+_FIRST_BATCH, _BATCH = 16, 1024  # patterns listed in one turn, doubling from the first
+_DEPTH = 12  # halvings of a slice
 _CALL_WORK = 1e5  # of the Python around the kernels
 
 
@@ -73,6 +73,7 @@ class Lister:
             tests = locate(s, room, count, slices, k, self._l1, cells, pool)
             found = taken(room, np.flatnonzero(room.boxes[:count, 0, 0] < np.inf))
             self._budget.spend(_CALL_WORK + 2 * s * s * tests)
+            self._budget.hold(3 * size_of(found))
             if state == DONE:
                 break
             if (count := len(found.owners)) > _MOST_LISTED / 2:
@@ -82,11 +83,11 @@ class Lister:
             for column, kept in zip(room, found, strict=True):
                 column[:count] = kept
             listing.path[1], most = 1, count + max(batch, count)
+            batch = min(2 * batch, _BATCH)
             state, count, examined = list_patterns(
                 s, listing, cells, room, count, most, slices.slacks[k]
             )
             self._budget.spend((s + 3) * examined)
-            batch = min(2 * batch, _BATCH)
             if state == IMPRECISE:
                 raise NoProof(huge_targets_message(self._h))
             require(

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pessopt.arrays import Array, Index
-from pessopt.solvers.critic.exact.forms import ceiling
+from pessopt.solvers.critic.exact.forms import ceiling, cost_at, excess_slope
 from pessopt.solvers.critic.exact.simplex import Basis, lagrangian, pivot, restart
 from pessopt.solvers.jit import bare_entry, bare_kernel
 
@@ -229,13 +229,10 @@ def _rival_cut(
                 )
             ):
                 continue
-            excess = costs[chosen, s, s] - roof[s, s] - path.slacks[h]
+            excess = cost_at(s, costs[chosen], mid) - cost_at(s, roof, mid) - path.slacks[h]
             for i in range(s):
-                linear = slope = costs[chosen, i, s] - roof[i, s]
-                for j in range(s):
-                    slope += (costs[chosen, i, j] - roof[i, j]) * mid[j]
-                work[i] = 2 * slope
-                excess += (slope + linear) * mid[i] + 2 * slope * (x[offset + i] - mid[i])
+                work[i] = excess_slope(s, costs[chosen], roof, mid, i)
+                excess += work[i] * (x[offset + i] - mid[i])
             for i in range(s):
                 move = x[offset + i] - mid[i]
                 curve = costs[chosen, i, i] - roof[i, i]

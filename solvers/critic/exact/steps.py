@@ -24,6 +24,7 @@ from pessopt.solvers.critic.exact.forms import (
     embedding,
     halved,
     joined,
+    size_of,
     taken,
 )
 from pessopt.solvers.critic.exact.regions import Lister, narrowed, pattern_of
@@ -47,10 +48,6 @@ class ListedStep:
     @property
     def l1(self) -> float:
         return float(self.problem.steps[self.h].l1)
-
-    @property
-    def nbytes(self) -> int:
-        return sum(column.nbytes for column in (*self.regions, *self.slices))
 
     @cached_property
     def objective(self) -> Array:
@@ -102,7 +99,7 @@ def list_steps(
         )
         for k in range(count := len(following.supports)):
             parts.append(lister.regions(following, k))
-            held += sum(column.nbytes for column in parts[-1])
+            held += size_of(parts[-1])
             budget.hold(2 * held)
             # Earlier steps reach further, so each takes at least what this one does.
             each = (budget.spent - before) / (k + 1)

@@ -202,7 +202,7 @@ def test_the_check_rejects_a_centre_that_is_not_optimal():
 @pytest.mark.parametrize(("stretch", "mended"), [(1 + 1e-6, True), (1.1, False)])
 def test_only_a_point_that_grazes_its_ellipsoid_is_drawn_inside(stretch, mended):
     problem = lively_critic(0, horizon=1)
-    point = first_point(problem)
+    point = proved(problem).point
     (w,), (c,), support = point.weights, point.centres, np.flatnonzero(point.centres[0])
     pattern = Pattern(tuple(support), tuple(point.trimmed[0]))
     found = point_of(problem, [pattern], support[None], (c + stretch * (w - c))[None, support])
