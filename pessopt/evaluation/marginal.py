@@ -45,7 +45,7 @@ def _passage(model: ValueModel, start: Array, pair: Index, ahead: Index, known: 
     pair, ahead, known = pair[first], ahead[first], known[first]
     may_end, sums = (ahead[known] == end).any(), np.zeros((5, len(links)))
     for h, flows in enumerate(model.flows(start)):
-        values, future, flow = model.values[h + 1], model.future(h).ravel()[pair], flows[pair]
+        values, future, flow = model.values[h + 1], model.future(h)[pair], flows[pair]
         reached = values[ahead]
         worst = future + (reached - future)[known].min(initial=0.0)
         worst = np.maximum(worst, values[:end].min())
@@ -53,7 +53,7 @@ def _passage(model: ValueModel, start: Array, pair: Index, ahead: Index, known: 
             worst = np.minimum(worst, values[end])
         sums[0] += flow
         flow *= model.discount
-        sums[1] += flow * (h + 1 < model.steps)
+        sums[1] += flow * (model.endless or h + 1 < model.steps)
         sums[2:] += flow * np.array([future, reached, worst])
     return _Passage(*sums[:, link])
 
@@ -68,14 +68,17 @@ def _falls(episode: Index, errors: Array, stakes: Array, n: int) -> Array:
 
 
 def doubly_robust(
-    study: Study, choices: Choices, fold: int, counted: Mask, floor: float, heaviest: float
+    study: Study, choices: Choices, fold: int, counted: Mask, floor: float, cautious: bool
 ) -> Terms:
-    """The terms of the `counted` episodes of this fold, with no weight above `heaviest`."""
+    """The terms of the `counted` episodes of this fold; `cautious` ones for a bound."""
     rows, n = study.rows, study.log.n_episodes
+    # A row with the weight N already stands for every episode. For an estimate, a cap that grows
+    # faster than √N leaves no bias in the end, and one that grows slower than N no noise.
+    heaviest = n if cautious else n ** (2 / 3)
     where, cells = study.situations(choices.pooled), study.cells(choices.pooled, fold)
     logged, in_fold = counted[rows.episode], (study.fold == fold)[rows.episode]
     trusted = logged & ~study.left_out[rows.episode]
-    model = ValueModel(study, choices, fold, trusted, floor)
+    model = ValueModel(study, choices, fold, trusted, floor, cautious)
 
     first, held = (rows.step == 0) & logged, np.flatnonzero(logged & in_fold)
     starts = where.of_row[first] if where.start is None else where.start

@@ -57,7 +57,4 @@ def supported_terms(trial: Trial, forged: Mask, floor: float) -> Terms:
     study = trial.study
     trusted = ~study.left_out & ~forged
     strange = strange_starts(study, trusted)
-    # A row with the weight N already stands for every episode.
-    return trial.terms(
-        ~forged, floor, len(forged), lambda each, k: _vouched(study, each, k, trusted, strange)
-    )
+    return trial.terms(~forged, floor, lambda each, k: _vouched(study, each, k, trusted, strange))

@@ -87,19 +87,14 @@ class Trial:
         return self.asked & self._counted & self.study.log.alive[:, 0]
 
     def terms(
-        self,
-        counted: Mask,
-        floor: float,
-        heaviest: float,
-        adjusted: Callable[[Choices, int], Choices] = lambda choices, _: choices,
+        self, counted: Mask, floor: float, vouched: Callable[[Choices, int], Choices] | None = None
     ) -> Terms:
-        """The doubly robust terms of the policies, each `adjusted` for a fold's cells."""
+        """The doubly robust terms of the policies or, for a bound, of their `vouched` parts."""
         study, total = self.study, np.zeros((len(Terms._fields), len(counted)))
         for choices, held in self.parts:
             for fold in np.unique(study.fold[held & counted]).tolist():
-                terms = doubly_robust(
-                    study, adjusted(choices, fold), fold, counted, floor, heaviest
-                )
+                part = vouched(choices, fold) if vouched else choices
+                terms = doubly_robust(study, part, fold, counted, floor, vouched is not None)
                 total += held * np.array(terms)
         return Terms(*total / self.verdicts.clip(min=1))
 
@@ -109,9 +104,7 @@ class Trial:
         # Any floor gives much the same values, but one that poison has set would cost their digits.
         floor = min(float(study.rows.reward[~study.left_out[study.rows.episode]].min()), 0.0)
         floor = max(floor, study.floor)
-        # A cap that grows faster than √N leaves no bias in the end, and slower than N no noise.
-        terms = self.terms(self._counted, floor, study.log.n_episodes ** (2 / 3))
-        return terms, floor * float(study.steps_from(0))
+        return self.terms(self._counted, floor), floor * float(study.steps_from(0))
 
     @cached_property
     def estimate(self) -> Array:

@@ -117,6 +117,11 @@ def test_the_floor(given, ragged, floor):
     assert evaluate(table, reward_range=given).floor == floor
 
 
+def test_a_discount_near_1_counts_the_whole_future():
+    table = tidy(100, 20).assign(terminated=False)
+    assert evaluate(table, discount=0.9999).estimate == pytest.approx(0.7 / 0.0001, rel=0.03)
+
+
 @pytest.mark.parametrize("ends", [False, True])
 def test_discounted_values(ends):
     table = tidy(400, 8).assign(reward=lambda rows: rows.reward - 2)
