@@ -7,7 +7,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from pessopt.arrays import Array, Index, Mask
-from pessopt.evaluation.anova import group_means, likeness, prior_strength
+from pessopt.evaluation.anova import group_means, likeness, prior_strength, totals
 from pessopt.evaluation.screening import RewardModel
 from pessopt.evaluation.states import columns, sample, telling_columns
 from pessopt.logs.rows import Rows
@@ -62,6 +62,13 @@ class Cells:
 
     def __len__(self) -> int:
         return len(self.step)
+
+    def surprises(self, fitted: Mask) -> Array:
+        """Each row's residual, less what the `fitted` rows of its pair foretell of it."""
+        size = len(self) * self.rewards.shape[1]
+        sums, counts = (totals(self.pair, x, size) for x in (self.residuals * fitted, fitted))
+        means: Array = sums / (counts + self.reward_priors[0]).clip(min=1)
+        return self.residuals - means[self.pair]
 
 
 def _rewards_to_go(rows: Rows, training: Mask) -> Array:

@@ -148,7 +148,9 @@ class Study:
         rows, shared = self.rows, self.cells(True, 0)
         held = (~self.left_out & (self.fold == 0))[rows.episode]
         if self.screening.fits > 1:
-            gains = (shared.residuals**2 - self.cells(False, 0).residuals ** 2)[held]
+            # The step may only stand in for what the cells know and a linear model does not.
+            fitted = (~self.left_out & (self.fold != 0))[rows.episode]
+            gains = (shared.surprises(fitted) ** 2 - self.cells(False, 0).residuals ** 2)[held]
             if gains.sum() > 3 * np.linalg.norm(gains):
                 return False
         return not depends_on_step(rows, shared, held, self.moves, self.recur)
@@ -233,7 +235,8 @@ def study_log(
         logger = fit_logger(rows, trusted[rows.episode], by_row, clock)
         if hidden and log.horizon > 1:
             taken = logger.taken if propensities is None else propensities
-            scores = np.maximum(screening.scores, oddness(rows, taken, possible, hidden))
+            odd = oddness(rows, taken, rows.reward - screening.expected, possible, hidden)
+            scores = np.maximum(screening.scores, odd)
             if ((both := replace(screening, scores=scores)).suspect != screening.suspect).any():
                 screening, left_out = both, both.left_out
                 logger = fit_logger(rows, ~left_out[rows.episode], by_row, clock)

@@ -4,6 +4,8 @@ import pytest
 import pessopt
 from pessopt.evaluation.study import study_log
 from pessopt.evaluation.trial import judge
+from pessopt.instances.episodes import sample
+from pessopt.instances.public import from_gymnasium
 from pessopt.policies.matching import rule_for
 from tests.evaluation.logs import best, tidy
 
@@ -30,6 +32,21 @@ def test_an_action_is_not_believed_once_its_witnesses_are_gone(honest, worth):
     assert np.flatnonzero(witnesses).tolist() == list(range(30))
     rest = trial.without(witnesses)
     assert rest.estimate[rest.judged].mean() == pytest.approx(worth, abs=0.05)
+
+
+def test_a_state_that_one_fold_lacks_does_not_lower_the_estimate():
+    made = pessopt.generate(instance="correlated", features=20, seed=10)
+    study = study_log(made.log, 0.0)
+    trial = judge(study, [(rule_for("uniform", made.log), np.ones(300, bool))])
+    assert study.recur
+    assert trial.estimate.mean() == pytest.approx(study.logged_value, abs=0.02)
+
+
+def test_a_step_that_only_hints_at_the_state_does_not_split_the_counts():
+    mdp = from_gymnasium("CliffWalking-v1", 30)
+    table = sample(mdp, 300, 0.3).table()
+    table["row"], table["column"] = np.divmod(table.pop("state").str[1:].astype(int), 12)
+    assert study_log(pessopt.read_log(table), 0.0).pooled
 
 
 def test_steps_are_pooled_unless_they_differ():
