@@ -14,7 +14,7 @@ from pessopt.policies.recurring import StateTable
 
 _LAST_RESORT = 1e-6  # the weight of an ending at the last step, where no other sequel is logged
 _MOST_SWEEPS, _SETTLED = 10_000, 1e-9
-_ERRORS = 0.5  # taken off at every step; a whole one adds up to too much over a long episode
+_ERRORS = 0.25  # on FrozenLake logged at random, 0 lost up to 2% and 0.5 up to 7%
 
 
 class _Pairs:
@@ -43,16 +43,18 @@ class _Pairs:
         ahead = self.moves @ values
         variance = self.reward_variance + (self.moves @ values**2 - ahead**2).clip(0)
         q = (self.reward + np.where(self.blind, least, ahead)).reshape(self.shape)
-        # A few visits can all agree by chance, so each pair also gets one at its state's variance.
-        squares, n = variance.reshape(self.shape) * self.visits, self.visits
-        usual = squares.sum(axis=1, keepdims=True) / (n - 1).clip(0).sum(
-            axis=1, keepdims=True
-        ).clip(1)
-        return q, np.sqrt(squares + usual) / n.clip(1)
+        # A few visits can all agree by chance, so no pair gets less than its state's variance.
+        own, n = variance.reshape(self.shape), self.visits
+        usual = (own * n).sum(axis=1) / (n - 1).clip(0).sum(axis=1).clip(1)
+        return q, np.sqrt(np.maximum(own, usual[:, None]) / n.clip(1))
 
 
 def plan_on_counts(basis: Basis, episodes: Mask) -> tuple[LogLinearPolicy, float]:
-    """Value iteration on each state and action's mean, less a share of its standard error.
+    """Value iteration on each state and action's mean outcome.
+
+    Actions are compared less some standard errors: one more for each nat by which the logger likes
+    an action less than its favourite. That charge is not passed back in the values, where it would
+    add up over a long episode until giving up looked best.
 
     An untried action is never preferred, and a state with no evidence is worth the least of any.
     Returns the policy, which follows the logger in the states that are not listed, and its value.
@@ -75,16 +77,18 @@ def plan_on_counts(basis: Basis, episodes: Mask) -> tuple[LogLinearPolicy, float
     sweeps = min(math.ceil(10 / (1 - discount)), _MOST_SWEEPS) if discount else horizon
     ranks = np.zeros((1 if discount else horizon, *shape), np.int16)
     values, least = np.zeros(len(listed)), 0.0
+    errors = np.full(shape, _ERRORS)
+    errors[listed] = _ERRORS + _dislike(logger.logger(basis.features, listed))
     for h in reversed(range(sweeps)):
         here = rows.step == h if pooled is None else moves
         pairs = pooled or _Pairs(rows.where(here), moves[here], listed, shape)
         q, error = pairs.backup((discount or 1) * values, (discount or 1) * least)
         tried = (pairs.visits > 0) & logger.offered[h % len(logger.offered)]
         tried[-1] = False
-        lower = np.where(tried, q - _ERRORS * error, -np.inf)
+        lower = np.where(tried, q - errors * error, -np.inf)
         choices = rows.states.masked(lower[listed])
-        before, values = values, choices.max(axis=1)
-        known = np.isfinite(values)
+        before, values = values, q[listed, choices.argmax(axis=1)]
+        known = np.isfinite(choices.max(axis=1))
         least = float(values[known].min()) if known.any() else least + scale.low
         values[~known] = least
         ranks[h % len(ranks)] = _ranks(lower, allowed is not None)
@@ -93,6 +97,10 @@ def plan_on_counts(basis: Basis, episodes: Mask) -> tuple[LogLinearPolicy, float
     counts = np.zeros(shape) if logger.table is None else logger.table.counts
     value = scale.value(float(values[experience.start].mean()), float(study.steps_from(0)))
     return replace(logger, table=StateTable(states, counts, ranks)), value
+
+
+def _dislike(shares: Array) -> Array:
+    return np.asarray(np.log(shares.max(axis=1, keepdims=True) / shares.clip(1e-9)))
 
 
 def _ranks(q: Array, whole_order: bool) -> Array:
