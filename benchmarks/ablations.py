@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from pessopt.evaluation import study
-from pessopt.learning import advantage, basis, candidates, critics, learning, selection
+from pessopt.learning import advantage, basis, candidates, counts, critics, learning, selection
 from pessopt.policies.dictionary import Dictionary
 
 Ablation = Callable[[], AbstractContextManager[Any]]
@@ -59,12 +59,15 @@ def _critics(critic: type[critics.Critic]) -> Ablation:
 ABLATIONS: dict[str, Ablation] = {
     "nothing": nullcontext,
     "screening": _after(study, "study_log", _unscreened),
+    "screening the actions": _after(study, "oddness", np.zeros_like),
     "the dictionary": lambda: patch.object(basis, "build_dictionary", _columns),
     "the baseline": lambda: patch.object(advantage.Advantage, "_baseline_terms", _constant),
     "pooling the steps": _critics(critics.PerStepCritic),
     "the per-step critic": _without_candidate("per-step critic"),
     "the dense advantage": _without_candidate("dense advantage"),
+    "linear values": _without_candidate("linear values"),
     "planning on counts": _without_candidate("planning on counts"),
+    "the planner's trust in the logger": _after(counts, "_dislike", np.zeros_like),
     "pessimism": lambda: patch.object(advantage.Advantage, "pessimistic", _centre),
     "clipping the values": lambda: patch.object(critics.Critic, "clipped", lambda _, v, __: v),
     "sharpening": lambda: patch.object(critics, "_SHARPENING", 1.0),
@@ -73,4 +76,7 @@ ABLATIONS: dict[str, Ablation] = {
     ),
     "dropping the witnesses": _selecting(trim=0),
     "refitting without them": _selecting(refitted=None),
+    "trimming the imitation": lambda: patch.object(
+        learning, "honest_logger", lambda basis, *_: basis.imitate
+    ),
 }

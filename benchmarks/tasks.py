@@ -141,7 +141,7 @@ TASKS: dict[str, Callable[[int], Task]] = {
         *datasets.make_moons(3000, noise=0.2, random_state=0), seed=seed
     ),
     "trial": lambda seed: trial([0.01, 0.02, 0.03], [1, 1, 1], 10_000, seed),
-    "rare arms": lambda seed: trial([0.05, 0.85] + [0.7] * 20, [130, 50] + [1] * 20, 2000, seed, 0),
+    "rare arms": lambda seed: trial([0.05, 0.85] + [0.7] * 20, [130, 50] + [1] * 20, 2000, seed, 1),
     "seasons": seasons,
     "ICU-Sepsis": lambda seed: known(*icu_sepsis(10), 4000, seed),
     "FrozenLake": lambda seed: known(from_gymnasium("FrozenLake-v1", 30), 0.0, 5000, seed),

@@ -227,23 +227,9 @@ def describe_value(study: Study, bound: Bound | None, delta: float, seconds: flo
     )
 
 
-def _trails_logger(study: Study, learned: Learned) -> list[str]:
-    if learned.trial is None or not (kept := learned.trial.judged & ~study.suspect).any():
-        return []
-    gains = learned.trial.advantage[kept]
-    # A hundredth of the returns' spread is within what the value model can misjudge.
-    doubt = 3 * gains.std() / np.sqrt(len(gains)) + 0.01 * study.returns[kept].std()
-    if gains.mean() + doubt >= 0:
-        return []
-    return [
-        f"held-out episodes put the policy about {-gains.mean():.3g} behind the logger; keep the "
-        "logger, or add columns that capture what it looks at"
-    ]
-
-
 def describe(study: Study, learned: Learned, seconds: float) -> LearnOutput:
     value = describe_value(study, learned.bound, learned.delta, seconds)
-    value.warnings.extend([*_trails_logger(study, learned), *learned.notes])
+    value.warnings.extend(learned.notes)
     worst = _shown(study, study.floor * float(study.steps_from(0)))
     returned = learned.chosen if learned.origin in ("iterate", "counts") else None
     iterations = [

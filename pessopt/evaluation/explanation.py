@@ -72,9 +72,9 @@ def _of_marginal_weights(study: Study, trial: Trial) -> list[str]:
 
 
 def _unusual_episodes(study: Study) -> int:
-    """How many possible episodes ever leave the usual reward."""
-    rows = study.rows.take(~study.impossible)
-    return len(np.unique(rows.episode[rows.reward != np.median(rows.reward)]))
+    """How many possible episodes earn other than the usual return."""
+    returns = study.returns[~study.impossible]
+    return int(np.count_nonzero(returns != np.median(returns)))
 
 
 def _untried_share(study: Study, trial: Trial) -> float:

@@ -15,7 +15,7 @@ from scipy.linalg import cho_factor, cho_solve
 
 from pessopt.arrays import Array, Index
 from pessopt.learning.basis import Basis
-from pessopt.learning.centred import Centred, cross, taken
+from pessopt.learning.centred import Centred, centred_scores, cross, taken
 from pessopt.learning.recipe import Recipe
 from pessopt.logs.rows import Rows
 from pessopt.policies.dictionary import INTERACTION, TermStates
@@ -28,6 +28,10 @@ _ROWS_A_WEIGHT = 10  # with which a dense baseline adds only a tenth to the nois
 _MOST_INDICATORS = 1500  # whose Gram matrix is factored in a few hundredths of a second
 _MOST_PREDICTORS = 20
 _RIDGE = 0.01  # of a row: keeps the baseline unique
+
+
+class NotSparse(Exception):
+    """The advantage needs a weight for every other state. Planning on counts does that better."""
 
 
 class AdvantageFit(Protocol):
@@ -61,10 +65,13 @@ class Advantage:
         self.listed = None if basis.listed is None else basis.listed[states]
         self.rows = replace(rows, states=self.features, state=states.searchsorted(rows.state))
         self.logger = actor.logger(self.features, self.listed)
-        self.Z = Centred(self.features, self.logger, self.rows.totals(), recipe.ridge)
+        self.Z = Centred(self.features, self._centre(), self.rows.totals(), recipe.ridge)
         self.visits = self.Z.visits.sum(axis=1)
         self.B = self._baseline_terms(basis, outcomes)
         self._priors: dict[int, Array] = {}
+
+    def _centre(self) -> Array:
+        return self.logger
 
     def _baseline_terms(self, basis: Basis, outcomes: Array) -> Any:
         """Errors in b add up along an episode, so over several steps it is as flexible as can be.
@@ -103,25 +110,23 @@ class Advantage:
     def _factor(self) -> Any:
         return cho_factor(self.gram)
 
-    def baseline(self, totals: Array) -> Array:
-        """b at each state, from the targets' totals by state."""
-        return np.asarray(self.B @ cho_solve(self._factor, self.B.T @ totals, check_finite=False))
-
     def fit(self, targets: Array) -> tuple[Array, AdvantageFit]:
         """b at each state, and the centre of w's ellipsoid."""
-        b = self.baseline(self.rows.totals(targets).sum(axis=1))
+        totals = self.B.T @ self.rows.totals(targets).sum(axis=1)
+        b = self.B @ cho_solve(self._factor, totals, check_finite=False)
         return b, self.fit_residuals(targets - b[self.rows.state])
 
     def fit_residuals(self, y: Array) -> AdvantageFit:
         Z, freedom = self.Z, len(y) - self.B.shape[1]
         pull = Z.correlate(self.rows.totals(y))
-        most, listable = self.recipe.sparsity, self.basis.listable
-        if most is None and listable is not None:
-            # A weight for every other state is not sparse: planning on counts does that better.
-            most = len(listable) // 2 + self.features.shape[1]
-        return forward_selection(
-            Z.gram_column, Z.norms, pull, float(y @ y), freedom, most, self.basis.kinds
+        given, listable = self.recipe.sparsity, self.basis.listable
+        crowd = None if given or listable is None else len(listable) // 2 + self.features.shape[1]
+        fit = forward_selection(
+            Z.gram_column, Z.norms, pull, float(y @ y), freedom, given or crowd, self.basis.kinds
         )
+        if len(fit.support) == crowd:
+            raise NotSparse
+        return fit
 
     def policy(self, step: int, v: Array) -> Array:
         """The actor's probabilities at these states."""
@@ -153,4 +158,25 @@ class Advantage:
 
     def spread(self, w: Array) -> float:
         """The root mean square of the logged actions' advantages."""
-        return math.sqrt(np.sum(self.Z.visits * self.Z.times(w) ** 2) / max(len(self.rows), 1))
+        squares = centred_scores(self.features, self.logger, w) ** 2
+        return math.sqrt(np.sum(self.Z.visits * squares) / max(len(self.rows), 1))
+
+
+class LinearValues(Advantage):
+    """The paper's own Q(x, a) = φ(x, a)·w, for features that the user made.
+
+    Where that holds, differences between states teach w too, and a logger that seldom explores
+    leaves little else to learn from.
+    """
+
+    def _centre(self) -> Array:
+        return np.zeros_like(self.logger)
+
+    def _baseline_terms(self, basis: Basis, outcomes: Array) -> Any:
+        return sparse.csr_array(np.ones((len(self.states), 1)))
+
+    def fit(self, targets: Array) -> tuple[Array, AdvantageFit]:
+        level, fit = super().fit(targets)
+        w = np.zeros(self.features.shape[2])
+        w[fit.support] = fit.weights
+        return level + np.einsum("xa,xa->x", self.logger, self.features.scores(w)), fit

@@ -9,7 +9,7 @@ import numpy as np
 from pessopt.algorithms.actor_critic import actor_critic
 from pessopt.arrays import Array, Mask
 from pessopt.clock import Clock
-from pessopt.learning.advantage import Advantage
+from pessopt.learning.advantage import Advantage, LinearValues, NotSparse
 from pessopt.learning.basis import Basis
 from pessopt.learning.counts import plan_on_counts
 from pessopt.learning.critics import Critic, DiscountedCritic, PerStepCritic, PooledCritic
@@ -30,19 +30,18 @@ def default_learners(basis: Basis, recipe: Recipe) -> dict[str, Learner]:
     def add(name: str, critic: type[Critic], regression: type[Advantage] = Advantage) -> None:
         learners[name] = partial(_climb, basis, recipe, critic, regression)
 
-    if horizon == 1:
-        add("sparse advantage", PerStepCritic)
-        width, n = d / n_actions, len(basis.experience.rows)
-        affordable = n * width * min(width, n / n_actions) <= _DENSE_WORK
-        if basis.dictionary is not None and recipe.sparsity is None and affordable:
-            add("dense advantage", PerStepCritic, DenseAdvantage)
-    elif (
-        study.discount
-        or horizon * (len(basis.experience.rows) + n_states * n_actions) > _POOLED_WORK
-    ):
+    work = horizon * (len(basis.experience.rows) + n_states * n_actions)
+    if horizon > 1 and (study.discount or work > _POOLED_WORK):
         add("discounted critic", DiscountedCritic)
     else:
-        add("pooled critic", PooledCritic)
+        critic = PooledCritic if horizon > 1 else PerStepCritic
+        add("pooled critic" if horizon > 1 else "sparse advantage", critic)
+        width, n = d / n_actions, len(basis.experience.rows)
+        affordable = n * width * min(width, n / n_actions) <= _DENSE_WORK
+        if basis.dictionary is None:
+            add("linear values", critic, LinearValues)
+        elif horizon == 1 and recipe.sparsity is None and affordable:
+            add("dense advantage", critic, DenseAdvantage)
     if not study.discount and not study.pooled:
         add("per-step critic", PerStepCritic)
     if basis.listable is not None and recipe.sparsity is None:
@@ -80,7 +79,10 @@ def _climb(
         return recipe.step_size or steps[:, None]
 
     start = np.zeros((len(critic.regressions), len(basis.logit)))
-    iterates, verdicts = until(clock, count, actor_critic(critic, start, step_size))
+    try:
+        iterates, verdicts = until(clock, count, actor_critic(critic, start, step_size))
+    except NotSparse:
+        return Proposal(None, "iterate", [], 0, [], {}, stopped=True)
     chosen, weights = critic.pick(iterates, verdicts)
     fits = [(critic.fits[h], each) for h, each in enumerate(critic.regressions)]
     radii = recipe.radii(critic.horizon)

@@ -43,6 +43,12 @@ def cross(left: Any, right: Any) -> Array:
     return np.asarray(sum(left[rows].toarray().T @ right[rows].toarray() for rows in blocks))
 
 
+def centred_scores(features: States, logger: Array, w: Array) -> Array:
+    """(states, A): each action's advantage over the logger."""
+    scores = features.scores(w)
+    return np.asarray(scores - np.einsum("xa,xa->x", scores, logger)[:, None])
+
+
 class Centred:
     """The matrix Z with a row φ(x, a) − φ̄(x) for each of `visits[x, a]`, never built."""
 
@@ -51,11 +57,6 @@ class Centred:
     ) -> None:
         self.features, self.logger, self.visits, self._ridge = features, logger, visits, ridge
         self.gram_column = cache(self._gram_column)
-
-    def times(self, w: Array) -> Array:
-        """(states, A): each action's advantage over the logger."""
-        scores = self.features.scores(w)
-        return np.asarray(scores - np.einsum("xa,xa->x", scores, self.logger)[:, None])
 
     def correlate(self, totals: Array) -> Array:
         """Zᵀy, from the totals of y by state and action."""
@@ -109,6 +110,7 @@ class Centred:
             totals -= logger * totals.sum(axis=1, keepdims=True)
             column: Array = (features.terms[states].T @ totals).T.ravel()
         else:
-            column = self.correlate(self.visits * self.times(np.eye(1, len(self.norms), j)[0]))
+            only = np.eye(1, len(self.norms), j)[0]
+            column = self.correlate(self.visits * centred_scores(features, self.logger, only))
         column[j] += self.ridge[j]
         return column

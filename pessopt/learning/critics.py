@@ -1,10 +1,10 @@
 """The default critics. Each maps the actor's weights to a pessimistic sparse advantage."""
 
-import math
 from abc import ABC, abstractmethod
 
 import numpy as np
 from scipy import sparse
+from scipy.linalg import lu_factor, lu_solve
 
 from pessopt.algorithms.actor_critic import Verdict
 from pessopt.arrays import Array, Index, Mask
@@ -16,7 +16,6 @@ from pessopt.logs.rows import Rows
 from pessopt.policies.log_linear import LogLinearPolicy
 
 _LOOK_AHEAD = 33  # steps, of the default discount; with more, small errors add up
-_MOST_SWEEPS = 100
 _SHARPENING = 10.0
 
 
@@ -136,8 +135,8 @@ class PooledCritic(PerStepCritic):
 class DiscountedCritic(Critic):
     """One w for all steps, at the fixed point of the pooled regression on r + γ·V(next state).
 
-    Each call goes on from the last call's values. Holding the advantage, it sweeps the baseline
-    for as many steps as the discount looks ahead, and then fits the advantage again.
+    Each call holds the last call's advantage, solves for the baseline, and fits the advantage
+    again.
     """
 
     coupling, iterations = "discounted", 12
@@ -164,21 +163,17 @@ class DiscountedCritic(Critic):
         )
         self._earned = np.bincount(rows.state, rows.reward, B.shape[0])
         # The logger's own values solve a linear system, which is stable as the rows are its own.
-        system = regression.gram - cross(B, self._moves @ B)
-        self._b = B @ np.linalg.solve(system, B.T @ self._earned)
+        self._system = lu_factor(regression.gram - cross(B, self._moves @ B))
         self._w = np.zeros(self.basis.features.shape[2])
 
     def __call__(self, v: Array) -> Verdict:
         (regression,), steps = self.regressions, 1 / (1 - self.discount)
         policy = regression.policy(0, v[0])
         gain = regression.gain(self._w, policy)
-        values = self.clipped(self._b + gain, steps)
-        for _ in range(min(math.ceil(steps), _MOST_SWEEPS) if gain.any() else 0):
-            values = self.clipped(
-                regression.baseline(self._earned + self._moves @ values) + gain, steps
-            )
+        totals = regression.B.T @ (self._earned + self._moves @ gain)
+        values = self.clipped(regression.B @ lu_solve(self._system, totals) + gain, steps)
         ahead = np.append(values, 0.0)[self._following]
-        self._b, self.fits[0] = regression.fit(regression.rows.reward + self.discount * ahead)
+        _, self.fits[0] = regression.fit(regression.rows.reward + self.discount * ahead)
         self._w = regression.pessimistic(self.fits[0], policy, self.recipe.radii(self.horizon)[0])
         value = float(values[regression.states.searchsorted(self.start)].mean())
         return Verdict(self._w[None], self.scale.value(value, steps), coupling=self.coupling)

@@ -80,6 +80,8 @@ def try_on_folds(
                 # The last run on all episodes, and the judging, take about as long as three more.
                 share = Clock(clock.remaining / (runs - done + 3))
                 proposals.append(learner(folds.training & ~held, share, True))
+                if proposals[-1].policy is None:
+                    break
             policies = [proposal.policy for proposal in proposals if proposal.policy is not None]
             if len(policies) == len(proposals) and not clock.expired:
                 tried.append(Tried(name, proposals, judge_on_folds(basis, policies, folds)))

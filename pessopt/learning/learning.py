@@ -1,27 +1,23 @@
 """From a screened log to a policy:  candidates → select → bound."""
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
-
 from pessopt.algorithms.actor_critic import Verdict
-from pessopt.arrays import Mask
 from pessopt.clock import Clock
 from pessopt.evaluation.lower_bound import Bound, lower_bound
 from pessopt.evaluation.study import Study
 from pessopt.evaluation.trial import Trial
 from pessopt.learning.basis import Basis, RuleOn
 from pessopt.learning.candidates import default_learners
+from pessopt.learning.fallback import honest_logger
 from pessopt.learning.folds import Folds, Tried, judge_on_folds, try_on_folds
 from pessopt.learning.proposal import Learner, Proposal, without_critic
 from pessopt.learning.recipe import Recipe
 from pessopt.learning.selection import Witnesses, select
 from pessopt.policies.base import FeaturePolicy
 from pessopt.policies.log_linear import LogLinearPolicy
-from pessopt.solvers.regression.forward import feature_price
 
 
 @dataclass(frozen=True)
@@ -59,6 +55,7 @@ def learn_policy(study: Study, recipe: Recipe, clock: Clock) -> Learned:
     basis = Basis.of(study, folds.training, expand, recipe.options.seed)
     learners, final = _learners(basis, recipe, folds, clock)
     tried = try_on_folds(basis, learners, folds, clock)
+    cut_short = clock.expired
     selection = select([each.witnesses for each in tried], recipe.delta)
     best = tried[selection.best] if tried else None
     name = best.name if best else next(iter(learners), recipe.algorithm)
@@ -76,14 +73,15 @@ def learn_policy(study: Study, recipe: Recipe, clock: Clock) -> Learned:
     if policy is not None:
         optional = recipe.guarded and not recipe.mixture
         if optional and not selection.ahead:
-            (policy, trial), origin, chosen = _the_logger(basis, folds, clock), "behaviour", 0
+            policy, trial = _the_logger(basis, folds, recipe.options.seed, clock)
+            origin, chosen = "behaviour", 0
         refit = None if folds.apart or origin == "mixture" else RuleOn(basis, policy)
         # A bound that is not asymptotic must hold for each policy that could have been chosen.
         choices = 1 + len(tried) if optional and study.finite_sample else 1
         bound = lower_bound(study, trial, recipe.delta / choices, refit)
         policy = policy.pruned()
     runs = [final, *(proposal for each in tried for proposal in each.proposals)]
-    unjudged = len(tried) < len(learners) * bool(folds.held_out)
+    unjudged = cut_short and len(tried) < len(learners) * bool(folds.held_out)
     stopped = unjudged or any(run.stopped for run in runs)
     learned = Learned(
         policy=policy,
@@ -121,34 +119,15 @@ def _learners(
     return {recipe.algorithm: (lambda *_: final) if folds.apart else learner}, final
 
 
-def _the_logger(basis: Basis, folds: Folds, clock: Clock) -> tuple[LogLinearPolicy, Trial | None]:
+def _the_logger(
+    basis: Basis, folds: Folds, seed: int, clock: Clock
+) -> tuple[LogLinearPolicy, Trial | None]:
     """Its imitation, which is judged like any other policy, as it may fall short."""
-    even = not _has_preferences(basis, basis.imitate(folds.training))
-
-    def imitation(episodes: Mask) -> LogLinearPolicy:
-        fitted = basis.imitate(episodes)
-        return fitted.without_preferences() if even else fitted
-
+    imitation = honest_logger(basis, folds.training, seed)
     if clock.expired or not folds.held_out:
         return imitation(folds.training), None
     by_fold = [imitation(folds.training & ~held) for held in folds.held_out]
     return imitation(folds.training), judge_on_folds(basis, by_fold, folds)
-
-
-def _has_preferences(basis: Basis, logger: LogLinearPolicy) -> bool:
-    """Poison can make a random logger seem to like bad actions, so its likes must survive too."""
-    study, rows = basis.study, basis.experience.rows
-    logs = np.log(logger.logger(basis.features, basis.listed).clip(1e-12))
-    even = basis.features.restricted(np.full(logs.shape, 1 / logs.shape[1]))
-    liking = logs[rows.state, rows.action] - (even * logs).sum(axis=1)[rows.state]
-    by_episode, lengths = (np.bincount(rows.episode, x, len(study.suspect)) for x in (liking, None))
-    errors = math.sqrt(feature_price(len(basis.logit)))  # these episodes also chose the terms
-    return (
-        Witnesses(by_episode.astype(np.float64), lengths > 0, study.suspect, study.trim).lead(
-            errors
-        )
-        > 0
-    )
 
 
 def _summary(tried: Tried, lead: float) -> Candidate:
@@ -161,8 +140,22 @@ def _summary(tried: Tried, lead: float) -> Candidate:
     return Candidate(tried.name, next(means), next(means), lead)
 
 
+def _trails_logger(trial: Trial) -> list[str]:
+    """A shortfall, too, counts only if it survives losing its best witnesses."""
+    study = trial.study
+    # A hundredth of the returns' spread is within what the value model can misjudge.
+    beyond = -trial.advantage - 0.01 * study.returns[~study.suspect].std()
+    if Witnesses(beyond, trial.judged, study.suspect, study.trim).lead(errors=3) <= 0:
+        return []
+    behind = -trial.advantage[trial.judged & ~study.suspect].mean()
+    return [
+        f"held-out episodes put the policy about {behind:.3g} behind the logger; keep the logger, "
+        "or add columns that capture what it looks at"
+    ]
+
+
 def _notes(learned: Learned) -> list[str]:
-    notes = []
+    notes = [] if learned.trial is None else _trails_logger(learned.trial)
     if learned.stopped:
         last = learned.iterations[-1]
         cause = (last.value is None and last.message) or "let it run longer"

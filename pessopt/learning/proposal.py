@@ -15,7 +15,7 @@ from pessopt.policies.base import FeaturePolicy
 
 @dataclass(frozen=True, eq=False)
 class Proposal:
-    policy: FeaturePolicy | None  # None if the first critic found no point
+    policy: FeaturePolicy | None  # None if the critic gave up
     origin: str  # "iterate", "mixture" or "counts"
     verdicts: Sequence[Verdict]
     chosen: int  # the verdict that is nearest to being the policy's

@@ -13,7 +13,7 @@ import numpy as np
 
 from pessopt.arrays import Array, Mask
 
-_CHOICE_ERRORS = 1.0  # standard errors; a policy that is ahead only by chance is not worse for it
+CHOICE_ERRORS = 1.0  # standard errors; a policy that is ahead only by chance is not worse for it
 _SPLIT_DEVIATIONS = 3.0  # by which a held-out part may have drawn more than its share of poison
 
 
@@ -99,9 +99,9 @@ def select(candidates: Sequence[Witnesses], delta: float) -> Selection:
     """δ is split over the candidates."""
     if not candidates:
         return Selection()
-    leads = [each.lead(_CHOICE_ERRORS) for each in candidates]
+    leads = [each.lead(CHOICE_ERRORS) for each in candidates]
     best = int(np.argmax(leads))
-    errors = max(-NormalDist().inv_cdf(delta / len(candidates)), _CHOICE_ERRORS)
+    errors = max(-NormalDist().inv_cdf(delta / len(candidates)), CHOICE_ERRORS)
     chosen = candidates[best]
     improves = chosen.lead_with_suspects(errors) > 0
     blocked = not improves and chosen.lead(errors) > 0

@@ -73,6 +73,16 @@ def test_an_unavailable_action_is_never_taken(flags, recurring):
     assert right[1] == 0
 
 
+def test_a_critic_that_is_not_sparse_leaves_the_log_to_the_counts():
+    rng = np.random.default_rng(0)
+    room, action = rng.integers(40, size=4000), rng.integers(3, size=4000)
+    log = pd.DataFrame({"room": [f"r{each}" for each in room], "action": action})
+    result = pessopt.learn(log.assign(reward=1.0 * (action == room % 3)), corruption=0)
+    assert [each.name for each in result.candidates] == ["dense advantage", "planning on counts"]
+    assert result.estimate > 0.99
+    assert not any("stopped" in warning for warning in result.warnings)
+
+
 def test_costs_are_lowered():
     result = pessopt.learn(tidy().rename(columns={"reward": "fee"}), corruption=0, cost="fee")
     assert chance(result, "right") == pytest.approx([1, 0], abs=1e-3)

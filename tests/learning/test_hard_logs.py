@@ -70,6 +70,31 @@ def test_a_rare_reward_is_reported(rare):
     assert result.pessimistic_value <= rare / 100
 
 
+def test_one_forged_reward_is_not_called_the_signal_where_lengths_differ():
+    table = tidy(episodes=100, horizon=4).assign(reward=-1.0)
+    table = table[table.step <= table.episode % 4]
+    table.loc[0, "reward"] = 0.0
+    assert not any("erase the signal" in warning for warning in learn(table).warnings)
+
+
+def test_poison_does_not_make_the_logger_trail_itself():
+    table = tidy(episodes=6000, horizon=1).assign(reward=lambda rows: 1.0 * (rows.index % 50 == 0))
+    table.loc[:299, ["action", "reward"]] = "left", 1.0
+    result = learn(table, reward_range=(0, 1))
+    assert result.origin == "behaviour"
+    assert not any("behind the logger" in warning for warning in result.warnings)
+
+
+def test_a_policy_that_trails_the_logger_is_reported():
+    table = tidy(episodes=600, horizon=1)
+    knows = np.random.default_rng(1).random(600) < 0.9
+    table["action"] = np.where(knows == (table.x > 0), "right", "left")
+    table["reward"] = 1.0 * knows
+    # One weight cannot express the logger's rule, and LSVI is returned however it fares.
+    result = pessopt.learn(table, corruption=0, algorithm="lsvi", sparsity=1)
+    assert any("behind the logger" in warning for warning in result.warnings)
+
+
 def test_with_no_evidence_the_policy_stays_near_the_behaviour():
     rng = np.random.default_rng(2)
     table = tidy(episodes=500)

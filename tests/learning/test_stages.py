@@ -70,6 +70,30 @@ def rare_arms():
     return on_task(tasks.TASKS["rare arms"](3))
 
 
+def generated(seed, **instance):
+    """The share of the way from the uniform policy to the best, with rewards of 0 or 1."""
+    made = pessopt.generate(instance="bernoulli", seed=seed, **instance)
+    result = pessopt.learn(made.log, corruption=instance.get("corruption", 0), seed=seed)
+    return 1 - made.mdp.regret(result.policy)
+
+
+def seldom_explored():
+    return generated(10, expertise=0.7)
+
+
+def praised_mistakes():
+    return generated(13, expertise=0.7, attack="thin", corruption=0.1)
+
+
+def lure_beside_an_expert():
+    return generated(10, expertise=0.7, attack="lure", corruption=0.1)
+
+
+def expert_in_a_maze():
+    mdp = from_gymnasium("FrozenLake-v1", 30)
+    return on_task(tasks.known(mdp, 0.8, 100, seed=0)) / mdp.optimal_value
+
+
 def close_calls():
     result = pessopt.learn(tidy(episodes=150, horizon=3), corruption=0, discount=0.5)
     return np.diff(chance(result, "right", 0, pd.DataFrame({"x": [-0.15, 0.15]})))[0]
@@ -106,17 +130,21 @@ def with_every_stage(score):
     ("stage", "score", "between"),
     [
         ("screening", reversed_rewards, 0.9),
+        ("screening the actions", praised_mistakes, 0.9),
         ("the dictionary", circles, 0.85),
         ("the baseline", dominant_state, 0.9),
         ("pooling the steps", few_long_episodes, 0.9),
         ("the per-step critic", rule_that_flips, 0.9),
         ("the dense advantage", digits, 0.7),
+        ("linear values", seldom_explored, 0.9),
         ("planning on counts", maze, 0.85),
+        ("the planner's trust in the logger", expert_in_a_maze, 0.97),
         ("pessimism", rare_arms, 0.78),
         ("sharpening", close_calls, 0.99),
         ("keeping to logged actions", never_tried_there, 0.99),
         ("dropping the witnesses", forged_successes, 0.95),
         ("refitting without them", known_only_from_poison, 0.9),
+        ("trimming the imitation", lure_beside_an_expert, 0.6),
     ],
 )
 def test_the_policy_is_worse_without(stage, score, between):

@@ -1,0 +1,52 @@
+"""What `learn` returns when no candidate is ahead: the logger, as its honest episodes show it."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from pessopt.arrays import Array, Mask
+from pessopt.evaluation.anova import totals
+from pessopt.evaluation.study import Study
+from pessopt.learning.basis import Basis
+from pessopt.learning.imitation import fit_logit
+from pessopt.learning.selection import CHOICE_ERRORS, Witnesses
+from pessopt.policies.log_linear import LogLinearPolicy
+from pessopt.problems.screening import without_largest
+
+
+def honest_logger(basis: Basis, training: Mask, seed: int) -> Callable[[Mask], LogLinearPolicy]:
+    """From some of the training episodes to an imitation of the logger.
+
+    Like the regressions, it does without the episodes that it fits worst, K with the suspects.
+    """
+    study = basis.study
+    if not _has_preferences(study):
+        return lambda episodes: basis.imitate(episodes).without_preferences()
+    spare = round((study.trim - int(study.suspect.sum())) * training.mean())
+    if not spare:
+        return basis.imitate
+    rows = basis.experience.rows
+
+    def fitted(kept: Mask) -> Basis:
+        return replace(basis, logit=fit_logit(basis.features, rows.take(kept).totals(), seed))
+
+    # A first fit must not have seen the poison, or it would vouch for it. Poison lures by paying
+    # well, and as many honest episodes may be paid the same.
+    modest = training & without_largest(np.where(study.left_out, -np.inf, study.returns), 2 * spare)
+    logger = fitted(modest).imitate(modest).logger(basis.features, basis.listed)
+    logs = np.log(logger.clip(1e-12))
+    surprise = (logger * logs).sum(axis=1)[rows.state] - logs[rows.state, rows.action]
+    kept = training & without_largest(totals(rows.episode, surprise, len(training)), spare)
+    trimmed = fitted(kept)
+    return lambda episodes: trimmed.imitate(episodes & kept)
+
+
+def _has_preferences(study: Study) -> bool:
+    """Poison can make a random logger seem to like bad actions, so its likes must survive too."""
+    rows, logs = study.rows, np.log(study.logger.clip(1e-12))
+    even = rows.states.restricted(np.full(rows.states.shape[:2], 1 / logs.shape[1]))[rows.state]
+    liking: Array = logs[np.arange(len(rows)), rows.action] - (even * logs).sum(axis=1)
+    by_episode = totals(rows.episode, liking, len(study.suspect))
+    present = study.log.alive[:, 0]
+    return Witnesses(by_episode, present, study.suspect, study.trim).lead(CHOICE_ERRORS) > 0
