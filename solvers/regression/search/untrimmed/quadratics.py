@@ -11,6 +11,8 @@ from pessopt.solvers.regression.orthogonal import weighted_vectors
 from pessopt.solvers.regression.search.untrimmed.gram import ROUNDING, Gram
 
 _STIFFNESS = 100.0  # in ridges; 15 slowed problems of full rank, and 400 those of low rank
+_NEWTON_COLUMNS, _NEWTON_STEPS = 200, 12  # on more columns the steps outlast most proofs
+_LEAST_FAVOUR = 0.05  # since gains beside all the other columns say little if those are correlated
 _MOST_WAYS = 1000  # to omit one column of each circuit, as each starts a branch of the tree
 
 
@@ -136,8 +138,9 @@ def _definite(gram: Gram) -> Array:
 def spare_curvature(gram: Gram, keep_ties: bool) -> SpareCurvature | None:
     """Finds a diagonal that leaves the Gram matrix positive definite, if there is one.
 
-    Its shape is each column's squared distance from the span of all the others, so that a few
-    nearly dependent columns do not spoil it for the rest. It is level within each group.
+    It starts as each column's squared distance from the span of all the others, so that a few
+    nearly dependent columns do not spoil it for the rest. The relaxation is exact for columns that
+    are surely in or out, so it then favours those whose gain is near that of the last place.
     """
     starts, circuits = gram.tables.starts, gram.circuits
     alone = np.repeat(np.diff(starts) == 1, np.diff(starts))
@@ -148,7 +151,29 @@ def spare_curvature(gram: Gram, keep_ties: bool) -> SpareCurvature | None:
     values, vectors = np.linalg.eigh(definite)
     if not values[0] > 1e-6:
         return None
+
+    def largest_multiple(shape: Array) -> Array:
+        shape = np.repeat(np.minimum.reduceat(shape, starts[:-1]), np.diff(starts))  # by group
+        return np.asarray(shape * np.linalg.eigvalsh(definite / np.sqrt(np.outer(shape, shape)))[0])
+
     distances = 1 / (vectors**2 @ (1 / values))
-    shape = np.repeat(np.minimum.reduceat(distances, starts[:-1]), np.diff(starts))
-    most = np.linalg.eigvalsh(definite / np.sqrt(np.outer(shape, shape)))[0]
-    return SpareCurvature(gram, definite, 0.99 * most * shape)
+    spare = largest_multiple(distances)
+    if len(spare) <= _NEWTON_COLUMNS:
+        gains = np.linalg.solve(definite, gram.tables.products[-1, :-1]) ** 2 * distances + 1e-100
+        gains /= np.sort(gains)[-len(gram.tables.discs) - 1 :][:2].mean()
+        favour = np.minimum(gains, 1 / gains) + _LEAST_FAVOUR
+        spare = largest_multiple(_largest_diagonal(definite, favour, spare / 2))
+    return SpareCurvature(gram, definite, 0.99 * spare)
+
+
+def _largest_diagonal(definite: Array, favour: Array, spare: Array) -> Array:
+    """Newton's steps from `spare` on Σ favour·log D + μ·log det(definite − D), as μ falls."""
+    for mu in favour.mean() * np.geomspace(1, 0.02, _NEWTON_STEPS):
+        values, vectors = np.linalg.eigh(definite - np.diag(spare))
+        root = vectors / np.sqrt(values)
+        inverse = root @ root.T
+        hessian = np.diag(favour / spare**2) + mu * inverse**2
+        step = np.linalg.solve(hessian, favour / spare - mu * inverse.diagonal())
+        to_edge = max(np.linalg.eigvalsh(root.T * step @ root)[-1], (-step / spare).max())
+        spare = spare + step / max(1.0, 1.5 * to_edge)
+    return spare
