@@ -35,7 +35,7 @@ class Matrix(ABC):
 
     def times(self, w: Array) -> Array:
         """Xw, reading only the columns where w is not zero."""
-        support = np.flatnonzero(w)
+        support = w.nonzero()[0]
         return self.columns(support) @ w[support]
 
     def dense(self) -> Array:

@@ -65,7 +65,7 @@ class Fit:
 
     @property
     def support(self) -> Index:
-        return np.flatnonzero(self.weights)
+        return self.weights.nonzero()[0]
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,7 +92,7 @@ class RegressionProblem:
     row_weights: Array | None = None
 
     def __post_init__(self) -> None:
-        n, d = self.X.shape
+        n = self.X.shape[0]
         require(n > 0, "there are no rows to fit; give at least one")
         require(self.y.shape == (n,), f"y has shape {self.y.shape}; give one target per row, {n}")
         require(np.isfinite(self.y).all(), "a target is not finite; remove that row")
@@ -106,7 +106,18 @@ class RegressionProblem:
         )
         require(0 <= self.ridge < math.inf, f"`ridge` is {self.ridge}; give a number, 0 or more")
         require(self.l1 >= 0, f"`l1` is {self.l1}; give a radius, 0 or more, or inf")
-        grouped = [j for group in self.groups for j in group]
+        if self.include or self.groups:
+            self._check_groups()
+        if (v := self.row_weights) is not None:
+            require(v.shape == (n,), f"`sample_weight` has shape {v.shape}; give one per row, {n}")
+            require(
+                np.isfinite(v).all() and v.min() >= 0 and v.max() > 0,
+                "`sample_weight` is negative, not finite or all zero; give weights of 0 or more",
+            )
+        object.__setattr__(self, "sparsity", min(int(self.sparsity), self.group_count))
+
+    def _check_groups(self) -> None:
+        grouped, d = [j for group in self.groups for j in group], self.X.shape[1]
         require(
             all(0 <= j < d for j in (*self.include, *grouped)),
             f"`include` or `groups` names a column that is not there; give positions below {d}",
@@ -118,13 +129,6 @@ class RegressionProblem:
             f"`include` takes {len(self.forced_groups)} places, but `sparsity` is {self.sparsity}; "
             "raise it, since included columns count towards it",
         )
-        if (v := self.row_weights) is not None:
-            require(v.shape == (n,), f"`sample_weight` has shape {v.shape}; give one per row, {n}")
-            require(
-                np.isfinite(v).all() and v.min() >= 0 and v.max() > 0,
-                "`sample_weight` is negative, not finite or all zero; give weights of 0 or more",
-            )
-        object.__setattr__(self, "sparsity", min(int(self.sparsity), self.group_count))
 
     def checked_range(self) -> Self:
         """Refuse a user's data if their squares would overflow or vanish."""
@@ -158,7 +162,7 @@ class RegressionProblem:
 
     @property
     def group_count(self) -> int:
-        return len(self.group_sizes)
+        return len(self.group_sizes) if self.groups else self.X.shape[1]
 
     @cached_property
     def _by_group(self) -> Index:
@@ -186,7 +190,7 @@ class RegressionProblem:
         """The groups that take up a place: the forced ones, and those with a nonzero weight."""
         used = np.zeros(self.group_count, bool)
         used[self.forced_groups] = used[self.group_of[fit.support]] = True
-        return np.flatnonzero(used)
+        return used.nonzero()[0]
 
     def columns_of(self, groups: Index) -> Index:
         """Their columns, group after group."""
@@ -216,7 +220,7 @@ class RegressionProblem:
         """The rows that the fit keeps; among equal residuals, the earlier rows."""
         kept = np.ones(len(self.y), bool)
         if self.trim:
-            by_size = np.argsort(np.abs(self.weighted_residuals(fit)), kind="stable")
+            by_size = np.abs(self.weighted_residuals(fit)).argsort(kind="stable")
             kept[by_size[-self.trim :]] = False
         return kept
 
