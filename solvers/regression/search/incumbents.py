@@ -29,15 +29,11 @@ class Pool(Protocol):
     def offer(self, fit: Fit, kept: Mask | None = None) -> None: ...
 
 
-class ExactSearch(Protocol):
-    """Offers its pool the best fit on every support that can beat the pool's cutoff."""
+class Search(Protocol):
+    """Offers its pool the best fit on every support that can beat the cutoff."""
 
     @property
     def open(self) -> bool: ...
-
-    @property
-    def bound(self) -> float:
-        """At any moment, no point that has yet to be offered has a lower objective."""
 
     @property
     def nodes(self) -> int: ...
@@ -52,6 +48,12 @@ class ExactSearch(Protocol):
 
     def advance(self) -> None:
         """One slice of work, of some tens of milliseconds at most."""
+
+
+class ExactSearch(Search, Protocol):
+    @property
+    def bound(self) -> float:
+        """At any moment, no point that has yet to be offered has a lower objective."""
 
 
 class BestSupports:

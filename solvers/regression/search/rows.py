@@ -5,7 +5,7 @@ from typing import cast
 import numpy as np
 
 from pessopt.arrays import Array
-from pessopt.solvers.jit import kernel, vector_kernel
+from pessopt.solvers.jit import bare_kernel
 
 ZERO = cast(int, np.int64(0))  # a literal 0 would make numba compile each callee twice
 _SAMPLE = 31
@@ -17,7 +17,7 @@ def middles(vectors: Array) -> Array:
     return sample[:, sample.shape[1] // 2].copy()
 
 
-@vector_kernel
+@bare_kernel
 def dot(a: Array, b: Array) -> float:
     total = 0.0
     for i in range(len(a)):
@@ -25,7 +25,7 @@ def dot(a: Array, b: Array) -> float:
     return total
 
 
-@kernel
+@bare_kernel
 def select(values: Array, n: int, k: int) -> float:
     """Reorder values[:n] so that the k-th smallest, counting from 0, is in place; return it."""
     low, high = 0, n

@@ -28,6 +28,7 @@ RESIDUAL, SPREAD, DUAL, TERM, REACH, KEEP, SPARE, MOVED, STEP = range(9)
 CENTRE, HALF, ANCHOR, FIXED, GRADIENT, SIDE, SIGN = range(7)
 GAPS, MOVES, SLOPES = 0, 1, 3  # rows of `single`
 SINGLE_ROUNDING = 1.2e-7  # twice the unit roundoff of single precision
+_CUT = 0.42  # of the way from a box's anchor to its farther side; 0.3 and 0.5 were slower
 
 
 class Layout(NamedTuple):
@@ -76,6 +77,7 @@ def choose_dual(
     The formula is fitted to the u that maximises a row's expected term when its residual has
     normal noise. Where the margin is zero, ‖u_kept‖² is the cutoff, which fixes the scale.
     Features outside the box claim the lesser of an amount and a share of that, given as `others`.
+    STEP receives the factor by which each row was flattened.
     """
     t, blur = by_column[CENTRE, at.target], 0.0
     for i in range(at.rows):
@@ -112,6 +114,13 @@ def choose_dual(
             by_column[ANCHOR, k] = by_column[CENTRE, k] + step
             for i in range(at.rows if half > 0 else 0):
                 by_row[MOVED, i] += step * basis[k, i]
+
+
+@bare_kernel
+def cut_of(by_column: Array, side: int) -> float:
+    """Where to divide a side. The hardest points lie around the anchor, so the cut spares them."""
+    anchor, centre, half = by_column[ANCHOR, side], by_column[CENTRE, side], by_column[HALF, side]
+    return float(anchor + _CUT * (centre + (half if anchor < centre else -half) - anchor))
 
 
 @bare_kernel
@@ -171,53 +180,43 @@ def lowest_corner(
     margin: float,
     edge: float,
     share: float,
-    watched: int,
     by_row: Array,
     by_column: Array,
     single: Single,
-) -> tuple[float, float, int]:
-    """The least margin at the lower and at the upper end of one `watched` side; and the passes.
+) -> tuple[float, int]:
+    """The least margin over the box, and the passes over the rows that this took.
 
     The box takes only a `share` of Jensen's inequality, so it is stretched by the inverse. Too
     many sides are toured in blocks, which divide that share. A negative margin ends the tour.
     """
     sides, reach, tangent = 0, 1e-30, margin
     for k in range(at.columns):
-        side = (k + watched) % at.columns
-        by_column[SIDE, sides] = side
-        sides += by_column[HALF, side] > 0
+        by_column[SIDE, sides] = k
+        sides += by_column[HALF, k] > 0
         tangent -= abs(by_column[GRADIENT, k])
     for i in range(at.free):
         reach += by_row[REACH, i]
     if not (tangent >= 0 and reach < 1e30 * share) and sides > 0:  # it lies below its tangent
-        return -1.0, -1.0, 0
+        return -1.0, 0
     blocks = (sides + MAX_BOX_COLUMNS - 1) // MAX_BOX_COLUMNS
-    stretch, lower, upper, passes = blocks / share, margin, margin, 0
+    stretch, lowest, passes = blocks / share, margin, 0
     for block in range(blocks):
-        first, count = block * sides // blocks, (block + 1) * sides // blocks
-        count -= first
-        fixed = by_column[FIXED, at.columns]
+        first = block * sides // blocks
+        count, fixed = (block + 1) * sides // blocks - first, by_column[FIXED, at.columns]
         fixed -= SINGLE_ROUNDING * (at.free + (1 << count) + 8) * stretch * reach
-        constant = clip_gaps(at, edge, stretch, by_row, single)
+        constant, worst = clip_gaps(at, edge, stretch, by_row, single), -np.inf
         for i in range(at.free):
             single[MOVES, i] = 0
-        drop_lower = drop_upper = -np.inf
         # The first steps go out to the corner that looks lowest. A Gray code visits the others.
         for corner in range(1 - count, 1 << count):
-            side = -corner
-            if corner > 0:
-                side = 0
-                while not corner >> side & 1:
-                    side += 1
+            side = max(-corner, 0)
+            while corner > 0 and not corner >> side & 1:
+                side += 1
             k = int(by_column[SIDE, first + side])
-            if corner > 0:
-                by_column[SIGN, k] = -by_column[SIGN, k]
-            else:
-                by_column[SIGN, k] = -1.0 if by_column[GRADIENT, k] > 0 else 1.0
+            rising = by_column[SIGN if corner > 0 else GRADIENT, k] > 0
+            by_column[SIGN, k] = -1.0 if rising else 1.0
             step = by_column[SIGN, k] * stretch * (1 + (corner > 0))
             fixed += step * by_column[FIXED, k]
-            split = block == 0 and by_column[HALF, watched] > 0
-            is_lower = not split or by_column[SIGN, watched] < 0
             for attempt in range(2):
                 total, move = np.float32(0), np.float32(step)
                 for i in range(at.free):
@@ -225,7 +224,6 @@ def lowest_corner(
                     total += min(single[MOVES, i], single[GAPS, i])
                 passes += 1
                 drop = (margin - fixed - constant - total) / stretch
-                worst = drop_lower if is_lower else drop_upper
                 matters = drop > worst and (share < 1 or drop > margin)
                 if attempt == 1 or corner < 0 or not matters:
                     break
@@ -236,8 +234,7 @@ def lowest_corner(
                 passes += 24
             if corner >= 0:
                 if not drop <= margin:
-                    return -1.0, -1.0, passes
-                drop_lower = max(drop_lower, drop) if is_lower else drop_lower
-                drop_upper = max(drop_upper, drop) if not (split and is_lower) else drop_upper
-        lower, upper = lower - drop_lower, upper - drop_upper
-    return lower, upper, passes
+                    return -1.0, passes
+                worst = max(worst, drop)
+        lowest -= worst
+    return lowest, passes

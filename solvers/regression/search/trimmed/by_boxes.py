@@ -8,7 +8,7 @@ handing its few undecided rows to `by_rows`.
 import numpy as np
 
 from pessopt.arrays import Array, Index
-from pessopt.solvers.jit import bare_kernel, vector_kernel
+from pessopt.solvers.jit import bare_entry, bare_kernel
 from pessopt.solvers.regression.search.rows import select
 from pessopt.solvers.regression.search.trimmed.basis import (
     gather,
@@ -29,6 +29,7 @@ from pessopt.solvers.regression.search.trimmed.box_bound import (
     TERM,
     Layout,
     choose_dual,
+    cut_of,
     evaluate_centre,
     linearise,
     lowest_corner,
@@ -60,7 +61,7 @@ _NARROWEST = 2.0 ** (1 - HALVINGS)
 _AT_INFINITY = 2.0**-8  # an open box this narrow that touches t = 0 may never close
 
 
-@vector_kernel
+@bare_entry
 def search_boxes(
     table: Table,
     price: Array | None,
@@ -131,11 +132,9 @@ def search_boxes(
         excess = 0.0
         if price is not None and priced:
             excess, margin = _charge_for_ball(inverse, m, margin, by_column)
-        lower, upper, passes = lowest_corner(
-            layout, margin, edge, 1.0, p, by_row, by_column, single
-        )
+        lowest, passes = lowest_corner(layout, margin, edge, 1.0, by_row, by_column, single)
         tally[WORK] += 250 + n * (14 + 2 * m) + passes * (8 + free / 10)
-        if min(lower, upper) >= 0 or excess == np.inf:
+        if lowest >= 0 or excess == np.inf:
             continue
         side = p
         for k in range(p):
@@ -168,7 +167,7 @@ def search_boxes(
             _mark_centre(by_row, free, trim, order, stack[top])
             top += 1
             paused = True
-        middle = (low[side] + high[side]) / 2
+        middle = cut_of(by_column, side)
         upper_first = by_column[GRADIENT, side] < 0
         for child in range(2):
             for k in range(2 * m):

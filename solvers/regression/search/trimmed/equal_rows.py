@@ -14,8 +14,7 @@ import numpy as np
 
 from pessopt.arrays import Array, Index, Mask
 from pessopt.problems.regression import RELATIVE_GAP, Fit, RegressionProblem
-from pessopt.solvers.regression.search.incumbents import BestSupports
-from pessopt.solvers.regression.search.trimmed.strategies import BySupports, Task
+from pessopt.solvers.regression.search.incumbents import BestSupports, Pool
 from pessopt.solvers.regression.search.trimmed.table import Scaled
 from pessopt.solvers.regression.search.untrimmed.gram import Family, Gram, gram_of
 from pessopt.solvers.regression.search.untrimmed.leaves import Leaves
@@ -115,14 +114,16 @@ class _Shortlist(Leaves):
         return 1e4
 
 
-class ByEqualRows:
+class EqualRows(Listing):
     """Lists the supports with no trimming, on one set of kept rows and with a wider cutoff."""
 
-    def __init__(self, task: Task, units: Scaled, trimmings: list[Trimming]) -> None:
-        problem, fit = task.problem, task.pool.fit
+    def __init__(
+        self, problem: RegressionProblem, pool: Pool, units: Scaled, trimmings: list[Trimming]
+    ) -> None:
+        fit = pool.fit
         self._scatters, _, self._weights, self._means = map(np.array, zip(*trimmings, strict=True))
         self._n, candidates = len(problem.y), trimmings[:_CANDIDATES]
-        self._reference = min(candidates, key=lambda rows: self._widened(rows, task.cutoff))
+        self._reference = min(candidates, key=lambda rows: self._widened(rows, pool.cutoff))
         fixed = on_rows(problem, self._reference.kept)
         self._shortlist = _Shortlist(fixed, fit)
         self._group = {int(g): k for k, g in enumerate(units.groups[units.table.starts[:-1]])}
@@ -132,35 +133,14 @@ class ByEqualRows:
             return made, gram_work(fixed, len(made.lengths))
 
         root = Family(problem.forced_groups, np.array(sorted(self._group)))
-        self._listing = Listing(self._shortlist, gram, root, _MAX_COLUMNS)
-        self._supports = BySupports(task, units, listing=False)
+        super().__init__(self._shortlist, gram, root, _MAX_COLUMNS)
 
-    @property
-    def open(self) -> bool:
-        return self._listing.open or self._supports.open
-
-    @property
-    def work(self) -> float:
-        return self._listing.work + self._supports.work
-
-    @property
-    def nodes(self) -> int:
-        return self._listing.nodes + self._supports.nodes
-
-    @property
-    def done(self) -> float:
-        return self._listing.done
-
-    def advance(self, cutoff: float) -> None:
-        if self._supports.open:
-            self._supports.advance(cutoff)
-            return
-        listing, found, limit = self._listing, self._shortlist.supports, self.work + _SLICE
-        listing.ceiling = self._widened(self._reference, cutoff)
-        while listing.open and self.work < limit:
-            listing.advance()
-        self._supports.add([self._group[g] for g in s if g in self._group] for s in found)
-        found.clear()
+    def shortlist(self, cutoff: float) -> Iterator[list[int]]:
+        self.ceiling, limit = self._widened(self._reference, cutoff), self.work + _SLICE
+        while self.open and self.work < limit:
+            self.advance()
+        while self._shortlist.supports:
+            yield [self._group[g] for g in self._shortlist.supports.pop() if g in self._group]
 
     def _widened(self, reference: Trimming, cutoff: float) -> float:
         """A cutoff on the reference's rows that every support below `cutoff` on any rows meets.

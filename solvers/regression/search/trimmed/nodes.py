@@ -28,7 +28,7 @@ FREE, KEPT, TRIMMED = range(3)
 CUTOFF, LEAST, WORK, QUOTA, NODES, FOUND, TALLY = range(7)
 
 MAX_BOX_COLUMNS = 12  # a box has 2¹² corners then, and branching on rows is quicker beyond
-HALVINGS = 24  # of each side of a box, at most
+HALVINGS = 24  # of each side of a box, at most; each takes up to 2.03 cuts
 
 
 class Workspace(NamedTuple):
@@ -55,7 +55,7 @@ def workspace(m: int, n: int, width: int) -> Workspace:
         np.empty((9, n + m)),
         np.empty((7, m + 1)),
         np.empty((m + 3, n + m), np.float32),
-        np.empty(((HALVINGS + 3) * min(m, MAX_BOX_COLUMNS + 1), 2 * m + 1)),
+        np.empty(((2 * HALVINGS + 4) * min(m, MAX_BOX_COLUMNS + 1), 2 * m + 1)),
     )
 
 

@@ -2,22 +2,24 @@
 
 import math
 import os
-from collections.abc import Sequence
-from typing import NamedTuple, Protocol
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from pessopt.arrays import Mask
 from pessopt.problems.regression import Fit, RegressionProblem
 from pessopt.solvers.options import Options
-from pessopt.solvers.regression.search.incumbents import NearOptimal, Pool
-from pessopt.solvers.regression.search.trimmed.equal_rows import (
-    ByEqualRows,
-    list_trimmings,
-    on_rows,
-)
+from pessopt.solvers.regression.search.incumbents import NearOptimal, Pool, Search
+from pessopt.solvers.regression.search.ladder import Ladder
+from pessopt.solvers.regression.search.trimmed.equal_rows import EqualRows, list_trimmings, on_rows
 from pessopt.solvers.regression.search.trimmed.outliers import certain_outliers
-from pessopt.solvers.regression.search.trimmed.strategies import BySupports, ByWeights, Task
+from pessopt.solvers.regression.search.trimmed.strategies import (
+    BySupports,
+    Shortlisted,
+    Task,
+    WeightTree,
+)
 from pessopt.solvers.regression.search.trimmed.support_tree import BEST, BEST_OF_EACH, EVERY
 from pessopt.solvers.regression.search.trimmed.table import Scaled, scaled
 from pessopt.solvers.regression.search.untrimmed.search import SubsetSearch
@@ -27,71 +29,56 @@ _LARGE = 150_000  # supports times rows; on fewer, the listing usually ends firs
 _LONG = 1e8  # the work after which it has rivals even so
 _SCAN = 100  # times the entries: a search has at least this work ahead of it
 _FEW_SUPPORTS, _FEW_COLUMNS = 100, 8  # on these, listing the supports always wins
-_FAVOUR = 8  # the likelier strategy gets this many times the other's work
+_LEAST_SHARE, _MOST_SHARE = 1 / 8, 64  # the rivals' work, as a multiple of the listing's
 _CORES = os.cpu_count() or 1
-_STACKS = 6  # at most: three in the proof, and three in a probe
+_STACKS = 6  # at most: three in the proof, and three in the ladder
 _ROUNDING = 1e-7  # of the sums behind a bound, generously
-_FIRST_PROBE = 1e8  # work, before which hardly anyone would stop the search
+_FIRST_RUNG = 1e8  # work, before which hardly anyone would stop the search
 
 
-class Strategy(Protocol):
+def _remaining(search: Search) -> float:
+    return search.work * (1 - search.done) / max(search.done, 1e-100)
+
+
+@dataclass(eq=False)
+class _Race:
+    """The first runner knows its pace. The others are favoured until they have had their chance."""
+
+    runners: list[Search]
+
     @property
-    def open(self) -> bool: ...
+    def open(self) -> bool:
+        return all(runner.open for runner in self.runners)
 
     @property
-    def work(self) -> float: ...
+    def work(self) -> float:
+        return sum(runner.work for runner in self.runners)
 
     @property
-    def nodes(self) -> int: ...
+    def nodes(self) -> int:
+        return sum(runner.nodes for runner in self.runners)
 
     @property
-    def done(self) -> float: ...
+    def done(self) -> float:
+        return max((runner.done for runner in self.runners), default=0.0)
 
-    def advance(self, cutoff: float) -> None: ...
-
-
-def _remaining(strategy: Strategy) -> float:
-    return strategy.work * (1 - strategy.done) / max(strategy.done, 1e-100)
-
-
-def _whose_turn(strategies: Sequence[Strategy]) -> Strategy:
-    """The first knows its pace. The others are favoured until they have had their chance."""
-    first, *others = strategies
-    spent = sum(other.work for other in others)
-    ratio = _FAVOUR if spent * _FAVOUR < _remaining(first) else 1 / _FAVOUR
-    waiting = others if spent < ratio * first.work else []
-    return min(waiting, key=lambda other: other.work, default=first)
+    def advance(self) -> None:
+        first, *others = self.runners
+        spent = self.work - first.work
+        share = min(max(_remaining(first) / (8 * spent + 1), _LEAST_SHARE), _MOST_SHARE)
+        waiting = others if spent < share * first.work else []
+        min(waiting, key=lambda other: other.work, default=first).advance()
 
 
-class _Probes:
-    """A proof says nothing until it ends, so copies of what is left of it run at lower cutoffs.
+@dataclass(eq=False)
+class _Rung(_Race):
+    task: Task
+    ceiling: float
 
-    The step to the next cutoff grows after a quick proof. It shrinks when a probe overruns its
-    budget, and the budget then doubles.
-    """
-
-    def __init__(self) -> None:
-        self.bound, self.work, self.nodes = 0.0, 0.0, 0
-        self._step, self._budget, self._level = 0.25, _FIRST_PROBE / 10, 0.0
-        self._running: list[Strategy] = []
-
-    def advance(self, trees: Sequence[BySupports | ByWeights], cutoff: float) -> None:
-        if not self._running:
-            self._level = self.bound + self._step * (cutoff - self.bound)
-            self._running = [tree.fork() for tree in trees]
-        self._level = min(self._level, cutoff)
-        turn = _whose_turn(self._running)
-        work, nodes = turn.work, turn.nodes
-        turn.advance(self._level)
-        self.work, self.nodes = self.work + turn.work - work, self.nodes + turn.nodes - nodes
-        spent = sum(tree.work for tree in self._running)
-        if not turn.open:
-            self.bound, self._running = max(self.bound, self._level), []
-            if 2 * spent < self._budget:
-                self._step = min(0.3, 2 * self._step)
-            self._budget = max(self._budget, 3 * spent)
-        elif spent > self._budget:
-            self._step, self._budget, self._running = self._step / 2, 2 * self._budget, []
+    def advance(self) -> None:
+        self.task.ceiling = min(self.task.ceiling, self.ceiling)
+        super().advance()
+        self.ceiling = min(self.task.cutoff, self.task.least)
 
 
 class _OnRows(NamedTuple):
@@ -123,59 +110,61 @@ class TrimmedSearch:
         threads, memory = options.threads or _CORES, options.memory_limit * 1e9
         self._task = Task(problem, pool, wanted, threads, memory / _STACKS)
         self._gone, self._examined = np.zeros(len(problem.y), bool), math.inf
-        self._strategies: list[Strategy] = []
+        self._race, self._earlier_work, self._earlier_nodes = _Race([]), 0.0, 0
         self._untrimmed: SubsetSearch | None = None  # takes over once the trimmed rows are known
-        self._probes, self._earlier_work, self._earlier_nodes = _Probes(), 0.0, 0
-        self._fit = pool.fit
+        self._ladder, self._fit = Ladder(self._under), pool.fit
         self._units: Scaled
 
     @property
-    def _running(self) -> Sequence[Strategy | SubsetSearch]:
-        return [self._untrimmed] if self._untrimmed else self._strategies
-
-    @property
     def open(self) -> bool:
-        return self._task.cutoff > 0 and all(part.open for part in self._running)
+        return self._task.cutoff > 0 and self._race.open
 
     @property
     def bound(self) -> float:
-        task, proved = self._task, self._probes.bound
-        if not all(strategy.open for strategy in self._strategies):
-            proved = math.inf
+        task = self._task
+        proved = self._ladder.bound if self._race.open or self._untrimmed else math.inf
         proved = min(proved, task.cutoff, task.least) * (1 - _ROUNDING)
         return max(0.0, proved, min(self._untrimmed.bound, task.cutoff) if self._untrimmed else 0)
 
     @property
     def work(self) -> float:
-        return self._earlier_work + self._probes.work + sum(part.work for part in self._running)
+        return self._earlier_work + self._ladder.work + self._race.work
 
     @property
     def nodes(self) -> int:
-        return self._earlier_nodes + self._probes.nodes + sum(part.nodes for part in self._running)
+        return self._earlier_nodes + self._ladder.nodes + self._race.nodes
 
     @property
     def done(self) -> float:
-        return max((part.done for part in self._running), default=0.0)
+        return self._race.done
 
     def advance(self) -> None:
-        cutoff, strategies = self._task.cutoff, self._strategies
-        long = cutoff < math.inf and self.work + _SCAN * math.prod(self._problem.X.shape) > _SHORT
-        if self._untrimmed:
-            self._untrimmed.advance()
-        elif not strategies or (long and self._outdated()):
+        cutoff, runners, work = self._task.cutoff, self._race.runners, self.work
+        long = cutoff < math.inf and work + _SCAN * math.prod(self._problem.X.shape) > _SHORT
+        long &= self._untrimmed is None
+        if not runners or (long and self._outdated()):
             self._start(self._outliers(cutoff) if long else self._gone)
         elif long and cutoff < 0.99 * self._examined:
             if (gone := self._outliers(cutoff)).sum() > self._gone.sum():
                 self._start(gone)
-        elif long and len(strategies) == 1 and self._rivals_are_due():
-            strategies.append(ByWeights(self._task, self._units))
-            if trimmings := list_trimmings(self._problem, self._gone, cutoff):
-                strategies.append(ByEqualRows(self._task, self._units, trimmings))
-        elif long and _FAVOUR * self._probes.work < self.work - _FIRST_PROBE:
-            trees = [tree for tree in strategies if isinstance(tree, BySupports | ByWeights)]
-            self._probes.advance(trees, cutoff)
+        elif long and len(runners) == 1 and self._rivals_are_due():
+            runners += self._rivals(self._task)
+        elif long and self._ladder.is_due(work - _FIRST_RUNG):
+            self._ladder.advance(cutoff)
         else:
-            _whose_turn(strategies).advance(cutoff)
+            self._race.advance()
+
+    def _rivals(self, task: Task) -> list[Search]:
+        problem, units = self._problem, self._units
+        rivals: list[Search] = [Shortlisted(task, units, WeightTree(task, units))]
+        if trimmings := list_trimmings(problem, self._gone, task.cutoff):
+            rivals.append(Shortlisted(task, units, EqualRows(problem, task.pool, units, trimmings)))
+        return rivals
+
+    def _under(self, ceiling: float) -> _Rung:
+        task = replace(self._task, ceiling=ceiling)
+        rivals = self._rivals(task) if len(self._race.runners) > 1 else []
+        return _Rung([BySupports(task, self._units), *rivals], task, ceiling)
 
     def _outdated(self) -> bool:
         """Whether the point that ordered and scaled the columns has been beaten by a tenth."""
@@ -191,19 +180,20 @@ class TrimmedSearch:
         return gone if gone.sum() > self._gone.sum() else self._gone
 
     def _start(self, gone: Mask) -> None:
-        problem, ended = self._problem, self._strategies
-        self._earlier_work += sum(strategy.work for strategy in ended)
-        self._earlier_nodes += sum(strategy.nodes for strategy in ended)
+        problem = self._problem
+        self._earlier_work += self._race.work
+        self._earlier_nodes += self._race.nodes
         self._gone, self._fit = gone, self._pool.fit
         if gone.sum() < problem.trim:
             self._units = scaled(problem, self._fit, gone, self._task.wanted == BEST_OF_EACH)
-            self._strategies = [BySupports(self._task, self._units)]
+            self._race = _Race([BySupports(self._task, self._units)])
         else:
-            pool, self._strategies = _OnRows(self._pool, ~gone), []
+            pool = _OnRows(self._pool, ~gone)
             self._untrimmed = SubsetSearch(on_rows(problem, ~gone), pool, self._options)
+            self._race = _Race([self._untrimmed])
 
     def _rivals_are_due(self) -> bool:
-        table, listing = self._units.table, self._strategies[0]
+        table, listing = self._units.table, self._race.runners[0]
         supports = math.comb(len(table.starts) - 1, table.places)
         if supports <= _FEW_SUPPORTS and table.widths[-1] <= _FEW_COLUMNS:
             return False

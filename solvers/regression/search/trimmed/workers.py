@@ -5,10 +5,10 @@ course of a search therefore does not depend on how many threads run them.
 """
 
 import copy
-from collections.abc import Callable
+from abc import ABC, abstractmethod
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
-from typing import Generic, Self, TypeVar
+from dataclasses import dataclass
+from typing import Generic, TypeVar
 
 import numpy as np
 
@@ -42,47 +42,31 @@ class Worker(Generic[Space]):
         return float(self.stack[: self.top, SHARE].sum())
 
 
-class Workers(Generic[Space]):
-    """Calls `run` with a worker and a tally. It moves the worker's top, and returns what it found.
+class Workers(ABC, Generic[Space]):
+    """One step of a worker pushes at most `headroom` nodes.
 
-    One step of `run` pushes at most `headroom` nodes. No worker is added once the stacks take
-    half of `memory`, and MemoryError is raised when the open nodes take all of it.
+    No worker is added once the stacks take half of `memory`, and MemoryError is raised when the
+    open nodes take all of it.
     """
 
-    def __init__(
-        self,
-        run: Callable[[Worker[Space], Array], Array],
-        first: Worker[Space],
-        new_space: Callable[[], Space],
-        headroom: int,
-        memory: float,
-    ) -> None:
-        self._run, self._new_space, self._headroom, self._memory = run, new_space, headroom, memory
+    def __init__(self, first: Worker[Space], headroom: int, memory: float) -> None:
+        self._headroom, self._memory = headroom, memory
         self._workers = [first]
         self.work, self.nodes, self.least = 0.0, 0, np.inf
+
+    @abstractmethod
+    def _run(self, worker: Worker[Space], tally: Array) -> Array:
+        """Move the worker's top, and return what it found."""
 
     @property
     def open(self) -> bool:
         return any(worker.top for worker in self._workers)
 
     @property
-    def share(self) -> float:
-        return sum(worker.share for worker in self._workers)
+    def done(self) -> float:
+        return min(1.0, max(0.0, 1 - sum(worker.share for worker in self._workers)))
 
-    def add(self, nodes: Array) -> None:
-        self._add(self._workers[0], nodes)
-
-    def fork(self) -> Self:
-        """A copy with the same open nodes and no work done. The two must take turns."""
-        twin = copy.copy(self)
-        twin.work, twin.nodes, twin.least = 0.0, 0, np.inf
-        twin._workers = [
-            replace(worker, stack=worker.stack[: worker.top].copy(), frames=worker.frames.copy())
-            for worker in self._workers
-        ]
-        return twin
-
-    def advance(self, cutoff: float, threads: int) -> Array:
+    def run_slice(self, cutoff: float, threads: int) -> Array:
         """Give each worker one slice; return what they report."""
         quota = min(max(_FIRST_SLICE, self.work / 16), _LONGEST_SLICE)
 
@@ -127,7 +111,7 @@ class Workers(Generic[Space]):
             if donor.top < 2 or (idle is None and crowded):
                 return
             if idle is None:
-                idle = Worker(donor.stack[:0], donor.frames, self._new_space())
+                idle = Worker(donor.stack[:0], donor.frames, copy.deepcopy(donor.space))
                 workers.append(idle)
             nodes, donor.top = donor.stack[: donor.top].copy(), 0
             idle.frames = donor.frames.copy()

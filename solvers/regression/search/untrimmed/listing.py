@@ -109,34 +109,6 @@ class Listing:
                 yield True
 
 
-class Ladder:
-    """A listing proves nothing until it ends, so this runs easier ones, under rising ceilings.
-
-    Each rung is aimed at twice the work of the last, and is lowered if it turns out far harder.
-    """
-
-    def __init__(self, listed: Callable[[float], Listing]) -> None:
-        self._listed, self._step = listed, 1 / 16
-        self._rung: Listing | None = None
-        self.bound, self.work, self.nodes = 0.0, 0.0, 0
-        self._last_work = 0.0  # that of the rung which proved the bound
-        self._patience = float(_SLICE)
-
-    def advance(self, cutoff: float) -> None:
-        rung = self._rung or self._listed(self.bound + self._step * (cutoff - self.bound))
-        work, nodes = rung.work, rung.nodes
-        rung.advance()
-        self.work, self.nodes = self.work + rung.work - work + 1e5, self.nodes + rung.nodes - nodes
-        self._rung = rung if rung.open and rung.work < self._patience else None
-        if not rung.open:
-            easy = rung.work < 1.5 * self._last_work + _SLICE / 50
-            self._step = min(0.5, 2 * self._step) if easy else self._step
-            self.bound, self._last_work = rung.cutoff, rung.work
-            self._patience = max(self._patience, 4 * rung.work)
-        elif self._rung is None:
-            self._step, self._patience = self._step / 4, 1.5 * self._patience
-
-
 def _first_step(gram: Gram) -> Walk:
     (places, count), m = gram.tables.discs.shape, len(gram.tables.products) - 1
     levels = 1 + min(m, max(gram.tables.widest, places * np.diff(gram.tables.starts).max()))

@@ -12,9 +12,10 @@ import numpy as np
 from pessopt.problems.regression import Fit, RegressionProblem
 from pessopt.solvers.options import Options
 from pessopt.solvers.regression.search.incumbents import Pool
+from pessopt.solvers.regression.search.ladder import Ladder
 from pessopt.solvers.regression.search.untrimmed.gram import Family, Gram, ball_binds, gram_of
 from pessopt.solvers.regression.search.untrimmed.leaves import Leaves
-from pessopt.solvers.regression.search.untrimmed.listing import Ladder, Listing, gram_work
+from pessopt.solvers.regression.search.untrimmed.listing import Listing, gram_work
 from pessopt.solvers.regression.search.untrimmed.perspective import PerspectiveTree
 from pessopt.solvers.regression.search.untrimmed.quadratics import (
     Quadratic,
@@ -74,7 +75,8 @@ class SubsetSearch:
         if not self.open:
             return min(self._pool.cutoff, self._leaves.bound)
         tree = self._tree.bound if self._tree else 0.0
-        return min(max(self._ladder.bound, tree, self._retired[0]), self._leaves.bound)
+        proved = max(self._ladder.bound, tree, self._retired[0])
+        return min(proved, self._pool.cutoff, self._leaves.bound)
 
     @property
     def nodes(self) -> int:
@@ -105,7 +107,7 @@ class SubsetSearch:
         if self._tree and self._tree_work - max(self._lead, 0) < self._share * listing.work:
             self._tree.advance()
             self._history.append((self._tree.bound, self._tree.work))
-        elif _FAVOUR * ladder.work < listing.work - _SHORT and self._pool.cutoff < math.inf:
+        elif ladder.is_due(listing.work - _SHORT) and self._pool.cutoff < math.inf:
             ladder.advance(self._pool.cutoff)
         else:
             listing.advance()

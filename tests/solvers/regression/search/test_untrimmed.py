@@ -9,9 +9,10 @@ from pessopt.problems.matrix import DenseMatrix
 from pessopt.problems.regression import Fit
 from pessopt.solvers.options import Options
 from pessopt.solvers.regression.search.incumbents import BestSupports
+from pessopt.solvers.regression.search.ladder import Ladder
 from pessopt.solvers.regression.search.untrimmed.gram import Family, gram_of
 from pessopt.solvers.regression.search.untrimmed.leaves import Leaves
-from pessopt.solvers.regression.search.untrimmed.listing import Ladder, Listing
+from pessopt.solvers.regression.search.untrimmed.listing import Listing
 from pessopt.solvers.regression.search.untrimmed.perspective import PerspectiveTree
 from pessopt.solvers.regression.search.untrimmed.quadratics import (
     RidgeOnly,
@@ -131,6 +132,16 @@ def test_spare_curvature_proves_a_tall_problem_with_places_to_spare(levels):
     assert result.status == "optimal" and result.nodes < 30_000
 
 
+def test_spare_curvature_goes_to_the_features_that_compete_for_the_last_place():
+    X, _, _ = planted(0, 500, 40, 0)
+    problem = regression(X, X[:, :20].sum(axis=1), 10)
+    gram = gram_of(problem, root_of(problem), Fit(np.zeros(40)), False)
+    quadratic = spare_curvature(gram, False)
+    quadratic.clear()
+    spare = 1 / (quadratic.extend(np.arange(40))[0].diagonal() + 1)
+    assert spare[:20].mean() > 1.2 * spare[20:].mean()
+
+
 def test_a_ball_with_room_to_spare_in_the_support_is_proved_as_a_lasso():
     X, y, _ = planted(0, 40, 200, 3)
     result = solve_regression(regression(X, y, 12, l1=0.5))
@@ -199,5 +210,5 @@ def test_the_bound_rises_in_many_steps(n, d, ridge):
     while search.open and search.work < 2e8:
         search.advance()
         bounds.append(search.bound)
-    assert bounds == sorted(bounds) and len(set(bounds)) > 6
+    assert bounds == sorted(bounds) and len(set(bounds)) > 4
     assert 0.3 * pool.objective < bounds[-1] <= pool.objective

@@ -7,10 +7,15 @@ import pytest
 
 from pessopt.problems.regression import Fit
 from pessopt.solvers.options import Options
-from pessopt.solvers.regression.search.trimmed.equal_rows import ByEqualRows, list_trimmings
+from pessopt.solvers.regression.search.trimmed.equal_rows import EqualRows, list_trimmings
 from pessopt.solvers.regression.search.trimmed.nodes import BOXES, KIND, ROWS
 from pessopt.solvers.regression.search.trimmed.outliers import certain_outliers
-from pessopt.solvers.regression.search.trimmed.strategies import BySupports, ByWeights, Task
+from pessopt.solvers.regression.search.trimmed.strategies import (
+    BySupports,
+    Shortlisted,
+    Task,
+    WeightTree,
+)
 from pessopt.solvers.regression.search.trimmed.support_tree import BEST, EVERY
 from pessopt.solvers.regression.search.trimmed.table import scaled
 from pessopt.solvers.regression.solve import solve_regression
@@ -32,16 +37,18 @@ def offered(problem, cutoff, method, wanted=BEST):
     """What one method finds alone."""
     pool, gone = Collector(problem, cutoff), np.zeros(len(problem.y), bool)
     task, units = Task(problem, pool, wanted, 1, 1e9), scaled(problem, pool.fit, gone, False)
-    if method is ByEqualRows:
-        strategy = ByEqualRows(task, units, list_trimmings(problem, gone, cutoff))
-    elif method in (ROWS, BOXES):
-        strategy = BySupports(task, units, listing=False)
-        strategy.add([[]])
-        strategy.workers._workers[0].stack[0, KIND] = method
+    if method is EqualRows:
+        trimmings = list_trimmings(problem, gone, cutoff)
+        strategy = Shortlisted(task, units, EqualRows(problem, pool, units, trimmings))
+    elif method is WeightTree:
+        strategy = Shortlisted(task, units, WeightTree(task, units))
     else:
-        strategy = method(task, units)
+        strategy = BySupports(task, units, listing=method is BySupports)
+    if method in (ROWS, BOXES):
+        strategy.add([[]])
+        strategy._workers[0].stack[0, KIND] = method
     while strategy.open:
-        strategy.advance(task.cutoff)
+        strategy.advance()
     return pool.points
 
 
@@ -77,7 +84,7 @@ def test_both_trees_keep_the_enumerated_optimum(seed, kind):
     problem = awkward(seed, kind, n=9, d=6, sparsity=2, trim=1)
     problem = constrained(problem, seed + KINDS.index(kind)) if seed % 2 else problem
     optimum = optimum_of(problem)
-    for method in (BySupports, ByWeights) if optimum > 1e-9 else ():
+    for method in (BySupports, WeightTree) if optimum > 1e-9 else ():
         assert_finds(problem, optimum, method)
 
 
@@ -85,7 +92,7 @@ def test_both_trees_keep_the_enumerated_optimum(seed, kind):
 @pytest.mark.parametrize("trim", [1, 4, 12])
 def test_the_weight_tree_keeps_the_optimum_of_awkward_data(trim, kind):
     problem = awkward(trim, kind, n=30, d=16, sparsity=2, trim=trim)
-    assert_finds(problem, by_listing(problem), ByWeights)
+    assert_finds(problem, by_listing(problem), WeightTree)
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -95,10 +102,10 @@ def test_the_weight_tree_keeps_the_optimum_among_many_supports(seed):
     ridge, l1 = (0, 0.01, 0.5)[seed % 3], (np.inf, 1.2)[seed % 4 == 1]
     problem = regression(X, y, 3, 5, ridge, l1, intercept=seed % 2)
     problem = constrained(problem, seed) if seed > 7 else problem
-    assert_finds(problem, by_listing(problem), ByWeights)
+    assert_finds(problem, by_listing(problem), WeightTree)
 
 
-@pytest.mark.parametrize("method", [BySupports, ByWeights])
+@pytest.mark.parametrize("method", [BySupports, WeightTree])
 @pytest.mark.parametrize("trim", [1, 2])
 @pytest.mark.parametrize("ridge", [0, 0.05, 1])
 def test_each_tree_lists_exactly_the_leaves_below_a_high_cutoff(trim, ridge, method):
@@ -122,7 +129,7 @@ def test_equal_rows_are_trimmed_from_their_ends(seed):
     problem = regression(
         X, rng.standard_t(2, 10), 2, 1 + seed % 3, 0.01 * (seed % 2), intercept=seed > 7
     )
-    assert_finds(problem, optimum_of(problem), ByEqualRows)
+    assert_finds(problem, optimum_of(problem), EqualRows)
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -131,7 +138,7 @@ def test_large_classes_share_one_listing(seed):
     X = rng.normal(size=(4, 12)).repeat(18, axis=0)
     y = X[:, 0] + X[:, 1] + X[:, 2] / 5 + rng.standard_t(2, 72) / 3
     problem = regression(X, y, 2, 1 + seed % 3, 0.05, intercept=seed > 3)
-    assert_finds(problem, by_listing(problem), ByEqualRows)
+    assert_finds(problem, by_listing(problem), EqualRows)
 
 
 @pytest.mark.parametrize("seed", range(36))

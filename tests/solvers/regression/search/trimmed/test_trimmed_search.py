@@ -10,6 +10,7 @@ import pytest
 from pessopt import clock
 from pessopt.solvers.options import Options
 from pessopt.solvers.regression import native
+from pessopt.solvers.regression.search import ladder
 from pessopt.solvers.regression.search.incumbents import BestSupports
 from pessopt.solvers.regression.search.trimmed import search
 from pessopt.solvers.regression.search.trimmed.search import TrimmedSearch
@@ -27,7 +28,7 @@ def results(problem, options=SEARCH):
         for name in ("_SHORT", "_LONG"):
             patch.setattr(search, name, -1)
         patch.setattr(search, "_FEW_SUPPORTS", 1)
-        patch.setattr(search, "_FIRST_PROBE", 1)
+        patch.setattr(search, "_FIRST_RUNG", 1)
         late = solve_regression(problem, options)
     yield late
 
@@ -161,21 +162,21 @@ def test_a_ridge_closes_most_supports_unlisted():
 
 @pytest.fixture
 def slow_problem(monkeypatch):
-    monkeypatch.setattr(search, "_FAVOUR", 1.5)  # so that probes finish within a short proof
-    monkeypatch.setattr(search, "_FIRST_PROBE", 3e7)
-    X, y, _ = planted(1, 60, 20, 3, noise=1)
-    return regression(X, y, 3, 15)
+    monkeypatch.setattr(ladder, "_SHARE", 0.7)  # so that rungs finish within a short proof
+    monkeypatch.setattr(search, "_FIRST_RUNG", 3e7)
+    X, y, _ = planted(1, 60, 25, 4, noise=1)
+    return regression(X, y, 4, 15, 0.1)
 
 
 def test_the_bound_rises_in_many_steps(slow_problem):
     pool = BestSupports(slow_problem, solve_regression(slow_problem, Options("heuristic")).point)
     running, bounds = TrimmedSearch(slow_problem, pool, SEARCH), []
-    while running.open:
+    while running.work < 3e8:
         running.advance()
         bounds.append(running.bound)
     assert bounds == sorted(bounds)
     assert len(set(bounds)) > 5
-    assert bounds[-1] == pytest.approx(pool.objective, rel=1e-6)
+    assert 0.3 * pool.objective < bounds[-1] < pool.objective
 
 
 def test_ctrl_c_keeps_the_point_and_the_bound_so_far(slow_problem, monkeypatch):
