@@ -61,8 +61,10 @@ class Trial:
     parts: Sequence[tuple[Choices, Mask]]
     ignored: Mask | None = None  # episodes that neither judge nor shape the value model
 
-    def without(self, episodes: Mask) -> "Trial":
-        return Trial(self.study, self.parts, episodes)
+    def without(self, episodes: Mask, among: Mask | bool = True) -> "Trial":
+        """Judged only by the episodes `among` these, if they are given."""
+        parts = [(choices, held & among) for choices, held in self.parts]
+        return Trial(self.study, [part for part in parts if part[1].any()], episodes)
 
     def witnesses(self, count: int) -> Mask:
         """The episodes on which the value rests most. A model fitted to them vouches for them."""
@@ -130,10 +132,15 @@ class Trial:
             return 0.0
         return float((self._loggers - study.returns)[kept].mean())
 
+    @property
+    def paired(self) -> Array:
+        """The difference from the same estimate for the logger's model."""
+        return self.estimate - self._loggers
+
     @cached_property
     def advantage(self) -> Array:
-        """The paired difference from the logger, whose value is no less than its mean return."""
-        return self.judged * (self.estimate - self._loggers + min(self.flattery, 0.0))
+        """Over the logger, whose value is no less than its mean return."""
+        return self.judged * (self.paired + min(self.flattery, 0.0))
 
     @cached_property
     def agreement(self) -> float:

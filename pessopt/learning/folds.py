@@ -56,10 +56,16 @@ class Tried:
     @cached_property
     def witnesses(self) -> Witnesses:
         trial, study = self.trial, self.trial.study
+        honest = trial.judged & ~study.suspect
 
-        def refitted(count: int) -> Array:
-            rest = trial.without(trial.witnesses(count))
-            return rest.advantage[rest.judged & ~study.suspect]
+        def refitted(count: int, roughly: bool) -> Array:
+            gone = trial.witnesses(count)
+            if not roughly:
+                return trial.without(gone).advantage[honest & ~gone]
+            # One fold shows how far the estimates move, in a third of the time.
+            rest = trial.without(gone, among=study.fold == 0)
+            moves = (rest.paired - trial.paired)[rest.judged & honest]
+            return trial.advantage[honest & ~gone] + moves.sum() / max(len(moves), 1)
 
         return Witnesses(trial.advantage, trial.judged, study.suspect, study.trim, refitted)
 

@@ -15,6 +15,7 @@ from pessopt.arrays import Array, Mask
 
 CHOICE_ERRORS = 1.0  # standard errors; a policy that is ahead only by chance is not worse for it
 _SPLIT_DEVIATIONS = 3.0  # by which a held-out part may have drawn more than its share of poison
+_REFITS, _NEARLY = 5, 0.9  # in search of `survives`: they narrow a factor of 1,000 down to 1.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,8 +26,9 @@ class Witnesses:
     judged: Mask  # false also for the episodes whose rewards are outside the given range
     suspect: Mask
     trim: int  # K
-    # The differences that are left once so many witnesses are out of the models behind them, too.
-    refitted: Callable[[int], Array] | None = None
+    # The differences that are left once so many witnesses are out of the models behind them, too;
+    # found roughly, if the second argument is true.
+    refitted: Callable[[int, bool], Array] | None = None
 
     def lead(self, errors: float) -> float:
         """The mean advantage without the suspects and the best witnesses, less so many errors."""
@@ -51,11 +53,22 @@ class Witnesses:
             ahead, behind = (
                 (middle, behind) if self._lead_at(middle, errors) > 0 else (ahead, middle)
             )
-        if ahead >= self.trim and (last := self.lead(errors)) <= 0:
-            # Refitting at every K would take too long, so the crossing is interpolated.
-            known, first = int(self.suspect.sum()), self._lead_at(0, errors)
-            ahead = min(known + int((self.trim - known) * first / (first - last)), self.trim - 1)
-        return max(ahead, 0) / n
+        if self.refitted is None or not self._spare(ahead):
+            return max(ahead, 0) / n
+        # That is an upper limit. Refitting takes long, so a few trials find a share that is safe.
+        safe, limit = min(ahead, int(self.suspect.sum())), ahead + 1
+        if self.lead(errors) > 0:
+            safe = self.trim
+        else:
+            limit = min(limit, self.trim)
+        middle = int(_NEARLY * limit)
+        for _ in range(_REFITS):
+            if safe >= int(_NEARLY * limit):
+                break
+            lead = _lower(self.refitted(self._spare(middle), True), errors)
+            safe, limit = (middle, limit) if lead > 0 else (safe, middle)
+            middle = math.ceil(math.sqrt(max(safe, 1) * limit))
+        return safe / n
 
     def _lead_at(self, trim: int, errors: float) -> float:
         return _lower(self._sorted[: max(len(self._sorted) - self._spare(trim), 0)], errors)
@@ -74,7 +87,7 @@ class Witnesses:
     @cached_property
     def _refitted(self) -> Array | None:
         spare = self._spare(self.trim)
-        return self.refitted(spare) if self.refitted and spare else None
+        return self.refitted(spare, False) if self.refitted and spare else None
 
 
 def _lower(differences: Array, errors: float) -> float:

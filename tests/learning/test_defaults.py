@@ -83,6 +83,14 @@ def test_a_critic_that_is_not_sparse_leaves_the_log_to_the_counts():
     assert not any("stopped" in warning for warning in result.warnings)
 
 
+def test_an_advantage_does_not_survive_the_forging_of_every_row_that_shows_it():
+    log = tidy(episodes=1000, horizon=1).assign(reward=lambda rows: 0.45 + rows.reward / 10)
+    log.loc[:29, ["action", "reward"]] = "rare", 0.95
+    result = pessopt.learn(log, corruption=0)
+    assert result.improves
+    assert 0.015 <= result.survives <= 0.03
+
+
 def test_costs_are_lowered():
     result = pessopt.learn(tidy().rename(columns={"reward": "fee"}), corruption=0, cost="fee")
     assert chance(result, "right") == pytest.approx([1, 0], abs=1e-3)

@@ -1,5 +1,4 @@
 import numpy as np
-import pytest
 
 from pessopt.learning.selection import Witnesses, select
 
@@ -41,9 +40,14 @@ def test_suspects_that_speak_against_the_policy_deny_the_verdict_but_not_the_cho
 
 def test_a_model_that_vouches_for_its_own_poison_is_refitted():
     spread_out = NOISE + 0.3
-    selection = select([witnesses(spread_out, 50, refitted=lambda k: NOISE[k:] - 0.3)], 0.05)
-    assert not selection.ahead
-    assert selection.survives == pytest.approx(0.025, abs=0.003)
+
+    def refitted(count, roughly):
+        return NOISE[count:] + (0.3 if count < 30 else -0.3)
+
+    refused, taken = (select([witnesses(spread_out, k, refitted=refitted)], 0.05) for k in (50, 0))
+    assert (refused.ahead, taken.ahead) == (False, True)
+    assert 0.02 <= refused.survives < 0.03
+    assert 0.02 <= taken.survives < 0.03
 
 
 def test_a_held_out_third_loses_only_its_share_of_k():
