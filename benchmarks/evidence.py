@@ -28,15 +28,17 @@ RUNS = ROOT / "build" / "evidence"
 FIRST_SEED = 100  # every default was set on lower seeds
 BASELINES = ("cloning", "dense-lsvi", "lasso-fqi")
 EVERYONE = ("default", *BASELINES)
-SEEDS = range(FIRST_SEED, FIRST_SEED + 1)
+SEEDS = range(FIRST_SEED, FIRST_SEED + 3)
 WHERE_IT_MATTERS = {
     "screening": ("digits", "gross"),
+    "screening the actions": ("CartPole", "hidden"),
     "the dictionary": ("moons", "none"),
     "the baseline": ("CartPole", "none"),
     "pooling the steps": ("ICU-Sepsis", "none"),
     "the per-step critic": ("seasons", "none"),
     "the dense advantage": ("digits", "none"),
     "planning on counts": ("Taxi", "none"),
+    "the planner's trust in the logger": ("FrozenLake, expert", "none"),
     "pessimism": ("ICU-Sepsis", "none"),
     "clipping the values": ("CartPole", "none"),
     "sharpening": ("MountainCar", "none"),
@@ -140,21 +142,20 @@ def stages() -> None:
         values = whole.logger.mean(), whole.value.mean(), ablated.value.mean()
         bounds = whole.bound.mean(), ablated.bound.mean()
         rows.append((stage, name, attack, *values, *bounds))
-    show(
-        pd.DataFrame(
-            rows,
-            columns=[
-                "stage",
-                "task",
-                "attack",
-                "logger",
-                "with",
-                "without",
-                "bound with",
-                "bound without",
-            ],
-        )
-    )
+    names = ["stage", "task", "attack", "logger", "with", "without", "bound with", "bound without"]
+    show(pd.DataFrame(rows, columns=names))
+    for stage, attack in (("linear values", "none"), ("trimming the imitation", "lure")):
+        regrets = [_regret_beside_an_expert(attack, without) for without in ("nothing", stage)]
+        print(f"{stage}, {attack}: regret {regrets[0]:.3f} with, {regrets[1]:.3f} without")
+
+
+def _regret_beside_an_expert(attack: str, without: str) -> float:
+    regrets, corruption = [], 0.1 * (attack != "none")
+    for seed in range(FIRST_SEED, FIRST_SEED + 10):
+        made = pessopt.generate(instance="bernoulli", expertise=0.7, attack=attack, seed=seed)
+        with ABLATIONS[without]():
+            regrets.append(made.mdp.regret(pessopt.learn(made.log, corruption=corruption).policy))
+    return sum(regrets) / len(regrets)
 
 
 def pessimism() -> None:
@@ -174,11 +175,12 @@ def pessimism() -> None:
 def generators() -> None:
     others, learners = ["correlated", "bernoulli", "table"], ["default", "lasso-fqi"]
     compare(
-        run(3, learners, attack=["none", "gross", "lure"]),
-        run(3, learners, attack="lure", expertise=0.7),
-        run(1, learners, attack=["actions", "transitions", "leverage", "decoy"]),
-        run(2, learners, instance=others, attack="lure"),
-        run(2, learners, instance=others, attack="thin", expertise=0.7),
+        run(5, learners, attack=["none", "gross", "lure", "actions", "transitions"]),
+        run(5, learners, attack=["leverage", "decoy"]),
+        run(5, learners, attack="lure", expertise=0.7),
+        run(5, learners, instance=others, attack=["none", "lure"]),
+        run(5, learners, instance=others, attack="thin", expertise=0.7),
+        run(5, learners, instance="bernoulli", attack="lure", expertise=0.7),
     )
 
 

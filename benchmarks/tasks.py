@@ -145,7 +145,9 @@ TASKS: dict[str, Callable[[int], Task]] = {
     "seasons": seasons,
     "ICU-Sepsis": lambda seed: known(*icu_sepsis(10), 4000, seed),
     "FrozenLake": lambda seed: known(from_gymnasium("FrozenLake-v1", 30), 0.0, 5000, seed),
+    "FrozenLake, expert": lambda seed: known(from_gymnasium("FrozenLake-v1", 30), 0.8, 100, seed),
     "Taxi": lambda seed: known(from_gymnasium("Taxi-v4", 40), 0.0, 3000, seed),
     "CartPole": lambda seed: control("CartPole-v1", 2, 0.5, (500, 100), 1, seed),
     "MountainCar": lambda seed: control("MountainCar-v0", 1, 0.4, (200, 200), -1, seed),
+    "Acrobot": lambda seed: control("Acrobot-v1", 5, 0.5, (200, 200), -1, seed),
 }
