@@ -6,7 +6,6 @@ from typing import Protocol
 from pessopt.solvers.regression.search.incumbents import Search
 
 _FIRST_PATIENCE = 5e6  # work
-_SHARE = 1 / 8  # of the work of the search itself
 
 
 class Rung(Search, Protocol):
@@ -25,9 +24,6 @@ class Ladder:
         self.bound, self.work, self.nodes = 0.0, 0.0, 0
         self._last_work = 0.0  # that of the rung which proved the bound
         self._patience = _FIRST_PATIENCE
-
-    def is_due(self, work: float) -> bool:
-        return self.work < _SHARE * work
 
     def advance(self, cutoff: float) -> None:
         ceiling = self.bound + self._step * (cutoff - self.bound)

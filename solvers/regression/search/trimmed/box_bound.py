@@ -117,10 +117,11 @@ def choose_dual(
 
 
 @bare_kernel
-def cut_of(by_column: Array, side: int) -> float:
+def cut_of(at: Layout, by_column: Array, side: int) -> float:
     """Where to divide a side. The hardest points lie around the anchor, so the cut spares them."""
     anchor, centre, half = by_column[ANCHOR, side], by_column[CENTRE, side], by_column[HALF, side]
-    return float(anchor + _CUT * (centre + (half if anchor < centre else -half) - anchor))
+    far = centre + half if anchor < centre else centre - half
+    return float(centre if side == at.target else anchor + _CUT * (far - anchor))
 
 
 @bare_kernel

@@ -167,7 +167,7 @@ def search_boxes(
             _mark_centre(by_row, free, trim, order, stack[top])
             top += 1
             paused = True
-        middle = cut_of(by_column, side)
+        middle = cut_of(layout, by_column, side)
         upper_first = by_column[GRADIENT, side] < 0
         for child in range(2):
             for k in range(2 * m):

@@ -40,7 +40,7 @@ _STAYS, _PULL = 2, 3  # rows of `chord`, after its gaps and moves
 _HUGE = 1e150
 _LANES = 32  # rows are padded to a multiple of this, so that no loop ends in scalar steps
 # The ascent's steps as a share of ‖u‖, their momentum, and the softness of its maximum.
-_STRIDE, _MOMENTUM, _SOFTNESS = 0.05, 0.35, 0.04
+_STRIDE, _MOMENTUM, _SOFTNESS = 0.037, 0.35, 0.04
 
 
 class Features(NamedTuple):

@@ -33,6 +33,7 @@ _LEAST_SHARE, _MOST_SHARE = 1 / 8, 64  # the rivals' work, as a multiple of the 
 _CORES = os.cpu_count() or 1
 _STACKS = 6  # at most: three in the proof, and three in the ladder
 _ROUNDING = 1e-7  # of the sums behind a bound, generously
+_LADDER_SHARE = 1 / 16  # of the work; the bound grows only with the logarithm of its part
 _FIRST_RUNG = 1e8  # work, before which hardly anyone would stop the search
 
 
@@ -149,7 +150,7 @@ class TrimmedSearch:
                 self._start(gone)
         elif long and len(runners) == 1 and self._rivals_are_due():
             runners += self._rivals(self._task)
-        elif long and self._ladder.is_due(work - _FIRST_RUNG):
+        elif long and self._ladder.work < _LADDER_SHARE * (work - _FIRST_RUNG):
             self._ladder.advance(cutoff)
         else:
             self._race.advance()

@@ -50,17 +50,18 @@ CLOSED, HALVE, BRANCH, REPORT = range(4)
 LIMIT, THRESHOLD, CORRECTION = range(3)
 # These steer the search, and no proof rests on them. Each was timed on the benchmark's kinds.
 _NOISE_PULL = 3.6  # the largest charge that noise earns, in units of 2‖u‖
-_WIDEST = 0.165  # of the reach of two more features: a box with a longer mean half-side is halved
+# A box is halved if its mean half-side exceeds a share of the reach of two more features.
+_WIDEST_RIDGED, _WIDEST_FREE = 0.1, 0.275  # under a very strong ridge, and under none
 _BOX_WEIGHT = 1.5  # in sharing Jensen's inequality, since a box's corners bend more than a chord
-_FAN = 0.05  # the share of the columns that may exceed their allowance before the level falls
-_LEVEL_STEP = 0.73
+_FAN = 0.06  # the share of the columns that may exceed their allowance before the level falls
+_LEVEL_STEP = 0.78
 _FINEST = 0.03  # of a typical residual: the level falls no further
 _INHERITED = 0.55  # the share of the parent's ascent that a child starts with
-_PASSES, _STEPS = 4, 6  # over all columns at one level, and of the ascent between two of them
-_ACTIVE = 110  # columns that u is fitted to
+_PASSES, _STEPS = 2, 5  # over all columns at one level, and of the ascent between two of them
+_ACTIVE = 70  # columns that u is fitted to
 _BULK, _STRONG = 3, 1.2  # a column is strong if it gains this many times the fourth largest gain
 _ENOUGH, _HOPELESS = 0.92, 1.9  # the ascent runs while gains over margin lie between these
-_EARLY = 0.7  # the best point's features are named this early, which leaves the others more margin
+_EARLY = 0.8  # the best point's features are named this early, which leaves the others more margin
 
 
 @bare_kernel
@@ -118,7 +119,8 @@ def bound_weights(
         beaten = cost < cutoff * t * t and norm <= t  # no division can close the centre itself
         if reach == 0:
             return HALVE if divisible and not beaten else REPORT
-        widest = _WIDEST * np.sqrt(at.columns) * min(reach, 2 * level)
+        widest = _WIDEST_RIDGED + claimed * (_WIDEST_FREE - _WIDEST_RIDGED)
+        widest *= np.sqrt(at.columns) * min(reach, 2 * level)
         if weak > 0 and radius > widest and divisible and not beaten:
             return HALVE
         if weak <= _FAN * d or beaten or level <= smallest:

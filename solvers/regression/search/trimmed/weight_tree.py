@@ -142,7 +142,7 @@ def search_weights(
             for k in range(m):
                 if node[high + k] - node[low + k] > node[high + side] - node[low + side]:
                     side = k
-            bottom, middle = node[low + side], cut_of(work.by_column, side)
+            bottom, middle = node[low + side], cut_of(at, work.by_column, side)
             node[SHARE], node[low + side] = node[SHARE] / 2, middle
             node[_HALVED] += 1
             top = push(stack, top, node, len(node))

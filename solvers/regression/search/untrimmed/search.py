@@ -107,7 +107,7 @@ class SubsetSearch:
         if self._tree and self._tree_work - max(self._lead, 0) < self._share * listing.work:
             self._tree.advance()
             self._history.append((self._tree.bound, self._tree.work))
-        elif ladder.is_due(listing.work - _SHORT) and self._pool.cutoff < math.inf:
+        elif _FAVOUR * ladder.work < listing.work - _SHORT and self._pool.cutoff < math.inf:
             ladder.advance(self._pool.cutoff)
         else:
             listing.advance()

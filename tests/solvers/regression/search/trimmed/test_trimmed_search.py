@@ -10,7 +10,6 @@ import pytest
 from pessopt import clock
 from pessopt.solvers.options import Options
 from pessopt.solvers.regression import native
-from pessopt.solvers.regression.search import ladder
 from pessopt.solvers.regression.search.incumbents import BestSupports
 from pessopt.solvers.regression.search.trimmed import search
 from pessopt.solvers.regression.search.trimmed.search import TrimmedSearch
@@ -162,7 +161,7 @@ def test_a_ridge_closes_most_supports_unlisted():
 
 @pytest.fixture
 def slow_problem(monkeypatch):
-    monkeypatch.setattr(ladder, "_SHARE", 0.7)  # so that rungs finish within a short proof
+    monkeypatch.setattr(search, "_LADDER_SHARE", 0.7)  # so that rungs finish within a short proof
     monkeypatch.setattr(search, "_FIRST_RUNG", 3e7)
     X, y, _ = planted(1, 60, 25, 4, noise=1)
     return regression(X, y, 4, 15, 0.1)
