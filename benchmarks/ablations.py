@@ -34,8 +34,8 @@ def _unscreened(whole: study.Study) -> study.Study:
 
 
 def _selecting(**changes: Any) -> Ablation:
-    def select(witnesses: list[selection.Witnesses], delta: float) -> selection.Selection:
-        return selection.select([replace(each, **changes) for each in witnesses], delta)
+    def select(witnesses: list[selection.Witnesses], *rest: Any) -> selection.Selection:
+        return selection.select([replace(each, **changes) for each in witnesses], *rest)
 
     return lambda: patch.object(learning, "select", select)
 

@@ -21,10 +21,11 @@ def honest_logger(basis: Basis, training: Mask, seed: int) -> Callable[[Mask], L
     Like the regressions, it does without the episodes that it fits worst, K with the suspects.
     """
     study = basis.study
-    if not _has_preferences(study):
+    if not study.logger_model.unfinished and not _has_preferences(study):
         return lambda episodes: basis.imitate(episodes).without_preferences()
-    spare = round((study.trim - int(study.suspect.sum())) * training.mean())
-    if not spare:
+    # For a finite-sample bound, the judges must have had no say in which episodes are found.
+    found = training & (study.left_out if study.finite_sample else study.suspect)
+    if (spare := round(study.trim * training.mean()) - int(found.sum())) <= 0:
         return basis.imitate
     rows = basis.experience.rows
 
@@ -33,11 +34,14 @@ def honest_logger(basis: Basis, training: Mask, seed: int) -> Callable[[Mask], L
 
     # A first fit must not have seen the poison, or it would vouch for it. Poison lures by paying
     # well, and as many honest episodes may be paid the same.
-    modest = training & without_largest(np.where(study.left_out, -np.inf, study.returns), 2 * spare)
+    usable = training & ~study.left_out
+    paid = np.where(usable, study.returns, -np.inf)
+    modest = usable & without_largest(paid, min(2 * spare, int(usable.sum()) // 2))
     logger = fitted(modest).imitate(modest).logger(basis.features, basis.listed)
     logs = np.log(logger.clip(1e-12))
     surprise = (logger * logs).sum(axis=1)[rows.state] - logs[rows.state, rows.action]
-    kept = training & without_largest(totals(rows.episode, surprise, len(training)), spare)
+    odd = np.where(usable, totals(rows.episode, surprise, len(usable)), -np.inf)
+    kept = usable & without_largest(odd, min(spare, int(usable.sum()) // 2))
     trimmed = fitted(kept)
     return lambda episodes: trimmed.imitate(episodes & kept)
 

@@ -56,7 +56,7 @@ def learn_policy(study: Study, recipe: Recipe, clock: Clock) -> Learned:
     learners, final = _learners(basis, recipe, folds, clock)
     tried = try_on_folds(basis, learners, folds, clock)
     cut_short = clock.expired
-    selection = select([each.witnesses for each in tried], recipe.delta)
+    selection = select([each.witnesses for each in tried], recipe.delta, clock)
     best = tried[selection.best] if tried else None
     name = best.name if best else next(iter(learners), recipe.algorithm)
     if final is None and best is not None:
@@ -76,8 +76,9 @@ def learn_policy(study: Study, recipe: Recipe, clock: Clock) -> Learned:
             policy, trial = _the_logger(basis, folds, recipe.options.seed, clock)
             origin, chosen = "behaviour", 0
         refit = None if folds.apart or origin == "mixture" else RuleOn(basis, policy)
-        # A bound that is not asymptotic must hold for each policy that could have been chosen.
-        choices = 1 + len(tried) if optional and study.finite_sample else 1
+        # A bound that is not asymptotic must hold for each policy that could have been chosen:
+        # the candidates, and the imitation with or without preferences.
+        choices = 2 + len(tried) if optional and study.finite_sample else 1
         bound = lower_bound(study, trial, recipe.delta / choices, refit)
         policy = policy.pruned()
     runs = [final, *(proposal for each in tried for proposal in each.proposals)]

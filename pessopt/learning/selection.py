@@ -12,6 +12,7 @@ from statistics import NormalDist
 import numpy as np
 
 from pessopt.arrays import Array, Mask
+from pessopt.clock import Clock
 
 CHOICE_ERRORS = 1.0  # standard errors; a policy that is ahead only by chance is not worse for it
 _SPLIT_DEVIATIONS = 3.0  # by which a held-out part may have drawn more than its share of poison
@@ -44,7 +45,7 @@ class Witnesses:
         real = replace(self, suspect=self.suspect & ~against)
         return min(real._lead_at(self.trim, errors), self.lead(errors))
 
-    def survives(self, errors: float) -> float:
+    def survives(self, errors: float, clock: Clock) -> float:
         """The largest share of poison that leaves the policy ahead, or 0 if none does."""
         n = len(self.judged)
         ahead, behind = -1, (n + 1) // 2
@@ -63,7 +64,7 @@ class Witnesses:
             limit = min(limit, self.trim)
         middle = int(_NEARLY * limit)
         for _ in range(_REFITS):
-            if safe >= int(_NEARLY * limit):
+            if safe >= int(_NEARLY * limit) or clock.expired:
                 break
             lead = _lower(self.refitted(self._spare(middle), True), errors)
             safe, limit = (middle, limit) if lead > 0 else (safe, middle)
@@ -108,7 +109,7 @@ class Selection:
     survives: float = 0.0
 
 
-def select(candidates: Sequence[Witnesses], delta: float) -> Selection:
+def select(candidates: Sequence[Witnesses], delta: float, clock: Clock | None = None) -> Selection:
     """δ is split over the candidates."""
     if not candidates:
         return Selection()
@@ -118,4 +119,5 @@ def select(candidates: Sequence[Witnesses], delta: float) -> Selection:
     chosen = candidates[best]
     improves = chosen.lead_with_suspects(errors) > 0
     blocked = not improves and chosen.lead(errors) > 0
-    return Selection(leads, best, leads[best] > 0, improves, blocked, chosen.survives(errors))
+    survives = chosen.survives(errors, clock or Clock())
+    return Selection(leads, best, leads[best] > 0, improves, blocked, survives)

@@ -91,6 +91,15 @@ def test_an_advantage_does_not_survive_the_forging_of_every_row_that_shows_it():
     assert 0.015 <= result.survives <= 0.03
 
 
+@pytest.mark.parametrize("flags", [{"time_limit": 1e-6}, {"corruption": 0.3}], ids=str)
+def test_the_fallback_keeps_a_skilled_loggers_rule(flags):
+    log = tidy(horizon=1).assign(reward=lambda rows: rows.index % 2)
+    log["action"] = np.where(log.x > 0, "right", "left")
+    result = pessopt.learn(log, **{"corruption": 0.05, **flags})
+    assert result.origin == "behaviour"
+    assert chance(result, "right") == pytest.approx([0, 1], abs=0.05)
+
+
 def test_costs_are_lowered():
     result = pessopt.learn(tidy().rename(columns={"reward": "fee"}), corruption=0, cost="fee")
     assert chance(result, "right") == pytest.approx([1, 0], abs=1e-3)
