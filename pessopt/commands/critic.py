@@ -131,10 +131,14 @@ def _solved(problem: CriticProblem, options: Options, coupling: str | None) -> C
     if point is not None and options.estimator.exact and not clock.expired:
         priced = prices(problem, point, solution.anchored)
         if solution.anchored is None:
+            from pessopt.solvers.critic.exact.solve import frozen_optimum
+
             native = replace(oracle_options(within(options, clock)), solver="auto", best=1)
             anchored = freeze(problem, native).anchored
             solution = replace(solution, anchored=anchored)
-            anchored_value = solve_anchored(anchored, native).objective
+            anchored_value = frozen_optimum(anchored, clock)
+            if anchored_value is None:
+                anchored_value = solve_anchored(anchored, native).objective
     stood_in = coupling is None and solution.coupling == "anchored"
     message, found = solution.result.message, len(solution.result.alternatives)
     if options.best > 1 and found < options.best and not message:

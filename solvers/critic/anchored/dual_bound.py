@@ -17,7 +17,7 @@ from pessopt.arrays import Array, Index
 from pessopt.solvers.critic.anchored.cones import interior_point
 from pessopt.solvers.critic.anchored.geometry import Geometry
 from pessopt.solvers.critic.anchored.program import Cuts, cut_width, factor_step, fill, lay_out
-from pessopt.solvers.jit import bare_kernel, kernel
+from pessopt.solvers.jit import bare_kernel, inner_kernel
 
 
 class Prefix(NamedTuple):
@@ -41,7 +41,7 @@ BASE = 3  # the bound without the last step's α‖v‖
 WORK = 4  # a running count, roughly in nanoseconds
 
 
-@kernel
+@inner_kernel
 def bound_prefix(
     geometry: Geometry,
     cuts: Cuts,

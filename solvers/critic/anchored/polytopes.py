@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pessopt.arrays import Array, Index
-from pessopt.solvers.critic.anchored.dual_bound import TERMINAL, VALUE, WORK, Prefix, bound_prefix
+from pessopt.solvers.critic.anchored.dual_bound import TERMINAL, VALUE, WORK, Prefix
 from pessopt.solvers.critic.anchored.geometry import Geometry, collinear
 from pessopt.solvers.critic.anchored.program import Cuts
 from pessopt.solvers.critic.anchored.scan import FOUND, Scan, advance, families
@@ -19,7 +19,7 @@ from pessopt.solvers.critic.budget import NoProof
 _MAX_DROPPABLE = 16  # a step has two to this power of families
 _SLICE = 2e6  # work between two pauses
 _CALL = 3e4  # work charged for the Python around a kernel
-_STIFFNESS = 1e4
+_STIFFNESS, _SCAN_STIFFNESS = 1e4, 30.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,9 +59,9 @@ class Polytopes:
         self._pause_if_due()
         prefix.supports[: last + 1] = supports
         prefix.facts[WORK] += _CALL
-        bound = bound_prefix(
-            self.geometry, self._cuts, prefix, 0, last, self.start, cutoff, stiffness
-        )
+        scan, none = self._scan_room.begin(1, cutoff, 0.0), self._leaders[0][:0]
+        advance(self.geometry, self._cuts, prefix, scan, none, 0, last, self.start, 0.0, stiffness)
+        bound = float(scan.bounds[0])
         if bound == -math.inf:
             raise NoProof(collinear(last))
         return bound
@@ -133,7 +133,7 @@ class Polytopes:
         scan = self._scan_room.begin(count, ceiling, slack)
         self._prefix.facts[WORK] += _CALL
         given = self.geometry, self._cuts, self._prefix, scan, self._leaders[h]
-        while not advance(*given, first, h, q, self._until):
+        while not advance(*given, first, h, q, self._until, _SCAN_STIFFNESS):
             self._pause_if_due()
         if scan.least == -math.inf:
             raise NoProof(collinear(h))

@@ -29,7 +29,6 @@ from pessopt.solvers.critic.anchored.program import Cuts
 from pessopt.solvers.jit import bare_kernel, kernel
 from pessopt.solvers.kernels import insert_largest
 
-_STIFFNESS = 30.0
 _LEADER_ROUNDS = 2
 _MEMORY = 8
 _FAMILY, _DEPTH, FOUND, _SEEN = 0, 1, 2, 3  # in `cursor`; depth −k is the k-th try at a leader
@@ -96,12 +95,18 @@ def advance(
     h: int,
     q: Array,
     until: float,
+    stiffness: float,
 ) -> bool:
     """Go on until the scan is done, which returns True, or the work count reaches `until`.
 
-    The bounds are on q·w_first, with the supports that `prefix` holds for the steps before h.
+    The bounds are on q·w_first, with the supports that `prefix` holds for the steps before h. With
+    no `leaders`, it holds step h's too, and its one bound goes to `scan.bounds`.
     """
     t, support = geometry.size[h], prefix.supports[h]
+    if not len(leaders):  # an entry point of its own would take seconds to compile
+        scan.bounds[0] = bound_prefix(
+            geometry, cuts, prefix, first, h, q, scan.levels[_CEILING], stiffness
+        )
     while scan.cursor[_FAMILY] < len(leaders) and scan.levels[_CEILING] > -math.inf:
         if prefix.facts[WORK] >= until:
             return False
@@ -115,7 +120,7 @@ def advance(
         if not (leading or _step(geometry, prefix, scan, h, outsiders)):
             continue
         cutoff = scan.levels[_CEILING] - scan.levels[_SLACK]
-        bound = bound_prefix(geometry, cuts, prefix, first, h, q, cutoff, _STIFFNESS)
+        bound = bound_prefix(geometry, cuts, prefix, first, h, q, cutoff, stiffness)
         if scan.cursor[_DEPTH] == -1:
             scan.cursor[_SEEN] = 0
         if not room:

@@ -33,6 +33,10 @@ class Graph:
     def pruning_work(self) -> float:
         return sum(2e5 + 40 * len(edges.heads) for edges in self.edges)
 
+    @property
+    def nbytes(self) -> int:
+        return size_of(*self.layers, *self.edges, *(step.regions for step in self._steps))
+
     def grow(self, cutoff: float) -> None:
         """Add the next layer, with a node for each region that can be on a path."""
         h, self.cutoff = len(self.edges), min(self.cutoff, cutoff)
@@ -111,8 +115,7 @@ class Graph:
         tried = tried[spans[:, 1]] - tried[spans[:, 0]]
         cuts = np.empty((tried.max(initial=0), 2 * s + 1))
         ends = [*np.flatnonzero(np.diff(np.cumsum(tried) // BATCH)) + 1, len(spans)]
-        held = size_of(*self.layers, *self.edges, *(step.regions for step in self._steps))
-        parts, count = [], 0
+        parts, count, held = [], 0, self.nbytes
         for part in map(slice, [0, *ends], ends):
             size = int(tried[part].sum())
             room = Edges(*np.empty((2, size), np.int64), *np.empty((2, size)))

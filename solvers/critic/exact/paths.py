@@ -12,6 +12,8 @@ from itertools import count
 import numpy as np
 
 from pessopt.arrays import Array, Index
+from pessopt.problems.critic import AnchoredCritic
+from pessopt.solvers.critic.anchored.refit import solve_supports
 from pessopt.solvers.critic.budget import Budget
 from pessopt.solvers.critic.exact.check import ExactCritic, point_of
 from pessopt.solvers.critic.exact.forms import joined
@@ -25,6 +27,7 @@ from pessopt.solvers.critic.incumbents import Incumbents
 _BOXES = 64  # spent on a path before it is put back, to be tried with four times as many
 _MOST_BOXES = 16_384  # after which a whole path's gap stays open
 _MOST_BOXES_UNFINISHED = 256  # after which any other is extended
+_PATH_BYTES = 1000
 _PATH_WORK = 4e5  # of the Python around each path
 
 
@@ -46,7 +49,7 @@ class PathSearch:
 
     def __init__(
         self,
-        exact: ExactCritic,
+        exact: ExactCritic | AnchoredCritic,
         steps: Sequence[ListedStep],
         incumbents: Incumbents,
         gap: float,
@@ -72,6 +75,7 @@ class PathSearch:
         heapq.heapify(waiting)
         while waiting and waiting[0][0] < self._cutoff(graph):
             yield float(waiting[0][0])
+            self._budget.hold(graph.nbytes + _PATH_BYTES * (len(waiting) + len(self._finished)))
             bound, _, path = heapq.heappop(waiting)
             # A dive down the best extensions finds points early.
             while path.choices not in self._finished:
@@ -149,6 +153,10 @@ class PathSearch:
 
     def _consider(self, path: _Path, x: Array) -> None:
         steps, supports = self._steps, self._supports(path)
+        if isinstance(self._exact, AnchoredCritic):
+            if found := solve_supports(self._exact, list(supports)):
+                self._incumbents.offer(found.point, supports)
+            return
         chosen = zip(steps, path.slices, x.reshape(len(steps) + 1, -1), strict=False)
         values = np.array([step.slices.lifts[k] @ u for step, k, u in chosen])
         regions = zip(steps, path.choices[1:], strict=True)

@@ -7,7 +7,7 @@ import numpy as np
 from pessopt.arrays import Array, Index, Mask
 from pessopt.errors import require
 from pessopt.models.critic.patterns import Pattern, sign_vectors, targets
-from pessopt.problems.critic import CriticProblem
+from pessopt.problems.critic import Anchor, CriticProblem
 from pessopt.solvers.critic.budget import Budget, NoProof
 from pessopt.solvers.critic.exact.forms import Regions, Slices, embedding, size_of, taken
 from pessopt.solvers.critic.exact.locate import Cells, locate, narrow
@@ -118,6 +118,16 @@ class Lister:
             path=np.zeros((2, trim + 1), np.int64),
             place=np.array([-1, -1, 0]),
         )
+
+
+def frozen_region(anchor: Anchor, slices: Slices, k: int) -> Regions:
+    """The anchor's pattern as the only region, with no rival."""
+    (t, d), s = anchor.slope.shape, slices.supports.shape[1]
+    support, centre = np.full((1, s), -1), np.zeros((1, s, s + 1))
+    support[0, :t] = anchor.support
+    centre[0, :t] = np.column_stack([anchor.slope, anchor.offset]) @ embedding(slices, k, d)
+    rows, cost = anchor.trimmed[None], np.zeros((1, s + 1, s + 1))
+    return Regions(np.array([k]), support, 0 * support, rows, centre, cost, slices.boxes[[k]])
 
 
 def _distinct(regions: Regions) -> Regions:

@@ -17,7 +17,7 @@ from pessopt.solvers.critic.exact.unlisted import unlisted_bound
 from pessopt.solvers.critic.incumbents import Incumbents
 
 _GAP = 0.05  # the share of the problem's tolerance that the search leaves open
-_FIRST_BOUND = 2e8  # work; the early bound is then renewed whenever the work has doubled
+_FIRST_BOUND = 2e8  # work; it is renewed after each step, and whenever the work has doubled
 _BOUND_SHARE = 0.03  # of the work so far, for each renewal
 _FIRST_RISE = 0.2  # of the gap, as it is after the listing
 _MOST_RETREAT = 16  # how many times smaller a rise may be made, to fit in memory
@@ -36,7 +36,7 @@ class ExactSearch:
 
     def __init__(
         self,
-        exact: ExactCritic,
+        exact: ExactCritic | AnchoredCritic,
         likely: AnchoredCritic,
         incumbents: Incumbents,
         budget: Budget,
@@ -45,7 +45,10 @@ class ExactSearch:
         self.incumbents, self._budget = incumbents, budget
         problem = exact.critic
         last = point_slice(problem, problem.horizon - 1, np.zeros(problem.shape[1]))
-        self._proved = unlisted_bound(problem, problem.horizon, last, 0)
+        self._frozen = exact is likely  # then this solves the anchored critic
+        self._proved = (
+            -math.inf if self._frozen else unlisted_bound(problem, problem.horizon, last, 0)
+        )
         self._unsettled, self._size, self.nodes = math.inf, 1.0, 0
 
     @property
@@ -54,13 +57,15 @@ class ExactSearch:
 
     def steps(self, needed: Sequence[Index] | None = None) -> Iterator[None]:
         """Search, yielding now and then. `needed` is as for `list_steps`."""
-        problem, budget, due = self._exact.critic, self._budget, _FIRST_BOUND
-        for listed in list_steps(self._likely, budget, needed):
+        problem, budget, known, since = self._exact.critic, self._budget, 0, 0.0
+        for listed in list_steps(self._likely, budget, needed, self._frozen):
             if listed and not len(listed[0].slices.supports):
                 self._proved = math.inf
                 return
-            if listed and listed[0].h and budget.spent > due and not budget.foresees:
-                due, work = 2 * budget.spent, _FIRST_BOUND / 2 + _BOUND_SHARE * budget.spent
+            due = budget.spent > _FIRST_BOUND and (len(listed) > known or budget.spent > 2 * since)
+            if due and 0 < len(listed) < problem.horizon and not budget.foresees:
+                known, since = len(listed), budget.spent
+                work = _FIRST_BOUND / 2 + _BOUND_SHARE * since
                 early = unlisted_bound(problem, listed[0].h, listed[0].slices, work)
                 self._proved = max(self._proved, early)
             yield

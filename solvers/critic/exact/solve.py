@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -96,6 +97,23 @@ def search(
     except (NoProof, MemoryError) as stop:
         message = reason(stop, best)
     return incumbents.claim(tree, message)
+
+
+def frozen_optimum(anchored: AnchoredCritic, clock: Clock) -> float | None:
+    """The anchored optimum, if this search proves it quickly.
+
+    Beside an exact answer, that halves a first run, which need not compile the anchored search.
+    """
+    problem, incumbents = anchored.critic, Incumbents(anchored.critic)
+    if problem.sparsity == 0 or problem.steps[0].l1 == 0:
+        return 0.0
+    incumbents.offer(plain_point(anchored))
+    budget = Budget(clock, QUICK_WORK / 10, foresees=True)
+    tree = ExactSearch(anchored, anchored, incumbents, budget)
+    with suppress(NoProof):
+        list(tree.steps())
+    proved = incumbents.value - tree.bound <= problem.tolerance(incumbents.value)
+    return incumbents.value if proved else None
 
 
 def first_pass(exact: ExactCritic) -> tuple[AnchoredCritic, CriticPoint | None]:

@@ -7,7 +7,7 @@ nothing feasible is lost.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from itertools import combinations
 
 import numpy as np
@@ -27,7 +27,7 @@ from pessopt.solvers.critic.exact.forms import (
     size_of,
     taken,
 )
-from pessopt.solvers.critic.exact.regions import Lister, narrowed, pattern_of
+from pessopt.solvers.critic.exact.regions import Lister, frozen_region, narrowed, pattern_of
 
 # Without these halvings, the corners of the boxes widen each earlier step's reach by a fifth.
 _HALVINGS = 3  # for each axis
@@ -44,10 +44,7 @@ class ListedStep:
     following: Slices
     regions: Regions
     slices: Slices
-
-    @property
-    def l1(self) -> float:
-        return float(self.problem.steps[self.h].l1)
+    l1: float  # the radius that the centres keep to
 
     @cached_property
     def objective(self) -> Array:
@@ -81,24 +78,26 @@ def list_steps(
     anchored: AnchoredCritic,
     budget: Budget,
     needed: Sequence[Index] | None = None,
+    frozen: bool = False,
 ) -> Iterator[list[ListedStep]]:
     """List from the last step to the first, yielding often the steps so far, earliest first.
 
-    The anchors only say what to try first. `needed` confines each step to the supports that hold
-    the given features.
+    Unless `frozen`, the anchors only say what to try first. `needed` confines each step to the
+    supports that hold the given features.
     """
     problem, held, listed = anchored.critic, 0, list[ListedStep]()
     (_, d), s = problem.shape, problem.sparsity
     every = np.array(list(combinations(range(d), s)))
     following = point_slice(problem, problem.horizon - 1, np.zeros(d))
     for h in reversed(range(problem.horizon)):
-        lister, parts, before = (
-            Lister(problem, h, anchored.anchors[h].support, budget),
-            [],
-            budget.spent,
+        anchor, parts, before = anchored.anchors[h], [], budget.spent
+        find = (
+            partial(frozen_region, anchor)
+            if frozen
+            else Lister(problem, h, anchor.support, budget).regions
         )
         for k in range(count := len(following.supports)):
-            parts.append(lister.regions(following, k))
+            parts.append(find(following, k))
             held += size_of(parts[-1])
             budget.hold(2 * held)
             # Earlier steps reach further, so each takes at least what this one does.
@@ -109,9 +108,10 @@ def list_steps(
         if needed is not None:
             supports = every[np.isin(every, needed[h]).sum(axis=1) == len(needed[h])]
         covariance = problem.covariance(h, np.arange(d))
-        slices = _slices(anchored, h, covariance, supports, following, regions, budget)
+        l1 = np.inf if frozen else float(problem.steps[h].l1)
+        slices = _slices(anchored, h, covariance, supports, following, regions, l1, budget)
         budget.spend(0, each * len(slices.supports) * h)
-        listed.insert(0, ListedStep(problem, h, covariance, following, regions, slices))
+        listed.insert(0, ListedStep(problem, h, covariance, following, regions, slices, l1))
         yield listed
         following = slices
         if not len(slices.supports):
@@ -134,6 +134,7 @@ def _slices(
     supports: Index,
     following: Slices,
     regions: Regions,
+    centre_l1: float,
     budget: Budget,
 ) -> Slices:
     """Sweep the ellipsoid over the regions' centres, and enclose what it cuts from each support."""
@@ -144,7 +145,7 @@ def _slices(
     # A move that the earlier regression can follow changes no pattern, so it gets its own axis.
     lifts = lifts @ np.linalg.eigh(lifts.transpose(0, 2, 1) @ unexplained[blocks] @ lifts)[1]
     at = Ellipsoid.of(covariance, problem.steps[h].alpha, supports, lifts)
-    limits = _limits(at, regions, following, l1, budget)
+    limits = _limits(at, regions, following, centre_l1, budget)
     met = limits[:, 0, 0] > -np.inf
     supports, lifts, limits, directions = supports[met], lifts[met], limits[met], _directions(s)
     limits = np.minimum(limits, l1 * np.abs(directions @ np.linalg.inv(lifts)).max(axis=2)[:, None])

@@ -14,16 +14,17 @@ from pessopt.logs.reading import read_log
 from pessopt.models.critic.patterns import Pattern
 from pessopt.problems.critic import CriticPoint
 from pessopt.solvers.critic import solve_critic
+from pessopt.solvers.critic.anchored.freeze import freeze
 from pessopt.solvers.critic.budget import Budget
 from pessopt.solvers.critic.exact import graph, regions, search
 from pessopt.solvers.critic.exact.check import ExactCritic, point_of
 from pessopt.solvers.critic.exact.forms import embedding
 from pessopt.solvers.critic.exact.reachable import best_on_supports
-from pessopt.solvers.critic.exact.solve import first_pass, solve_exact
+from pessopt.solvers.critic.exact.solve import first_pass, frozen_optimum, solve_exact
 from pessopt.solvers.critic.exact.steps import list_steps
 from pessopt.solvers.critic.incumbents import Incumbents
 from pessopt.solvers.options import Options
-from tests.solvers.critic.cases import critic_of
+from tests.solvers.critic.cases import critic_of, enumerate_critic
 from tests.solvers.critic.exact.reference import assert_feasible, lively_critic, sampled_optimum
 from tests.solvers.regression.enumeration import enumerate_regression
 
@@ -103,6 +104,13 @@ def test_the_best_supports_match_solving_each_choice_alone(seed, l1):
     for _, point in ranked:
         assert_feasible(problem, point)
     assert len(proved(problem, best=100).alternatives) == len(values)
+
+
+@pytest.mark.parametrize("l1", [math.inf, 0.3])
+@pytest.mark.parametrize("seed", range(3))
+def test_with_frozen_patterns_it_finds_the_anchored_optimum(seed, l1):
+    anchored = freeze(lively_critic(seed, horizon=3, alpha=0.3, l1=l1)).anchored
+    assert frozen_optimum(anchored, Clock()) == pytest.approx(enumerate_critic(anchored), abs=1e-6)
 
 
 def repeated_column(Z, rewards, Psi):
@@ -222,9 +230,12 @@ def test_the_bound_starts_before_any_listing_and_only_rises(l1, monkeypatch):
     problem = lively_critic(4, horizon=3, l1=l1)
     optimum, exact = proved(problem).objective, ExactCritic(problem)
     monkeypatch.setattr(search, "_FIRST_RISE", 0.01)
+    monkeypatch.setattr(search, "_FIRST_BOUND", 0)
+    monkeypatch.setattr(search, "_BOUND_SHARE", 100)
     tree = search.ExactSearch(exact, first_pass(exact)[0], Incumbents(problem), Budget(Clock()))
     bounds = [tree.bound] + [tree.bound for _ in tree.steps()] + [tree.bound]
     assert bounds[0] > -math.inf and bounds == sorted(bounds) and len(set(bounds)) > 5
+    assert bounds[2] > optimum - 10  # only the last step is listed by then
     assert optimum - 1e-6 <= bounds[-1] <= optimum + 1e-9
 
 
