@@ -54,19 +54,20 @@ def prices(
     found, value = solve_supports(widened, supports, limits), problem.objective(point)
     if found is None:
         return None
-    slopes = 0.0 - found.pull * [step.alpha for step in steps]
+    pull, ball, limit = found.multipliers
+    slopes = 0.0 - pull * [step.alpha for step in steps]
     moved = sum(
         g * (a.alpha - b.alpha) for g, a, b in zip(slopes, steps, problem.steps, strict=True)
     )
     if abs(found.value - moved - value) > 10 * problem.tolerance(value):
         return None
-    ties = np.append(found.multipliers[2, 1:], 0.0)
+    ties = np.append(limit[1:], 0.0)
     return [
         Prices(
             # At α = 0, a support with room to spare would take in a feature that it now lacks.
             float(slopes[h]) if step.alpha or len(supports[h]) == problem.sparsity else None,
-            float(found.pull[h] / 2) if step.alpha else None,
-            float(found.ball[h]),
+            float(pull[h] / 2) if step.alpha else None,
+            float(ball[h]),
             float(ties[h]),
         )
         for h, step in enumerate(problem.steps)

@@ -26,13 +26,13 @@ def local_search(anchored: AnchoredCritic, best: Refit, clock: Clock) -> Refit:
 
 def directions(anchored: AnchoredCritic, at: Refit) -> list[Array]:
     """The rate q_h at which the value changes with w_h, through the centres before it."""
-    critic, rates = anchored.critic, [anchored.critic.start]
+    critic, rates, pull = anchored.critic, [anchored.critic.start], at.multipliers[0]
     for h, (step, anchor) in enumerate(zip(critic.steps[:-1], anchored.anchors, strict=False)):
         on_centre = rates[h][anchor.support]
         if step.alpha > 0:
             move = at.point.centres[h] - at.point.weights[h]
             image = step.Z.times(move) @ step.Z.columns(anchor.support) / critic.shape[0]
-            on_centre = at.pull[h] * (image + critic.regulariser * move[anchor.support])
+            on_centre = pull[h] * (image + critic.regulariser * move[anchor.support])
         rates.append(on_centre @ anchor.slope)
     return rates
 
@@ -42,7 +42,7 @@ def _propose(
 ) -> list[Index] | None:
     """From the last step back, a support for each step's direction. None if none would change."""
     critic, rates = anchored.critic, directions(anchored, at)
-    n = critic.shape[0]
+    n, (pull, ball, _) = critic.shape[0], at.multipliers
     supports, changed = list(at.supports), False
     w_next = None
     for h in reversed(range(critic.horizon)):
@@ -62,14 +62,14 @@ def _propose(
         products = step.Z.correlate(images / n)
         products[support, np.arange(len(support))] += critic.regulariser
         # The ℓ1 ball takes up to its price out of each rate's excess over the ellipsoid's pull.
-        excess = rates[h] - at.pull[h] * (products[:, -1] + critic.regulariser * move)
-        q = rates[h] - np.clip(excess, -at.ball[h], at.ball[h])
+        excess = rates[h] - pull[h] * (products[:, -1] + critic.regulariser * move)
+        q = rates[h] - np.clip(excess, -ball[h], ball[h])
         b = products[:, -2] + critic.regulariser * centre
         ellipsoid = _Ellipsoid(q, b, diagonals[h], float(step.alpha**2 - b @ centre))
         found = _improve(critic, h, ellipsoid, support, products[:, :-2])
         if found is not None:
             (supports[h], w), changed = found, True
-            if at.ball[h] == 0:
+            if ball[h] == 0:
                 w_next = np.zeros_like(centre)
                 w_next[supports[h]] = w
     return supports if changed else None

@@ -111,19 +111,17 @@ def _one_pass(
         leading = largest(point.centres[h], problem.sparsity)
         weights[leading] = point.centres[h, leading]
         anchors.append(anchor(problem, h, Fit(weights), point.trimmed[h], w_next))
-    found = Refit(
-        point,
-        problem.objective(point),
-        [step.supports[0] for step in steps],
-        np.concatenate([step.multipliers for step in steps], axis=1),
-    )
+    supports = [step.supports[0] for step in steps]
+    multipliers = np.concatenate([step.multipliers for step in steps], axis=1)
+    found = Refit(point, problem.objective(point), supports, multipliers)
     return found, AnchoredCritic(problem, tuple(anchors))
 
 
 def _nearest(problem: CriticProblem, h: int, centre: Array, options: Options) -> tuple[Fit, bool]:
     """The allowed weights nearest to the centre, and whether they are proved to be too far."""
     step, (n, d) = problem.steps[h], problem.shape
-    blocks = step.Z.dense() / math.sqrt(n), math.sqrt(problem.regulariser) * sparse.eye_array(d)
+    ridge = math.sqrt(problem.regulariser) * sparse.eye_array(d, format="csc")
+    blocks = [sparse.csc_array(step.Z.dense() / math.sqrt(n)), ridge]
     root = SparseMatrix(math.sqrt(n + d) * sparse.vstack(blocks, format="csc"))
     regression = RegressionProblem(root, root.times(centre), problem.sparsity, l1=step.l1)
     result = solve_regression(regression, replace(options, oracle=SRLE2))

@@ -23,14 +23,6 @@ class Refit:
     supports: Sequence[Index]
     multipliers: Array  # (3, H): of each ½‖w − c‖²_Σ ≤ ½α², each ℓ1 ball, and each step's limits
 
-    @property
-    def pull(self) -> Array:
-        return self.multipliers[0, :]
-
-    @property
-    def ball(self) -> Array:
-        return self.multipliers[1, :]
-
 
 @dataclass(frozen=True, eq=False)
 class _Slice:

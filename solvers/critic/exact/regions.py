@@ -15,7 +15,7 @@ from pessopt.solvers.critic.exact.patterns import DONE, IMPRECISE, SINGULAR, Lis
 from pessopt.solvers.critic.huge_targets import huge_targets_message
 
 _MOST_LISTED = 100_000
-_FIRST_BATCH, _BATCH = 16, 1024  # patterns listed in one turn, doubling from the first
+_BATCH = 64  # patterns listed in one turn, unless more are held
 _DEPTH = 12  # halvings of a slice
 _CALL_WORK = 1e5  # of the Python around the kernels
 
@@ -65,7 +65,7 @@ class Lister:
     def regions(self, slices: Slices, k: int) -> Regions:
         """Listing and locating take turns, so that the patterns found so far rule out the rest."""
         s, room, cells = self._problem.sparsity, self._room, self._cells
-        listing, count, batch, state = self._listing(slices, k), 0, _FIRST_BATCH, None
+        listing, count, state = self._listing(slices, k), 0, None
         smallest = listing.data[: s + 1, np.argsort(-listing.sizes)[self._problem.trim :]]
         cells.roofs[0] = smallest @ smallest.T  # a centre of zero costs no more
         while True:
@@ -82,8 +82,7 @@ class Lister:
                 )
             for column, kept in zip(room, found, strict=True):
                 column[:count] = kept
-            listing.path[1], most = 1, count + max(batch, count)
-            batch = min(2 * batch, _BATCH)
+            listing.path[1], most = 1, count + max(_BATCH, count)
             state, count, examined = list_patterns(
                 s, listing, cells, room, count, most, slices.slacks[k]
             )

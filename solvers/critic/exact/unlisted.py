@@ -93,7 +93,7 @@ class _Fits:
             reached = _hull(places, found.untrimmed, size)[:, places]
             below, above = reached[0] - found.ranges[:, 0], found.ranges[:, 1] - reached[1]
             excess = np.maximum(below, above * (h > 0)).max(axis=1) * (found.worst >= 0)
-            order, count = np.argsort(-excess), min(batch // 2, np.count_nonzero(excess > 0))
+            order, count = np.argsort(-excess), min(batch // 2, int((excess > 0).sum()))
             if (allowed := allowed - batch) < 0 or not count:
                 return _hull(places, found.ranges, size)
             split = taken(found, np.tile(order[:count], 2))
@@ -124,7 +124,7 @@ class _Fits:
         def shift(a: Array) -> Array:
             roots, room = np.sqrt(leverages), np.maximum(1 - top(leverages), 1 / _UNBOUNDED)
             together = top(roots * a) * top(roots * misses) / room
-            return top(a * misses) + together + error * (a @ self._sizes)
+            return np.asarray(top(a * misses) + together + error * (a @ self._sizes))
 
         # Where the ℓ1 ball may bind, or rounding rules, the centre need not be near a ridge fit.
         moved = shift(np.abs(responses))

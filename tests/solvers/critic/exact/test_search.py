@@ -86,7 +86,7 @@ def test_finer_graphs_and_coarser_cells_reach_the_same_optimum(seed, l1, monkeyp
     expected = proved(problem).objective
     monkeypatch.setattr(search, "_FIRST_RISE", 1e-3)
     monkeypatch.setattr(search, "_FIRST_PATHS", 0)
-    monkeypatch.setattr(regions, "_FIRST_BATCH", 1)
+    monkeypatch.setattr(regions, "_BATCH", 1)
     monkeypatch.setattr(regions, "_DEPTH", 3)
     assert proved(problem).objective == pytest.approx(expected, abs=1e-6)
 
