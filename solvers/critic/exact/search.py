@@ -19,7 +19,8 @@ from pessopt.solvers.critic.incumbents import Incumbents
 _GAP = 0.05  # the share of the problem's tolerance that the search leaves open
 _FIRST_BOUND = 2e8  # work; it is renewed after each step, and whenever the work has doubled
 _BOUND_SHARE = 0.03  # of the work so far, for each renewal
-_FIRST_RISE = 0.2  # of the gap, as it is after the listing
+_FIRST_RISE = 0.15  # of the gap, as it is after the listing
+_BOLDER, _SHYER = 1.5, 0.6  # the next rise, beside the last
 _MOST_RETREAT = 16  # how many times smaller a rise may be made, to fit in memory
 _FIRST_GRAPH = 1e8  # work
 _FIRST_PATHS = 3e7  # work: some fifty paths
@@ -76,19 +77,16 @@ class ExactSearch:
         yield from self._climb(listed, float(corners.max(axis=1).sum(axis=1).max()) + self._gap)
 
     def _climb(self, listed: list[ListedStep], highest: float) -> Iterator[None]:
-        """Each graph may take a few times the last one's work. Past that its cutoff is lowered."""
+        """The cutoff rises faster while graphs are cheap, and slower once their work doubles."""
         budget = self._budget
         rise = (min(self.incumbents.value, highest) - self._proved) * _FIRST_RISE
         least_rise, allowed = rise / _MOST_RETREAT, _FIRST_GRAPH
         while self._proved < min(self._cutoff, highest):
-            start, before, until = self._proved, budget.spent, budget.spent + allowed
+            start, before = self._proved, budget.spent
             graph = Graph(listed, start + max(rise, self._gap), budget)
             try:
                 for bound in self._exhaust(graph, listed):
                     self._proved = max(self._proved, min(bound, graph.cutoff))
-                    if budget.spent > until:
-                        graph.cutoff = min(graph.cutoff, (self._proved + graph.cutoff) / 2)
-                        until = budget.spent + allowed / 2
                     yield
             except MemoryLimit:
                 rise /= 2
@@ -96,7 +94,7 @@ class ExactSearch:
                     raise
                 continue
             self._proved, work = max(self._proved, graph.cutoff), budget.spent - before
-            rise = (self._proved - start) * (1.5 if work < allowed else 1)
+            rise = (self._proved - start) * (_BOLDER if work < allowed else _SHYER)
             allowed = max(allowed, 2 * work)
 
     @property
