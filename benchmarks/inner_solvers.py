@@ -54,8 +54,8 @@ def simplex(case: str, problem) -> Iterator[Comparison]:
     """The root relaxations of whole paths. The libraries are spared the rivals' cuts."""
     with mock.patch.object(paths, "settle", wraps=settle) as given:
         solve_critic(problem, Options("search"), "exact")
-    for path, box, cutoff, gap, *_ in [c.args for c in given.call_args_list][:3]:
-        ours = _seconds(lambda p=path, b=box, c=cutoff, g=gap: settle(p, b, c, g, 1))
+    for path, box, cutoff, gap, *_ in [c.args for c in given.call_args_list if c.args[-1]][:3]:
+        ours = _seconds(lambda p=path, b=box, c=cutoff, g=gap: settle(p, b, c, g, 1, True))
         n, s = len(path.objective), problem.sparsity
         cones = np.zeros((len(path.maps), 2 * s, n + 1))
         for h, block in enumerate(path.maps):

@@ -1,4 +1,4 @@
-"""The end of the proof: best first over the graph's paths, each solved by its own program.
+"""The end of the proof: best first over the graph's paths, each bounded by its own program.
 
 Paths through the same slices and patterns are taken together, from the first step on.
 """
@@ -16,24 +16,28 @@ from pessopt.problems.critic import AnchoredCritic
 from pessopt.solvers.critic.anchored.refit import solve_supports
 from pessopt.solvers.critic.budget import Budget
 from pessopt.solvers.critic.exact.check import ExactCritic, point_of
-from pessopt.solvers.critic.exact.forms import Slices
+from pessopt.solvers.critic.exact.forms import joined
 from pessopt.solvers.critic.exact.graph import Graph
-from pessopt.solvers.critic.exact.links import path_program, settle
+from pessopt.solvers.critic.exact.links import first_link, next_link, settle
 from pessopt.solvers.critic.exact.regions import pattern_of
+from pessopt.solvers.critic.exact.spatial import PathProgram
 from pessopt.solvers.critic.exact.steps import ListedStep
 from pessopt.solvers.critic.incumbents import Incumbents
 
 _BOXES = 64  # spent on a path before it is put back, to be tried with four times as many
-_MOST_BOXES = 16_384  # after which its gap stays open
+_MOST_BOXES = 16_384  # after which a whole path's gap stays open
+_MOST_BOXES_UNFINISHED = 256  # after which any other is extended
 _PATH_BYTES = 1000
 _PATH_WORK = 4e5  # of the Python around each path
 
 
 @dataclass(frozen=True, eq=False)
 class _Path:
-    """A first slice and the regions after it. The box lacks the last choice."""
+    """A first slice and the regions after it. The program and box lack the last choice."""
 
     choices: tuple[int, ...]
+    slices: tuple[int, ...]
+    program: PathProgram | None
     box: Array  # (2, s·steps)
     nodes: Index  # of the last choice, which the path can reach
     ahead: Array  # for each, as in `Nodes`, given this path
@@ -63,7 +67,7 @@ class PathSearch:
         heads = [edges.heads[order] for edges, order in zip(graph.edges, by_head, strict=True)]
         first, serial = graph.layers[0], count(0, -1)  # the deepest among equals
         waiting = [
-            (bound, next(serial), _Path((k,), np.empty((2, 0)), np.array([n]), zero))
+            (bound, next(serial), _Path((k,), (k,), None, np.empty((2, 0)), np.array([n]), zero))
             for n, (k, bound, zero) in enumerate(
                 zip(first.slices.tolist(), first.behind, first.ahead[:, None], strict=True)
             )
@@ -90,21 +94,33 @@ class PathSearch:
         self, graph: Graph, path: _Path, bound: float, by_head: list[Index], heads: list[Index]
     ) -> list[tuple[float, _Path]]:
         """What is left of the path, best first: nothing, its extensions, or itself again."""
-        h = len(path.choices) - 1
+        h, choice = len(path.choices) - 1, path.choices[-1]
         boxes = graph.layers[h].boxes[path.nodes]
-        box = np.hstack([path.box, [boxes[:, 0].min(axis=0), boxes[:, 1].max(axis=0)]])
-        if h < len(self._steps):
-            return self._extensions(graph, replace(path, box=box), bound, by_head[h], heads[h])
-        program, supports = path_program(self._steps, path.choices, box), self._supports(path)
-        cutoff = min(self._incumbents.cutoff_on(supports), 1e300)
-        least, x, nodes = settle(program, box, cutoff, self._gap, path.boxes)
-        self.nodes, bound, n = self.nodes + nodes, max(bound, least), box.shape[1]
-        if x is not None:
+        last = np.array([boxes[:, 0].min(axis=0), boxes[:, 1].max(axis=0)])
+        if path.program is None:
+            program = first_link(self._steps[0], choice)
+        else:
+            link = next_link(self._steps[h - 1], path.slices[-2], choice, last)
+            program = joined(path.program, link)
+        box, whole = np.hstack([path.box, last]), h == len(self._steps)
+        cutoff = self._cutoff(graph) + self._gap
+        if whole:
+            cutoff = min(self._incumbents.cutoff_on(self._supports(path)), 1e300)
+        least, x, nodes = settle(program, box, cutoff, self._gap, path.boxes, whole)
+        self.nodes += nodes
+        bound = max(bound, least)
+        if whole and x is not None:
             self._consider(path, x)
+            cutoff = self._incumbents.cutoff_on(self._supports(path))
+        n = len(program.objective)
         self._budget.spend(_PATH_WORK + nodes * 40 * n * (n * n + 5 * len(program.costs)))
-        if bound < min(self._incumbents.cutoff_on(supports) - self._gap, graph.cutoff):
-            if nodes == path.boxes < _MOST_BOXES:
+        most = _MOST_BOXES if whole else _MOST_BOXES_UNFINISHED
+        if bound < min(cutoff - self._gap, graph.cutoff):
+            if nodes == path.boxes < most:
                 return [(bound, replace(path, boxes=4 * path.boxes))]
+            if not whole:
+                built = replace(path, program=program, box=box)
+                return self._extensions(graph, built, bound, by_head[h], heads[h])
             self.unsettled = min(self.unsettled, bound)
         self._finished.add(path.choices)
         return []
@@ -120,21 +136,20 @@ class PathSearch:
         np.minimum.at(ahead, edges.tails[used], lengths)
         nodes = np.flatnonzero(ahead + layer.behind < self._cutoff(graph))
         groups = np.split(nodes, np.flatnonzero(np.diff(layer.regions[nodes])) + 1)
-        self._budget.spend(_PATH_WORK / 2 + 50 * len(used) + 1e4 * len(groups))
+        self._budget.spend(50 * len(used) + 1e4 * len(groups))
         found = []
         for group in groups if len(nodes) else ():
             choices = *path.choices, int(layer.regions[group[0]])
+            slices = *path.slices, int(layer.slices[group[0]])
             least = max(bound, float((ahead[group] + layer.behind[group]).min()))
             if choices not in self._finished:
-                found.append((least, _Path(choices, path.box, group, ahead[group])))
+                longer = _Path(choices, slices, path.program, path.box, group, ahead[group])
+                found.append((least, longer))
         return sorted(found, key=lambda item: item[0])
 
-    def _slices(self, path: _Path) -> list[tuple[Slices, int]]:
-        owners = (s.regions.owners[r] for s, r in zip(self._steps, path.choices[1:], strict=True))
-        return list(zip((s.slices for s in self._steps), [path.choices[0], *owners], strict=False))
-
     def _supports(self, path: _Path) -> Index:
-        return np.array([slices.supports[k] for slices, k in self._slices(path)])
+        chosen = zip(self._steps, path.slices, strict=False)
+        return np.array([step.slices.supports[k] for step, k in chosen])
 
     def _consider(self, path: _Path, x: Array) -> None:
         steps, supports = self._steps, self._supports(path)
@@ -142,8 +157,8 @@ class PathSearch:
             if found := solve_supports(self._exact, list(supports)):
                 self._incumbents.offer(found.point, supports)
             return
-        chosen = zip(self._slices(path), x.reshape(len(steps) + 1, -1), strict=False)
-        values = np.array([slices.lifts[k] @ u for (slices, k), u in chosen])
+        chosen = zip(steps, path.slices, x.reshape(len(steps) + 1, -1), strict=False)
+        values = np.array([step.slices.lifts[k] @ u for step, k, u in chosen])
         regions = zip(steps, path.choices[1:], strict=True)
         patterns = [pattern_of(step.regions, r) for step, r in regions]
         point = point_of(self._exact.critic, patterns, supports, values)

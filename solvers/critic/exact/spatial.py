@@ -18,7 +18,7 @@ _NO_ROOM = 1e-300  # a margin that asks only whether the chosen patterns win at 
 
 
 class PathProgram(NamedTuple):
-    """The critic with its k patterns and k + 1 slices chosen. x stacks the slices' u.
+    """The critic with its first k patterns and k + 1 slices chosen. x stacks the slices' u.
 
     Link h is step h's ellipsoid and regression, and joins blocks h and h + 1 of x.
     """
@@ -42,6 +42,7 @@ def branch(
     s: int,
     path: PathProgram,
     best: float,
+    enough: float,
     gap: float,
     size: float,
     basis: Basis,
@@ -58,7 +59,7 @@ def branch(
         for other in range(count):
             if bounds[other] < bounds[k]:
                 k = other
-        if bounds[k] >= best - gap or nodes + 2 == len(bounds):
+        if bounds[k] >= best - gap or best < enough or nodes + 2 == len(bounds):
             return min(bounds[k], closed), best, nodes
         box, nodes = boxes[k], nodes + 1
         bound, link = _relax(s, path, basis, box, best - gap, size, 0.0, scratch)
