@@ -25,7 +25,7 @@ def fits_within(problem: RegressionProblem, fit: Fit, gap: float) -> bool:
     """Whether the mean square of all that the ℓ1 ball can fit is below this gap in the cost."""
     if problem.l1 == math.inf or problem.sparsity == 0:
         return False
-    return 0 < _reach(problem, _kept(problem, fit)) ** 2 < len(problem.y) * gap
+    return 0 < _reach(problem, problem.kept(fit).astype(float)) ** 2 < len(problem.y) * gap
 
 
 def shrunk_fit(problem: RegressionProblem, fit: Fit | None, options: Options) -> Fit | None:
@@ -37,18 +37,12 @@ def shrunk_fit(problem: RegressionProblem, fit: Fit | None, options: Options) ->
         return None
     if not fits_within(problem, fit, problem.tolerance(problem.objective(fit))):
         return None
-    sizes, kept = np.abs(problem.y), _kept(problem, fit)
+    sizes, kept = np.abs(problem.y), problem.kept(fit).astype(float)
     reach = _reach(problem, kept)
     share = min(1.0, _LARGEST * reach / ((sizes * kept).max() or reach))
     shrunk = np.maximum(np.minimum(sizes, _ORDINARY * reach), share * sizes)
     milder = replace(problem, y=np.copysign(shrunk, problem.y))
     return solve_regression(milder, replace(unproving(options), time_limit=None)).point
-
-
-def _kept(problem: RegressionProblem, fit: Fit) -> Array:
-    kept = np.ones(len(problem.y))
-    kept[problem.trimmed(fit)] = 0.0
-    return kept
 
 
 def _reach(problem: RegressionProblem, kept: Array) -> float:

@@ -1,19 +1,12 @@
 """The best points that a critic's search has found, one for each choice of supports."""
 
 import math
-from typing import Protocol
+from dataclasses import replace
 
 from pessopt.arrays import Index
 from pessopt.clock import interrupted
 from pessopt.problems.critic import CriticPoint, CriticProblem
 from pessopt.solvers.certify import Claim
-
-
-class Tree(Protocol):
-    nodes: int
-
-    @property
-    def bound(self) -> float: ...
 
 
 class Incumbents:
@@ -30,17 +23,11 @@ class Incumbents:
         """Best first."""
         return tuple(point for _, point in self._best.values())
 
-    def claim(self, tree: Tree | None, message: str) -> Claim[CriticPoint]:
-        """What a search has reached. It has no `tree` if it could not begin."""
-        return Claim(
-            "search",
-            self.points[0] if self._best else None,
-            None if tree is None else tree.bound,
-            nodes=None if tree is None else tree.nodes,
-            interrupted=interrupted(),
-            message=message,
-            alternatives=self.points if self.count > 1 else (),
-        )
+    def claim(self, bound: float | None, nodes: int | None, message: str) -> Claim[CriticPoint]:
+        points, stopped = self.points, interrupted()
+        first, listed = points[0] if points else None, points if self.count > 1 else ()
+        facts = Claim("search", first, bound, nodes=nodes, interrupted=stopped, message=message)
+        return replace(facts, alternatives=listed)
 
     def cutoff_on(self, supports: Index) -> float:
         """What a point on these (H, s) supports must beat."""

@@ -1,7 +1,6 @@
 """The plain backward pass, which freezes each regression's pattern."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,7 +11,7 @@ from pessopt.errors import require
 from pessopt.problems.critic import Anchor, AnchoredCritic, CriticPoint, CriticProblem
 from pessopt.problems.regression import FEASIBILITY, Fit, RegressionProblem
 from pessopt.problems.result import Result
-from pessopt.solvers.backward import Backup, backward_pass
+from pessopt.solvers.backward import backward_pass
 from pessopt.solvers.critic.budget import unproving, within
 from pessopt.solvers.critic.discounted import settled_anchor
 from pessopt.solvers.critic.huge_targets import huge_targets_message, shrunk_fit
@@ -34,12 +33,8 @@ class Frozen:
     @property
     def unprovable(self) -> str:
         """Why no proof can fix some centre, or nothing."""
-        reasons = (
-            r.message
-            for h, r in enumerate(self.regressions)
-            if r.message == huge_targets_message(h)
-        )
-        return next(reasons, "")
+        huge = map(huge_targets_message, range(len(self.regressions)))
+        return next((m for m, r in zip(huge, self.regressions, strict=True) if r.message == m), "")
 
 
 @stoppable()
@@ -52,7 +47,8 @@ def freeze(
     `previous`, the same log under another policy, supplies starts and the last step's answer.
     """
     clock, options = Clock(options.time_limit), replace(options, best=1)
-    if previous is not None and not _same_size(previous.anchored.critic, problem):
+    old = problem if previous is None else previous.anchored.critic
+    if (old.horizon, old.shape) != (problem.horizon, problem.shape):
         previous = None
     results: list[Result[Fit] | None] = [None] * problem.horizon
     results[:] = results if previous is None else previous.regressions
@@ -74,10 +70,14 @@ def freeze(
         return anchor(problem, 0, backup.fit, backup.trimmed, w)
 
     if problem.discounted:
-        anchored = AnchoredCritic(problem, (settled_anchor(problem, anchor_at),))
+        anchors = [settled_anchor(problem, anchor_at)]
     else:
-        anchored = anchors_of(problem, backward_pass(problem.horizon, problem.regression, oracle))
-    return Frozen(anchored, tuple(filter(None, results)))
+        backups = backward_pass(problem.horizon, problem.regression, oracle)
+        following = [*(backup.weights for backup in backups[1:]), None]
+        anchors = [
+            anchor(problem, h, b.fit, b.trimmed, following[h]) for h, b in enumerate(backups)
+        ]
+    return Frozen(AnchoredCritic(problem, tuple(anchors)), tuple(filter(None, results)))
 
 
 def _centre(
@@ -108,13 +108,6 @@ def _centre(
     return replace(
         result, status="feasible", point=fit, objective=objective, bound=None, message=message
     )
-
-
-def anchors_of(problem: CriticProblem, backups: Sequence[Backup]) -> AnchoredCritic:
-    """The critic with the patterns of this backward pass frozen."""
-    following = [*(backup.weights for backup in backups[1:]), None]
-    anchors = (anchor(problem, h, b.fit, b.trimmed, following[h]) for h, b in enumerate(backups))
-    return AnchoredCritic(problem, tuple(anchors))
 
 
 def anchor(
@@ -183,10 +176,6 @@ def is_consistent(problem: CriticProblem, point: CriticPoint, options: Options) 
             if result.status != "optimal" and clock.expired:
                 return None
     return True
-
-
-def _same_size(a: CriticProblem, b: CriticProblem) -> bool:
-    return (a.horizon, a.shape) == (b.horizon, b.shape)
 
 
 def _answers_last(previous: Frozen, problem: CriticProblem, options: Options) -> bool:

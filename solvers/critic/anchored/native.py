@@ -66,5 +66,6 @@ def search(
     except (NoProof, MemoryError) as stop:
         message = reason(stop, best)
         incumbents.offer(_heuristic_point(anchored, budget.clock))
-    claim = incumbents.claim(tree, message)
-    return claim if tree else replace(claim, solver="heuristic"), tree
+    if tree is None:
+        return replace(incumbents.claim(None, None, message), solver="heuristic"), None
+    return incumbents.claim(tree.bound, tree.nodes, message), tree

@@ -19,7 +19,6 @@ from pessopt.solvers.critic.budget import NoProof
 _MAX_DROPPABLE = 16  # a step has two to this power of families
 _SLICE = 2e6  # work between two pauses
 _CALL = 3e4  # work charged for the Python around a kernel
-_STIFFNESS, _SCAN_STIFFNESS = 1e4, 30.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,14 +52,14 @@ class Polytopes:
         """A count that grows with the time taken, and is the same on every run."""
         return float(self._prefix.facts[WORK])
 
-    def bound(self, supports: Index, cutoff: float, stiffness: float = _STIFFNESS) -> float:
+    def bound(self, supports: Index, cutoff: float) -> float:
         """A bound on the value, given the supports of the first steps."""
         prefix, last = self._prefix, len(supports) - 1
         self._pause_if_due()
         prefix.supports[: last + 1] = supports
         prefix.facts[WORK] += _CALL
         scan, none = self._scan_room.begin(1, cutoff, 0.0), self._leaders[0][:0]
-        advance(self.geometry, self._cuts, prefix, scan, none, 0, last, self.start, 0.0, stiffness)
+        advance(self.geometry, self._cuts, prefix, scan, none, 0, last, self.start, 0.0)
         bound = float(scan.bounds[0])
         if bound == -math.inf:
             raise NoProof(collinear(last))
@@ -133,7 +132,7 @@ class Polytopes:
         scan = self._scan_room.begin(count, ceiling, slack)
         self._prefix.facts[WORK] += _CALL
         given = self.geometry, self._cuts, self._prefix, scan, self._leaders[h]
-        while not advance(*given, first, h, q, self._until, _SCAN_STIFFNESS):
+        while not advance(*given, first, h, q, self._until):
             self._pause_if_due()
         if scan.least == -math.inf:
             raise NoProof(collinear(h))

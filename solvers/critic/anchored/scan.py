@@ -29,6 +29,7 @@ from pessopt.solvers.critic.anchored.program import Cuts
 from pessopt.solvers.jit import bare_kernel, kernel
 from pessopt.solvers.kernels import insert_largest
 
+_STIFF, _SOFT = 1e4, 30.0  # a single prefix must give a point, and a scan only modest multipliers
 _LEADER_ROUNDS = 2
 _MEMORY = 8
 _FAMILY, _DEPTH, FOUND, _SEEN = 0, 1, 2, 3  # in `cursor`; depth −k is the k-th try at a leader
@@ -95,7 +96,6 @@ def advance(
     h: int,
     q: Array,
     until: float,
-    stiffness: float,
 ) -> bool:
     """Go on until the scan is done, which returns True, or the work count reaches `until`.
 
@@ -104,9 +104,8 @@ def advance(
     """
     t, support = geometry.size[h], prefix.supports[h]
     if not len(leaders):  # an entry point of its own would take seconds to compile
-        scan.bounds[0] = bound_prefix(
-            geometry, cuts, prefix, first, h, q, scan.levels[_CEILING], stiffness
-        )
+        cutoff = scan.levels[_CEILING]
+        scan.bounds[0] = bound_prefix(geometry, cuts, prefix, first, h, q, cutoff, _STIFF)
     while scan.cursor[_FAMILY] < len(leaders) and scan.levels[_CEILING] > -math.inf:
         if prefix.facts[WORK] >= until:
             return False
@@ -120,7 +119,7 @@ def advance(
         if not (leading or _step(geometry, prefix, scan, h, outsiders)):
             continue
         cutoff = scan.levels[_CEILING] - scan.levels[_SLACK]
-        bound = bound_prefix(geometry, cuts, prefix, first, h, q, cutoff, stiffness)
+        bound = bound_prefix(geometry, cuts, prefix, first, h, q, cutoff, _SOFT)
         if scan.cursor[_DEPTH] == -1:
             scan.cursor[_SEEN] = 0
         if not room:

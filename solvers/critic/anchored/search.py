@@ -24,7 +24,6 @@ from pessopt.solvers.critic.incumbents import Incumbents
 
 _NODE_BYTES = 500  # of the Python objects around a node's supports
 _FIRST_CHILDREN = 4
-_SOFTER = (1.0, 1e-2)
 _GOOD_ROUND = 0.03  # a round of cuts that closes this share of a node's gap earns another
 
 
@@ -83,10 +82,6 @@ class AnchoredSearch:
         """A fifth of the gap that a proof may leave, and less where all the values are small."""
         effect = max(self._plain_value - self._cutoff, 1e-3 * (self._plain_value - self._lowest))
         return 2e-7 * max(abs(self._cutoff), min(1.0, effect))
-
-    def _offer(self, point: CriticPoint, supports: Index) -> None:
-        features = self.polytopes.geometry.order[np.arange(len(supports))[:, None], supports]
-        self.incumbents.offer(point, None if -1 in supports else features)
 
     def run(self) -> None:
         while self._open and not self._settled(self._open[0].bound):
@@ -178,14 +173,12 @@ class AnchoredSearch:
             self._leaves[key] = self.polytopes.bound(supports, self._cutoff)
             weights = self.polytopes.weights_under(self._cutoff)
             if self._leaves[key] < self._cutoff and weights is not None:
-                point = self._anchored.point(weights)
-                if self._anchored.critic.violation(point) is None:
-                    self._offer(point, supports)
-                elif repaired := refit(self._anchored, point):
-                    self._offer(repaired, supports)
-            # Supports far from feasible can stall the cone program. Softer radii avoid that.
-            for stiffness in _SOFTER:
-                if not self._settled(self._leaves[key]):
-                    softer = self.polytopes.bound(supports, self._cutoff, stiffness)
-                    self._leaves[key] = max(self._leaves[key], softer)
+                point: CriticPoint | None = self._anchored.point(weights)
+                if point and self._anchored.critic.violation(point) is not None:
+                    point = refit(self._anchored, point)
+                if point:
+                    used = self.polytopes.geometry.order[
+                        np.arange(len(supports))[:, None], supports
+                    ]
+                    self.incumbents.offer(point, None if -1 in supports else used)
         return self._leaves[key]

@@ -30,7 +30,7 @@ MOST_FEATURES = 1_000
 MOST_SPARSITY = 8
 QUICK_WORK = 5e9  # a few seconds: what the exact critic gets when nobody asked for it
 _START_AFTER = 3e8  # work after which the fixed-point iteration's point is worth its cost
-_WORK = {"search": math.inf, "auto": 6e10, "heuristic": QUICK_WORK}
+_WORK = {"search": math.inf, "auto": 4e10, "heuristic": QUICK_WORK}
 
 
 def require_listable(problem: CriticProblem) -> None:
@@ -96,7 +96,7 @@ def search(
                 task.update(note=f"value {incumbents.value:.7g}, bound {tree.bound:.7g}")
     except (NoProof, MemoryError) as stop:
         message = reason(stop, best)
-    return incumbents.claim(tree, message)
+    return incumbents.claim(tree.bound if tree else None, tree.nodes if tree else None, message)
 
 
 def frozen_optimum(anchored: AnchoredCritic, clock: Clock) -> float | None:
