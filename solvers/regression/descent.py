@@ -61,8 +61,9 @@ class WorkingSet:
         w, work = np.zeros((len(kept), m + 1)), np.empty((m + 4, m + 1))
         if start is not None:
             w[:, :-1] = start.weights[self.columns]
-        grams, total, w[:, -1] = _grams(data, kept), np.inf, -1
+        total, w[:, -1] = np.inf, -1
         for step in range(steps):
+            grams = _grams(data, kept)
             sums = grams[:, :1, 1:]
             means = sums[:, 0] / (grams[:, 0, :1] + 1e-300)
             centred = grams[:, 1:, 1:] - means[:, :, None] * sums
@@ -83,8 +84,7 @@ class WorkingSet:
                 break
             if step > 0 and len(w) > 2 * count:  # the worse half seldom overtakes
                 left = costs.argsort()[: len(w) // 2]
-                grams, w, counted, kept = grams[left], w[left], counted[left], kept[left]
-            grams = _updated(grams, data, counted, kept)
+                w, kept = w[left], kept[left]
         points = []
         for r in np.unique(costs, return_index=True)[1][:count] if len(w) > 1 else [0]:
             weights = np.zeros(problem.X.shape[1])
@@ -103,15 +103,3 @@ def _grams(data: Array, kept: Mask) -> Array:
         rows = data.take(kept.ravel().nonzero()[0].reshape(len(kept), -1) - firsts[:, None], 1)
         rows = rows.swapaxes(0, 1)
     return rows @ rows.swapaxes(1, 2)
-
-
-def _updated(grams: Array, data: Array, counted: Mask, kept: Mask) -> Array:
-    """The Gram matrices after some rows have entered or left."""
-    changed = (kept != counted).any(axis=0).nonzero()[0]
-    if 3 * len(changed) < kept.shape[1]:
-        rows, moves = data[:, changed], kept[:, changed] * 1.0 - counted[:, changed]
-        moved: Array = grams + (rows * moves[:, None]) @ rows.T
-        # An outlier that has left would leave its rounding error behind.
-        if (moved.diagonal(0, 1, 2) >= 1e-3 * grams.diagonal(0, 1, 2)).all():
-            return moved
-    return _grams(data, kept)
