@@ -81,6 +81,13 @@ def search(
     """What the search reaches within the budget. `needed` is as for `list_steps`."""
     problem, tree, message = exact.critic, None, ""
     incumbents, seeded = Incumbents(problem, best), needed is not None
+
+    def seed() -> None:
+        nonlocal seeded
+        found, seeded = None if seeded else iteration.solve(problem, Options("heuristic")), True
+        if found and found.point and exact.violation(found.point) is None:
+            incumbents.offer(found.point)
+
     try:
         likely, point = first_pass(exact)
         if point is not None and needed is None:
@@ -89,13 +96,13 @@ def search(
         tree = ExactSearch(exact, likely, incumbents, budget)
         with progress("exact critic") as task:
             for _ in tree.steps(needed):
-                if not seeded and budget.spent > _START_AFTER:
-                    seeded, found = True, iteration.solve(problem, Options("heuristic")).point
-                    if found is not None and exact.violation(found) is None:
-                        incumbents.offer(found)
+                if budget.spent > _START_AFTER:
+                    seed()
                 task.update(note=f"value {incumbents.value:.7g}, bound {tree.bound:.7g}")
     except (NoProof, MemoryError) as stop:
         message = reason(stop, best)
+        if tree and incumbents.points and not budget.foresees:  # its check is then sure and quick
+            seed()
     return incumbents.claim(tree.bound if tree else None, tree.nodes if tree else None, message)
 
 

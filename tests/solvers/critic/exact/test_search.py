@@ -292,6 +292,7 @@ def test_no_time_proves_nothing():
     assert (
         result.status != "optimal" and result.bound < result.objective and "time" in result.message
     )
+    assert result.objective < lively_critic(4).objective(first_point(lively_critic(4))) - 0.25
 
 
 def test_limits_are_refused_and_out_of_reach():
