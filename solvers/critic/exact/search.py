@@ -145,7 +145,7 @@ class ExactSearch:
 
 
 def _coarsest(step: ListedStep) -> float:
-    """The widest node worth growing the graph on: half a radius, but not a speck of its slice."""
+    """The widest node worth growing the graph on: α/4, but not a speck of its slice."""
     boxes = step.following.boxes
     speck = float(np.ptp(boxes, axis=1).max() / 32 + 1e-5 * np.abs(boxes).max())
-    return max(step.problem.steps[step.h].alpha / 2, speck)
+    return max(step.problem.steps[step.h].alpha / 4, speck)
