@@ -45,7 +45,7 @@ from pessopt.solvers.regression.search.trimmed.weight_bound import (
 
 # The header goes on with the item that was named last, and how often the box was halved since.
 _ITEM, _HALVED, _HEADER = range(3, 6)
-_FINITE, _RIDGED = 0.6, 9.0  # sizes of a weight, where the target's size is 1; timed, not proved
+_FINITE, _RIDGED = 0.6, 1.5  # sizes of a weight, where the target's size is 1; timed, not proved
 
 
 def roots(table: Table, features: Features) -> tuple[Array, Array]:
@@ -57,7 +57,9 @@ def roots(table: Table, features: Features) -> tuple[Array, Array]:
     node = np.zeros(_HEADER + 3 * slots)
     node[[COUNT, PLACES, _ITEM]], node[_HEADER : _HEADER + m] = (m, table.places, -1), always
     node[low + 1 : high], node[high:] = -1, 1
-    node[high] = 1 / (allowed if 0 < allowed < _RIDGED else _FINITE)
+    # A face is slow to close with many places left, so the ridge is then relied on further.
+    ridged = 0 < allowed < _RIDGED * max(1, table.places / 5)
+    node[high] = 1 / (allowed if ridged else _FINITE)
     nodes = np.tile(node, (2 * len(table.columns) - 1, 1))
     nodes[0, low], nodes[:, SHARE], nodes[0, SHARE] = node[high], 0.5 / len(nodes), 0.5
     # Faces at depth 1 come last, so they are searched before any node overwrites their frame.
