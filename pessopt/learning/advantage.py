@@ -15,7 +15,7 @@ from scipy.linalg import cho_factor, cho_solve
 
 from pessopt.arrays import Array, Index
 from pessopt.learning.basis import Basis
-from pessopt.learning.centred import Centred, centred_scores, cross, taken
+from pessopt.learning.centred import Centred, centred_scores, cross, mixed, taken
 from pessopt.learning.recipe import Recipe
 from pessopt.logs.rows import Rows
 from pessopt.policies.dictionary import INTERACTION, TermStates
@@ -144,13 +144,16 @@ class Advantage:
 
         With p the policy's mean centred features, that is c − α·Σ⁻¹p/‖p‖.
         """
-        p = self.features.total(self.visits[:, None] * (policy - self.logger))[fit.support]
+        p = self._total(self.visits[:, None] * (policy - self.logger), fit.support)
         direction = fit.solve(p)
         length = math.sqrt(max(float(p @ direction), 0.0))
         radius = (self.alpha(fit) if alpha is None else alpha) * math.sqrt(len(self.rows))
         w = np.zeros(self.features.shape[2])
         w[fit.support] = fit.weights - (radius / length if length > 1e-9 else 0.0) * direction
         return w
+
+    def _total(self, weights: Array, support: Index) -> Array:
+        return np.asarray(mixed(self.features, support, weights).sum(axis=0))
 
     def gain(self, w: Array, policy: Array) -> Array:
         """The policy's advantage over the logger at each state."""

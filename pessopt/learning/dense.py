@@ -53,6 +53,9 @@ class DenseAdvantage(Advantage):
         """One standard error, as the ridge has already taken the luck out of the weights."""
         return fit.noise / math.sqrt(max(len(self.rows), 1))
 
+    def _total(self, weights: Array, support: Index) -> Array:
+        return self.features.total(weights)
+
     def fit_residuals(self, y: Array) -> DenseFit:
         """The ridge is the one under which the residuals are likeliest."""
         assert isinstance(self.features, TermStates) and self.basis.dictionary is not None
