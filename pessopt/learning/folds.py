@@ -65,7 +65,7 @@ class Tried:
             # One fold shows how far the estimates move, in a third of the time.
             rest = trial.without(gone, among=study.fold == 0)
             moves = (rest.paired - trial.paired)[rest.judged & honest]
-            return trial.advantage[honest & ~gone] + moves.sum() / max(len(moves), 1)
+            return trial.advantage[honest & ~gone] + float(moves.sum()) / max(len(moves), 1)
 
         return Witnesses(trial.advantage, trial.judged, study.suspect, study.trim, refitted)
 
