@@ -21,7 +21,9 @@ def honest_logger(basis: Basis, training: Mask, seed: int) -> Callable[[Mask], L
     Like the regressions, it does without the episodes that it fits worst, K with the suspects.
     """
     study = basis.study
-    if not study.logger_model.unfinished and not _has_preferences(study):
+    if study.logger_model.unfinished:  # time ran out, so its preferences cannot be tested
+        return basis.imitate
+    if not _has_preferences(study):
         return lambda episodes: basis.imitate(episodes).without_preferences()
     # For a finite-sample bound, the judges must have had no say in which episodes are found.
     found = training & (study.left_out if study.finite_sample else study.suspect)
