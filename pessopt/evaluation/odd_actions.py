@@ -14,7 +14,7 @@ from pessopt.arrays import Array, Mask
 from pessopt.evaluation.anova import totals
 from pessopt.logs.rows import Rows
 
-_NOT_BY_CHANCE = 5.0  # nats: an event with a chance below 1%
+NOT_BY_CHANCE = 5.0  # nats: an event with a chance below 1%
 _FALSE_SHARE = 0.05  # of the accused, expected if the logger's model is right
 _CLEARANCE = 1.5  # over the (K+1)-th, in case it is not, as when each episode has its own logger
 _PRAISE = 2.0  # standard deviations of the noise, by which a forger may overpay
@@ -50,7 +50,7 @@ def oddness(rows: Rows, taken: Array, residuals: Array, possible: Mask, trim: in
     rows, taken, residuals = rows.where(kept), taken[kept].clip(1e-6, 1 - 1e-6), residuals[kept]
     forgers = _own_shares(rows, taken, n), _favouring(rows, (1 - taken) / taken, n)
     gain, nats = max(((_mixture(x[possible], most)[1], x) for x in forgers), key=lambda x: x[0])
-    if gain < _NOT_BY_CHANCE:
+    if gain < NOT_BY_CHANCE:
         return np.zeros(n)
     # A model of the rewards can err alike all along an honest episode. So they never show that
     # there is a forger, and only help to tell which episodes are his.

@@ -84,7 +84,7 @@ class _Averager:
         self.blend.eliminate_zeros()
 
     def expect(self, values: Array) -> Array:
-        """Each pair's mean of the outcomes' values, which may have several columns."""
+        """Each pair's mean of the outcomes' values."""
         return np.asarray(self.blend @ (self.means @ values))
 
 

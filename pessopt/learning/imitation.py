@@ -7,6 +7,7 @@ from scipy import sparse
 from scipy.optimize import minimize
 
 from pessopt.arrays import Array, Index, Mask
+from pessopt.evaluation.odd_actions import NOT_BY_CHANCE
 from pessopt.learning.centred import Centred, mixed, taken
 from pessopt.logs.rows import Rows
 from pessopt.logs.states import States
@@ -17,7 +18,6 @@ _ROUNDS, _TERMS_A_ROUND = 3, 20
 _MOST_STATES = 20_000  # that the logit is fitted to
 _PENALTY = 0.01  # only keeps the weights of a deterministic logger finite
 _STRENGTHS = 10.0 ** np.arange(-2, 3.5, 0.5)
-_NOT_BY_CHANCE = 5.0  # nats: an event with a chance below 1%
 
 
 def fit_logit(features: States, visits: Array, seed: int) -> Array:
@@ -75,7 +75,7 @@ def own_counts(visits: Array, shares: Array) -> Array:
         return float(n @ np.log((n - 1 + strength * share) / (total - 1 + strength) + 1e-300))
 
     strength = max(_STRENGTHS, key=likelihood)
-    better = likelihood(strength) > n @ np.log(share + 1e-300) + _NOT_BY_CHANCE
+    better = likelihood(strength) > n @ np.log(share + 1e-300) + NOT_BY_CHANCE
     return np.asarray(visits / strength * better)
 
 
@@ -92,7 +92,7 @@ def offered_actions(rows: Rows, logger: Array, horizon: int, pooled: bool) -> Ma
             (np.ones(len(rows)), (rows.step, rows.state)), (horizon, len(logger))
         )
         expected = np.asarray(visits @ logger)
-        offered |= (expected < _NOT_BY_CHANCE + math.log(offered.size)) & offered.any(axis=0)
+        offered |= (expected < NOT_BY_CHANCE + math.log(offered.size)) & offered.any(axis=0)
     return offered[:1] if (offered == offered[0]).all() else offered
 
 

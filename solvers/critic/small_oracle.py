@@ -17,6 +17,7 @@ from pessopt.solvers.jit import bare_entry, bare_kernel
 from pessopt.solvers.kernels import insert_largest
 from pessopt.solvers.options import Options
 from pessopt.solvers.oracles import SRLE2
+from pessopt.solvers.regression.search.rows import dot
 from pessopt.solvers.regression.solve import solve_regression
 
 _MOST_WORK = 2_000_000  # rows visited: about what the general search takes at its quickest
@@ -66,7 +67,7 @@ def _least_cost(
     costs, shares, top, norms = scalars[0], scalars[1], scalars[2], scalars[3]
     x_peaks, e_peaks, h_peaks = scalars[4], scalars[5], scalars[6]
     for j in range(d):
-        norms[j], x_peaks[j] = _dot(X[j], X[j]) + ridge, _peak(X[j])
+        norms[j], x_peaks[j] = dot(X[j], X[j]) + ridge, _peak(X[j])
     chosen, tried, best, k, work = marks[0], marks[1], np.inf, 0, 0
     chosen[0], shares[0] = -1, 1.0
     while k >= 0:
@@ -94,9 +95,9 @@ def _least_cost(
             continue
         chosen[k], work = j, work + n
         if 0 < k == s - 1:  # the largest entries alone rule out most last columns
-            inside, along = 0.0, _dot(X[j], e)
+            inside, along = 0.0, dot(X[j], e)
             for m in range(k):
-                inside += _dot(X[j], basis[m]) ** 2
+                inside += dot(X[j], basis[m]) ** 2
             after = norms[j] - inside
             peak = (x_peaks[j] + math.sqrt(inside * h_peaks[k])) / after
             saving = (depth - s) * (e_peaks[k] + abs(along) * peak) ** 2
@@ -113,19 +114,19 @@ def _least_cost(
         else:
             v[j] = 1.0
         for m in range(k):
-            q, overlap = basis[m], _dot(v[:-s], basis[m])
+            q, overlap = basis[m], dot(v[:-s], basis[m])
             for i in range(size):
                 v[i] -= overlap * q[i]
-        after = _dot(v[:-s], v)
+        after = dot(v[:-s], v)
         shares[k + 1] = shares[k] * after / (norms[j] if k < s else 1.0)
         if not shares[k + 1] > _LEAST_SHARE or work > _MOST_WORK:
             return -1.0
-        scale, along = 1 / math.sqrt(after), _dot(v[:-s], e) / after
+        scale, along = 1 / math.sqrt(after), dot(v[:-s], e) / after
         e_next, h_next = residuals[k + 1], leverages[k + 1]
         for i in range(size):
             e_next[i], h_next[i] = e[i] - along * v[i], h[i] + (scale * v[i]) ** 2
             v[i] *= scale
-        cost = _dot(e_next[:-s], e_next)
+        cost = dot(e_next[:-s], e_next)
         if k + 1 < depth:
             k += 1
             chosen[k], costs[k] = j, cost
@@ -138,14 +139,6 @@ def _least_cost(
             for m in range(s):
                 weights[chosen[m]] = -e_next[n + s + m]
     return best
-
-
-@bare_kernel
-def _dot(u: Array, v: Array) -> float:
-    total = 0.0
-    for i in range(len(u)):
-        total += u[i] * v[i]
-    return total
 
 
 @bare_kernel
