@@ -110,9 +110,8 @@ class CriticProblem:
         return float(self.start.dot(point.weights[0]))
 
     def violation(self, point: CriticPoint) -> str | None:
-        for h, (step, w, c) in enumerate(
-            zip(self.steps, point.weights, point.centres, strict=True)
-        ):
+        for h, step in enumerate(self.steps):
+            w, c = point.weights[h], point.centres[h]
             if broken := norm_violation(w, self.sparsity, step.l1):
                 return f"at step {h + 1}, {broken}"
             distance = self.distance(h, w, c)

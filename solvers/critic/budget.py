@@ -51,4 +51,5 @@ def unproving(options: Options) -> Options:
 
 def within(options: Options, clock: Clock) -> Options:
     """The options, with the time that is left."""
-    return options if options.time_limit is None else replace(options, time_limit=clock.remaining)
+    left = None if clock.limit == math.inf else clock.remaining
+    return options if left == options.time_limit else replace(options, time_limit=left)

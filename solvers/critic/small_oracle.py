@@ -1,4 +1,4 @@
-"""SRLE2 on a few thousand supports, proved in one kernel call.
+"""SRLE2 on few enough supports to list, proved in one kernel call.
 
 A critic solves many such regressions, and setting up the general search takes longer than this
 whole listing. It declines whatever it cannot prove, and the general search then takes over.
@@ -13,137 +13,257 @@ from pessopt.clock import Clock
 from pessopt.problems.regression import Fit, RegressionProblem
 from pessopt.problems.result import Result
 from pessopt.solvers.certify import Claim, certify
+from pessopt.solvers.critic.budget import within
 from pessopt.solvers.jit import bare_entry, bare_kernel
-from pessopt.solvers.kernels import insert_largest
+from pessopt.solvers.kernels import insert_largest, sweep
 from pessopt.solvers.options import Options
 from pessopt.solvers.oracles import SRLE2
-from pessopt.solvers.regression.search.rows import dot
 from pessopt.solvers.regression.solve import solve_regression
 
-_MOST_WORK = 2_000_000  # rows visited: about what the general search takes at its quickest
-# Each column keeps some share of its squared length once the others are projected out. While the
-# product of those shares is above the first figure, a cost errs by less than the second of ‖y‖².
-_LEAST_SHARE, _ROUNDING = 1e-5, 1e-10
+# Work is in nanoseconds. Up to these amounts the listing was measured to rival the general search.
+_MOST_SUPPORTS, _MOST_WORK = 200_000, 5e7
+_SUPPORT_SHARE = 0.1  # of that work, for one support: trimming many rows soon shows as hopeless
+_LEAST_ERROR = 1e-10  # of ‖y‖²: a proof then sorts the costs far more finely than its own gap
+_BEST, _ERROR, _WORK, _ROUNDING, _RIDGE, _L1 = range(6)  # in `facts`
 
 
 def solve_centre(
-    problem: RegressionProblem, options: Options, start: Fit | None = None
+    problem: RegressionProblem, options: Options, clock: Clock, start: Fit | None = None
 ) -> Result[Fit]:
-    """As `solve_regression`, for a critic's step."""
-    return listed_proof(problem, options) or solve_regression(problem, options, start)
+    """As `solve_regression`, for a critic's step, in the time that the clock has left."""
+    listed = None if clock.expired else listed_proof(problem, options)
+    return listed or solve_regression(problem, within(options, clock), start)
 
 
 def listed_proof(problem: RegressionProblem, options: Options) -> Result[Fit] | None:
-    """None unless the options ask for a native proof, and the optimum is inside the ℓ1 ball."""
-    (n, d), s, clock = problem.X.shape, problem.sparsity, Clock(options.time_limit)
+    """None unless the options ask for a native proof, and a short listing gives it."""
+    (n, d), s, clock = problem.X.shape, problem.sparsity, Clock()
     proving = options.solver in ("auto", "search") and options.formulation is None
-    small = s > 0 and 4 * math.comb(d, s) * n <= _MOST_WORK
-    if not (proving and small and options.estimator is SRLE2) or clock.expired:
+    small = math.comb(d, s) + n * d * (1 + d / 64) / 4 <= _MOST_SUPPORTS
+    if not (proving and small and s and problem.l1 and options.estimator is SRLE2):
         return None
-    depth, X = s + problem.trim, np.ascontiguousarray(problem.X.dense().T, float)
-    vectors, weights = np.zeros((3, depth + 1, n + 2 * s)), np.zeros(d)
-    vectors[1, 0, :n] = problem.y
-    room = vectors, np.zeros((2, n + depth), np.int64), np.zeros((7, depth + d))
-    cost = _least_cost(X, n * problem.ridge, weights, *room)
-    if not 0 <= cost < math.inf:
+    data, weights, trim = np.empty((d + 1, n)), np.zeros(d), problem.trim
+    data[:d], data[d] = problem.X.dense().T, problem.y
+    gram = data.dot(data.T)
+    size = float(gram[d, d])
+    rounding = 3 * s * (n + s) * math.ulp(size)
+    facts = np.array([math.inf, _LEAST_ERROR * size, 0, rounding, n * problem.ridge, problem.l1])
+    room = (
+        np.zeros((5, n + d), np.int64),
+        np.zeros((2, s + 1, s + 1)),
+        np.zeros((5, s + 1, d + 1)),
+        np.zeros((3 * s + trim + 8, n + s)),
+    )
+    if not _list_supports(data, gram, facts, weights, *room):
         return None
-    bound = (cost - _ROUNDING * float(problem.y @ problem.y)) / n
+    bound = float(facts[_BEST] - facts[_ERROR]) / n
     result = certify(problem, Claim("search", Fit(weights), bound), clock)
     return result if result.status == "optimal" else None
 
 
 @bare_entry
-def _least_cost(
-    X: Array, ridge: float, weights: Array, vectors: Array, marks: Index, scalars: Array
-) -> float:
-    """Depth first over s columns of Xᵀ and then the trimmed rows, by Gram–Schmidt; −1 to decline.
+def _list_supports(
+    data: Array,
+    gram: Array,
+    facts: Array,
+    weights: Array,
+    marks: Index,
+    tables: Array,
+    levels: Array,
+    rows: Array,
+) -> bool:
+    """Depth first over s rows of `data`, which is Xᵀ above y, by Cholesky. False to decline.
 
-    Trimming a row is fitting its unit vector. Trimming m rows with residuals e and leverages h
-    saves at most Σ e²/(1 − m·h). A vector has N entries for the rows, s for the ridge, and s
-    outside every inner product, which say how much of each column it holds.
+    Trimming m rows with residuals e and leverages h saves at most Σ e²/(1 − m·h). Bounds on the
+    peaks of e and h rule out most supports with no look at their rows, and one pass most others.
     """
-    (d, n), depth, size = X.shape, vectors.shape[1] - 1, vectors.shape[2]
-    s, basis, residuals, leverages = (size - n) // 2, vectors[0], vectors[1], vectors[2]
-    costs, shares, top, norms = scalars[0], scalars[1], scalars[2], scalars[3]
-    x_peaks, e_peaks, h_peaks = scalars[4], scalars[5], scalars[6]
-    for j in range(d):
-        norms[j], x_peaks[j] = dot(X[j], X[j]) + ridge, _peak(X[j])
-    chosen, tried, best, k, work = marks[0], marks[1], np.inf, 0, 0
-    chosen[0], shares[0] = -1, 1.0
+    d, n, s = len(weights), data.shape[1], len(tables[0]) - 1
+    # At each depth, for what the columns before it leave of each column: its squared length, its
+    # product with y, a bound on its peak, and its product with that depth's unit column.
+    norms, pulls, peaks, factor = levels[0], levels[1], levels[2], levels[3]
+    h_peaks, shares, scales = levels[4, 0], levels[4, 1], rows[-1]
+    support, chosen, trim, first = marks[0], marks[1], len(rows) - 3 * s - 8, 0
+    for j in range(d + 1):
+        norms[0, j], pulls[0, j], peak = gram[j, j] + facts[_RIDGE], gram[j, d], 0.0
+        for i in range(n):
+            peak = abs(data[j, i]) if abs(data[j, i]) > peak else peak
+        if j < d and pulls[0, j] ** 2 * norms[0, first] > pulls[0, first] ** 2 * norms[0, j]:
+            first = j  # the strongest column leads, so that a good fit comes early
+        peaks[0, j] = peak
+    for i in range(n):  # each depth has rows for its residuals, its leverages and its unit column
+        rows[0, i] = data[d, i]
+    k, built, chosen[0], support[s], shares[0] = 0, 0, -1, d, 1.0
     while k >= 0:
-        v, e, h, j = basis[k], residuals[k], leverages[k], chosen[k] + 1
-        if k >= s:  # the untried row that could save most, if trimming can still win
-            more, saving = depth - k, 0.0
-            for i in range(more):
-                top[i] = -1.0
-            for i in range(n):
-                room = 1 - more * h[i]
-                if (e[i] ** 2 > top[more - 1] * room or room <= 0) and not tried[i]:
-                    gain = e[i] ** 2 / room if room > 0 else np.inf
-                    j = i if gain > top[0] else j
-                    insert_largest(top, more, gain)
-            for i in range(more):
-                saving += top[i]
-            if top[more - 1] < 0 or saving <= costs[k] - best:
-                for i in range(n):
-                    tried[i] = 0 if tried[i] == k else tried[i]
-                k -= 1
-                continue
-            tried[j] = k
-        elif j > d - s + k:
+        chosen[k] += 1
+        if chosen[k] > d - s + k:
             k -= 1
             continue
-        chosen[k], work = j, work + n
-        if 0 < k == s - 1:  # the largest entries alone rule out most last columns
-            inside, along = 0.0, dot(X[j], e)
-            for m in range(k):
-                inside += dot(X[j], basis[m]) ** 2
-            after = norms[j] - inside
-            peak = (x_peaks[j] + math.sqrt(inside * h_peaks[k])) / after
-            saving = (depth - s) * (e_peaks[k] + abs(along) * peak) ** 2
-            room = 1 - (depth - s) * (h_peaks[k] + peak**2 * after)
-            precise = shares[k] * after > _LEAST_SHARE * norms[j]
-            if precise and room > 0 and saving < (costs[k] - along**2 / after - best) * room:
-                continue
-        for i in range(size):
-            v[i] = 0.0
-        for i in range(n if k < s else 0):
-            v[i] = X[j, i]
-        if k < s:
-            v[n + k], v[n + s + k] = math.sqrt(ridge), 1.0
-        else:
-            v[j] = 1.0
-        for m in range(k):
-            q, overlap = basis[m], dot(v[:-s], basis[m])
-            for i in range(size):
-                v[i] -= overlap * q[i]
-        after = dot(v[:-s], v)
-        shares[k + 1] = shares[k] * after / (norms[j] if k < s else 1.0)
-        if not shares[k + 1] > _LEAST_SHARE or work > _MOST_WORK:
-            return -1.0
-        scale, along = 1 / math.sqrt(after), dot(v[:-s], e) / after
-        e_next, h_next = residuals[k + 1], leverages[k + 1]
-        for i in range(size):
-            e_next[i], h_next[i] = e[i] - along * v[i], h[i] + (scale * v[i]) ** 2
-            v[i] *= scale
-        cost = dot(e_next[:-s], e_next)
-        if k + 1 < depth:
-            k += 1
-            chosen[k], costs[k] = j, cost
-            if k == s - 1:
-                e_peaks[k], h_peaks[k] = _peak(e_next[:n]), _peak(h_next[:n])
-        elif cost < best:
-            best = cost
-            for i in range(d):
-                weights[i] = 0.0
-            for m in range(s):
-                weights[chosen[m]] = -e_next[n + s + m]
-    return best
+        j = support[k] = chosen[k] + first - d * (chosen[k] + first >= d)
+        inverse, share = 1 / norms[k, j], shares[k] * norms[k, j] / norms[0, j]
+        if not _precise(facts, share):
+            return False
+        h, built = h_peaks[k] + peaks[k, j] ** 2 * inverse, min(built, k)
+        e = peaks[k, d] + abs(pulls[k, j]) * peaks[k, j] * inverse
+        needed = max(pulls[k, d] - pulls[k, j] ** 2 * inverse - facts[_BEST], 0.0)
+        if k + 1 == s and trim * e**2 < needed * (1 - trim * h):
+            continue
+        scales[k] = scale = math.sqrt(inverse)
+        if k + 1 < s:
+            for i in range(d + 1):
+                entry = gram[j, i]
+                for m in range(k):
+                    entry -= factor[m, j] * factor[m, i]
+                factor[k, i] = entry = entry * scale
+                norms[k + 1, i] = norms[k, i] - entry**2
+                pulls[k + 1, i] = pulls[k, i] - entry * pulls[k, j] * scale
+                peaks[k + 1, i] = peaks[k, i] + abs(entry) * peaks[k, j] * scale
+            chosen[k + 1], h_peaks[k + 1], shares[k + 1], k = chosen[k], h, share, k + 1
+            continue
+        large = 0
+        for m in range(built, s):
+            x, q, along = data[support[m]], rows[3 * m + 2], pulls[m, support[m]] * scales[m]
+            for i in range(n):
+                q[i] = x[i]
+            for before in range(m):
+                x, entry = rows[3 * before + 2], factor[before, support[m]]
+                for i in range(n):
+                    q[i] -= entry * x[i]
+            large, scale = 0, scales[m]
+            for i in range(n):
+                q[i] = entry = q[i] * scale
+                rows[3 * m + 3, i] = e = rows[3 * m, i] - along * entry
+                rows[3 * m + 4, i] = h = rows[3 * m + 1, i] + entry**2
+                large += trim * e**2 >= needed * (1 - trim * h)
+        built, facts[_WORK] = s, facts[_WORK] + n * s / 2
+        if large and not _list_rows(data, gram, facts, weights, marks, tables, rows[3 * s + 2 :]):
+            return False
+    return True
 
 
 @bare_kernel
-def _peak(v: Array) -> float:
-    most = 0.0
-    for value in v:
-        most = max(most, abs(value))
-    return most
+def _precise(facts: Array, share: float) -> bool:
+    """Allow for rounding where the Gram matrix's determinant is this share of its diagonal's."""
+    if not facts[_ROUNDING] <= facts[_ERROR] * share:
+        facts[_ERROR] = facts[_ROUNDING] / share
+    return share > 1e-9
+
+
+@bare_kernel
+def _list_rows(
+    data: Array, gram: Array, facts: Array, weights: Array, marks: Index, tables: Array, rows: Array
+) -> bool:
+    """Depth first over one support's trimmed rows, the most promising first. False to decline."""
+    n, s, trim = data.shape[1], tables.shape[1] - 1, len(rows) - 6
+    support, trimmed, tried, kept, swept = marks[0], marks[2], marks[3], tables[0], tables[1]
+    e, h, w, top, costs = rows[trim], rows[trim + 1], rows[trim + 2], rows[trim + 3], rows[trim + 4]
+    y = data[-1]
+    k, fresh, most = 0, True, min(_MOST_WORK, facts[_WORK] + _SUPPORT_SHARE * _MOST_WORK)
+    while k >= 0:
+        if fresh:
+            for a in range(s + 1):
+                for b in range(s + 1):
+                    entry = gram[support[a], support[b]] + facts[_RIDGE] * (a == b and a < s)
+                    for m in range(k):
+                        entry -= data[support[a], trimmed[m]] * data[support[b], trimmed[m]]
+                    kept[a, b] = swept[a, b] = entry
+            share, norm = 1.0, 0.0
+            for a in range(s):
+                share *= max(swept[a, a], 0.0) / (gram[support[a], support[a]] + facts[_RIDGE])
+                sweep(swept, a)
+            facts[_WORK] += (s + 1) ** 2 * (4 * s + k + 10) + n * (k < trim) * (4 + s * s / 3)
+            if not _precise(facts, share) or facts[_WORK] > most:
+                return False
+            for i in range(n if k < trim else 0):
+                e[i], h[i] = y[i], 1.0
+            for a in range(s):
+                w[a] = swept[a, s]
+                norm += abs(w[a])
+                for b in range(a + 1 if k < trim else 0):
+                    x, z = data[support[a]], data[support[b]]
+                    entry = (trim - k) * swept[a, b] * (1 if a == b else 2)
+                    for i in range(n):
+                        h[i] += entry * x[i] * z[i]
+            costs[k] = swept[s, s]
+            if norm > facts[_L1]:
+                costs[k] = _fit_in_ball(kept, swept, facts, w, marks[4], top)
+            if k < trim:
+                for a in range(s):
+                    x, entry = data[support[a]], w[a]
+                    for i in range(n):
+                        e[i] -= entry * x[i]
+                gains = rows[k]
+                for i in range(n):
+                    gains[i] = (e[i] ** 2 + 1e-300) / (h[i] if h[i] > 0 else 0.0)
+            elif costs[k] < facts[_BEST]:
+                facts[_BEST] = costs[k]
+                for j in range(len(weights)):
+                    weights[j] = 0.0
+                for a in range(s):
+                    weights[support[a]] = w[a]
+        more, saving, likeliest, gains = trim - k, 0.0, 0, rows[k]
+        for i in range(more):
+            top[i] = -1.0
+        for i in range(n if more else 0):
+            if gains[i] > top[more - 1] and not tried[i]:
+                likeliest = i if gains[i] > top[0] else likeliest
+                insert_largest(top, more, gains[i])
+        for i in range(more):
+            saving += top[i] if top[i] >= 0 else -math.inf
+        fresh = more > 0 and saving > costs[k] - facts[_BEST]
+        if fresh:
+            trimmed[k], tried[likeliest], k = likeliest, k + 1, k + 1
+        else:
+            for i in range(n if more else 0):
+                tried[i] = 0 if tried[i] > k else tried[i]
+            k -= 1
+    return True
+
+
+@bare_kernel
+def _fit_in_ball(
+    gram: Array, swept: Array, facts: Array, w: Array, signs: Index, rates: Array
+) -> float:
+    """Move the free fit w along the lasso's path to the ℓ1 ball, and return its cost there.
+
+    A weight on the path, or the pull on one at zero, is swept[a, s] + price·rates[a]. Nothing rests
+    on the path: the duality gap at its end is added to the allowance for error.
+    """
+    s, price = len(gram) - 1, 0.0
+    for a in range(s):
+        signs[a] = 1 if w[a] > 0 else -1
+    for _ in range(4 * s):
+        excess, fall, changed, sign = -facts[_L1], 0.0, -1, 0
+        for a in range(s):
+            rates[a] = 0.0
+            for b in range(s):
+                rates[a] += swept[a, b] * signs[b]
+            excess, fall = excess + signs[a] * swept[a, s], fall - signs[a] * rates[a]
+        price = excess / fall
+        for a in range(s):
+            side = 0 if signs[a] else 1 if rates[a] > 0 else -1
+            event = swept[a, s] / (side - rates[a])
+            if (signs[a] * rates[a] < 0 if signs[a] else side * rates[a] > 1) and event < price:
+                price, changed, sign = event, a, side
+        for a in range(s):
+            w[a] = swept[a, s] + price * rates[a] if signs[a] else 0.0
+        if changed < 0:
+            break
+        signs[changed] = sign
+        for a in range(s + 1):
+            for b in range(s + 1):
+                swept[a, b] = gram[a, b]
+        for a in range(s):
+            if signs[a]:
+                sweep(swept, a)
+        facts[_WORK] += 4 * (s + 1) ** 3
+    cost, steepest, along = float(gram[s, s]), 0.0, 0.0
+    for a in range(s):
+        pull = gram[a, s]
+        for b in range(s):
+            pull -= gram[a, b] * w[b]
+        cost -= w[a] * (gram[a, s] + pull)
+        steepest, along = max(steepest, abs(pull)), along + pull * w[a]
+    gap = 2 * (facts[_L1] * steepest - along)
+    if not gap <= facts[_ERROR] / 2:
+        facts[_ERROR] += gap
+    return cost

@@ -12,13 +12,14 @@ from pessopt.problems.critic import Anchor, AnchoredCritic, CriticPoint, CriticP
 from pessopt.problems.regression import FEASIBILITY, Fit, RegressionProblem
 from pessopt.problems.result import Result
 from pessopt.solvers.backward import backward_pass
-from pessopt.solvers.critic.budget import unproving, within
+from pessopt.solvers.critic.budget import unproving
 from pessopt.solvers.critic.discounted import settled_anchor
 from pessopt.solvers.critic.huge_targets import huge_targets_message, shrunk_fit
 from pessopt.solvers.critic.small_oracle import listed_proof, solve_centre
 from pessopt.solvers.options import Options
 
 _DEFAULTS = Options()
+_STRONG_RIDGE = 1e-5  # of the Gram matrix's trace: its inverse then keeps eleven digits
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +47,8 @@ def freeze(
     One unproved pattern leaves the critic unproved, so the heuristic takes the steps before it.
     `previous`, the same log under another policy, supplies starts and the last step's answer.
     """
-    clock, options = Clock(options.time_limit), replace(options, best=1)
+    clock = Clock(options.time_limit)
+    options = options if options.best == 1 else replace(options, best=1)
     old = problem if previous is None else previous.anchored.critic
     if (old.horizon, old.shape) != (problem.horizon, problem.shape):
         previous = None
@@ -59,7 +61,7 @@ def freeze(
         if previous and known and last and _answers_last(previous, problem, options):
             result = replace(known, seconds=0.0, interrupted=False)
         else:
-            result = _centre(regression, h, within(options, clock), known.point if known else None)
+            result = _centre(regression, h, options, clock, known.point if known else None)
         if result.status != "optimal":
             options = unproving(options)
         results[h] = result
@@ -81,7 +83,7 @@ def freeze(
 
 
 def _centre(
-    regression: RegressionProblem, h: int, options: Options, start: Fit | None
+    regression: RegressionProblem, h: int, options: Options, clock: Clock, start: Fit | None
 ) -> Result[Fit]:
     """The oracle's answer, never worse than the heuristic's and proved only if it fixes the centre.
 
@@ -89,12 +91,12 @@ def _centre(
     """
 
     def heuristic() -> Result[Fit]:
-        found = solve_centre(regression, replace(unproving(options), time_limit=None), start)
+        found = solve_centre(regression, unproving(options), Clock(), start)
         require(found.point is not None, f"at step {h + 1}, {found.message}; mend the `oracle`")
         return found
 
     proving = options.solver != "heuristic"
-    result = solve_centre(regression, options, start) if proving else heuristic()
+    result = solve_centre(regression, options, clock, start) if proving else heuristic()
     timed = proving and options.time_limit is not None
     if result.point is None or (timed and result.status != "optimal"):
         other = heuristic()
@@ -121,20 +123,23 @@ def anchor(
         return Anchor(support, trimmed, centre, np.zeros((len(support), d)), fit)
     design = step.Z.columns(support)
     design[trimmed] = 0.0
-    moves = np.eye(len(support))
-    if sum(map(abs, centre.tolist())) >= step.l1 * (1 - FEASIBILITY):
-        # On a face, the smallest column's weight makes up for the moves of the others.
-        slack = np.argmin(np.abs(design).max(axis=0))
-        moves[slack] = -np.sign(centre) * np.sign(centre[slack])
-        moves = np.delete(moves, slack, axis=1)
-    stacked = np.concatenate([design @ moves, math.sqrt(n * problem.ridge) * moves])
-    # Unit columns make the rank decision independent of the features' units.
-    norms = np.sqrt(np.einsum("ij,ij->j", stacked, stacked))
-    norms[norms == 0] = 1.0
-    response = np.linalg.lstsq((stacked / norms).T, (moves / norms).T, rcond=1e-12)[0][:n]
-    response[trimmed] = 0.0
+    moves, gram = np.eye(len(support)), design.T.dot(design)
+    on_face = sum(map(abs, centre.tolist())) >= step.l1 * (1 - FEASIBILITY)
+    if not on_face and n * problem.ridge > _STRONG_RIDGE * sum(gram.diagonal().tolist()):
+        response = design.dot(np.linalg.inv(gram + n * problem.ridge * moves))
+    else:
+        if on_face:  # the smallest column's weight makes up for the moves of the others
+            slack = np.argmin(np.abs(design).max(axis=0))
+            moves[slack] = -np.sign(centre) * np.sign(centre[slack])
+            moves = np.delete(moves, slack, axis=1)
+        stacked = np.concatenate([design @ moves, math.sqrt(n * problem.ridge) * moves])
+        # Unit columns make the rank decision independent of the features' units.
+        norms = np.sqrt(np.einsum("ij,ij->j", stacked, stacked))
+        norms[norms == 0] = 1.0
+        response = np.linalg.lstsq((stacked / norms).T, (moves / norms).T, rcond=1e-12)[0][:n]
+        response[trimmed] = 0.0
     slope = np.ascontiguousarray(step.Psi.correlate(response).T)
-    return Anchor(support, trimmed, centre - slope @ w_next, slope, fit)
+    return Anchor(support, trimmed, centre - slope.dot(w_next), slope, fit)
 
 
 def plain_point(anchored: AnchoredCritic) -> CriticPoint:
@@ -165,8 +170,8 @@ def is_consistent(problem: CriticProblem, point: CriticPoint, options: Options) 
     # A descent from the centre refutes most inconsistent points, at no cost of a proof.
     for oracle in dict.fromkeys([unproving(options), options]):
         for regression, centre in zip(regressions, centres, strict=False):
-            result = listed_proof(regression, within(options, clock))
-            result = result or solve_centre(regression, within(oracle, clock), centre)
+            result = None if clock.expired else listed_proof(regression, options)
+            result = result or solve_centre(regression, oracle, clock, centre)
             cost = regression.objective(centre)
             if (
                 result.objective is not None

@@ -20,6 +20,7 @@ from pessopt.solvers.jit import bare_entry, bare_kernel
 from pessopt.solvers.kernels import insert_largest
 
 _MAX_WEIGHTS = 400  # over all steps: the search's cone programs are dense
+_SMALL_GRAM = 1e6  # products: ZᵀZ whole is then quicker than finding out whether Σ̃ is needed
 _SHAPED, _COLLINEAR, _NEEDS_SCHUR = range(3)
 _SHARES = (1.0, 0.75, 0.5, 0.25, 0.1, 0.0)  # of Gershgorin's δ, beside the regulariser
 
@@ -36,7 +37,7 @@ class Geometry(NamedTuple):
     factor: Array  # (H, s, d) F = Cholesky(Σ_TT)⁻¹ Σ_{T·}, so Σ = FᵀF + Σ̃
     diagonal: Array  # (H, d) of Σ̃
     minorant: Array  # (H, d) δ
-    schur: Array  # (H, d, d) Σ̃, filled only for steps with room for two outsiders
+    schur: Array  # (H, d, d) Σ̃, which holds only for steps with room for two outsiders
     offset: Array  # (H, s)
     slope: Array  # (H, s, d) in the next step's numbering
     middle: Array  # (H, s) of the box that holds the centre
@@ -85,33 +86,21 @@ def geometry_of(anchored: AnchoredCritic, max_features: int) -> tuple[Geometry, 
             forms[: geometry.size[h - 1]] = anchored.anchors[h - 1].slope[:, order]
         else:
             forms = np.array([critic.start[order]], float)
-        products = (
-            np.ascontiguousarray(Z.correlate(Z.columns(anchor.support) / n).T, float)
-            if t
-            else scratch
-        )
-        squares = Z.squared_norms(np.ones(n)) / n
-        given = (
-            geometry,
-            h,
-            products,
-            squares,
-            regulariser,
-            rounding,
-            forms,
-            widths[h],
-            images,
-            scratch,
-        )
-        if (state := _shape_step(*given, False)) == _NEEDS_SCHUR:
+        given = geometry, h, regulariser, rounding, forms, widths[h], images, scratch
+        state = _NEEDS_SCHUR
+        if n * d * d > _SMALL_GRAM or not side:
+            rows = Z.correlate(Z.columns(anchor.support) / n)[order].T if t else scratch
+            squares = Z.squared_norms(np.ones(n))[order] / n
+            state = _shape_step(*given, np.ascontiguousarray(rows, float), squares, False)
+        if state == _NEEDS_SCHUR:
             if not side:
                 raise NoProof(
                     f"{d} features are too many for the search at this `alpha`; "
                     "`solver='search'` with a larger `memory_limit` takes more"
                 )
             columns = Z.columns(order) / math.sqrt(n)
-            np.dot(columns.T, columns, out=geometry.schur[h])
-            state = _shape_step(*given, True)
+            gram = np.dot(columns.T, columns, out=geometry.schur[h])
+            state = _shape_step(*given, gram, gram.diagonal().copy(), True)
         if state == _COLLINEAR:
             raise NoProof(collinear(h))
     return geometry, widths, float(images[1, 0])
@@ -121,34 +110,34 @@ def geometry_of(anchored: AnchoredCritic, max_features: int) -> tuple[Geometry, 
 def _shape_step(
     geometry: Geometry,
     h: int,
-    products: Array,
-    squares: Array,
     regulariser: float,
     rounding: float,
     forms: Array,
     widths: Array,
     images: Array,
     scratch: Array,
+    products: Array,
+    squares: Array,
     has_schur: bool,
 ) -> int:
     """Fill in step h, its weights' half-`widths`, and each form's middle and half-width.
 
-    `products` holds the rows T of ZᵀZ/N and `squares` its diagonal, in the features' own order.
+    `products` holds the rows T of ZᵀZ/N and `squares` its diagonal.
     """
-    t, s, d, order = geometry.size[h], geometry.offset.shape[1], len(widths), geometry.order[h]
+    t, s, d = geometry.size[h], geometry.offset.shape[1], len(widths)
     F, diagonal, minorant = geometry.factor[h], geometry.diagonal[h], geometry.minorant[h]
     middle, half, alpha, v = geometry.middle[h], geometry.half[h], geometry.alpha[h], scratch[0]
-    for i in range(0 if has_schur else t):  # `images` still holds the next step's
+    for i in range(t):  # `images` still holds the next step's
         middle[i], half[i] = geometry.offset[h, i] + images[0, i], images[1, i]
     for j in range(d):
-        variance = squares[order[j]] + regulariser
+        variance = squares[j] + regulariser
         diagonal[j], minorant[j] = variance * (1 - rounding), regulariser - 2 * rounding * variance
     for i in range(t):
         if not diagonal[i] > 0:
             return _COLLINEAR
         F[i, i] = math.sqrt(diagonal[i])
         for j in range(i + 1, d):
-            entry = products[i, order[j]]
+            entry = products[i, j]
             for k in range(i):
                 entry -= F[k, i] * F[k, j]
             F[i, j] = entry / F[i, i]

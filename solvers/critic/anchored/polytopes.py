@@ -46,6 +46,7 @@ class Polytopes:
         self._prefix = Prefix.empty(self.horizon, self.sparsity)
         self._scan_room = Scan.room(self.sparsity, len(start))
         self._leaders = [families(geometry, h) for h in range(self.horizon)]
+        self.own_supports = np.array([leaders[0] for leaders in self._leaders])  # the centres'
 
     @property
     def work(self) -> float:
@@ -97,36 +98,35 @@ class Polytopes:
         found = scan.cursor[FOUND]
         return scan.bounds[:found], np.sort(scan.supports[:found]), scan.least
 
-    def sweep(self, first: int, q: Array, enough: float, gap: float) -> tuple[float, Index]:
-        """Pass the best support's tangent down the steps, with a cut for each.
+    def best(self, h: int, q: Array, gap: float) -> Scan:
+        """A bound on q·w_h, and the support that gives it."""
+        return self._scan(h, h, q, 1, math.inf, gap / (4 * self.horizon))
 
-        Returns a bound on q·w_first and the supports met. It stops early if the bound is `enough`.
-        """
-        scans = [self._best(first, q, gap)]
-        for h in range(first, self.horizon - 1 if scans[0].least < enough else 0):
+    def pass_down(self, first: int, scan: Scan, gap: float) -> list[Index]:
+        """Pass the best support's tangent down the steps, with a cut for each; the supports met."""
+        scans = [scan]
+        for h in range(first, self.horizon - 1):
             scans.append(self._cut_by(h, scans[-1].tangent, gap))
-        return scans[0].least, np.concatenate([scan.supports for scan in scans])
+        return [scan.supports for scan in scans]
 
-    def cut_along(self, since: int, supports: Index, gap: float) -> None:
-        """Cut each polytope from step `since` on by the tangents of a full prefix.
+    def cut_along(self, since: int, gap: float) -> list[Index]:
+        """Cut each polytope from step `since` on by the tangents of the full prefix just bounded.
 
         A bound that rests on a single cut has that cut's normal as its tangent, and so cannot ask
-        for a new one. A prefix's tangents touch centres that the later steps do produce.
+        for a new one. A prefix's tangents touch centres that the later steps do produce. Entry h
+        of the result is the support of step h + 1 that gave the cut.
         """
-        self.bound(supports, math.inf)
-        slopes = self._prefix.tangents.tolist()
+        slopes, supports = self._prefix.tangents.tolist(), [self._leaders[0]] * (self.horizon - 1)
         for h in reversed(range(since, self.horizon - 1)):
             # An infeasible prefix's tangents are huge, which would make the slack too small.
             shrink = self._size / max(self._size, max(map(abs, slopes[h])) / 4)
-            self._cut_by(h, np.multiply(slopes[h], shrink), gap)
+            supports[h] = self._cut_by(h, np.multiply(slopes[h], shrink), gap).supports
+        return supports
 
     def _cut_by(self, h: int, slope: Array, gap: float) -> Scan:
-        scan = self._best(h + 1, slope.dot(self.geometry.slope[h]), gap)
+        scan = self.best(h + 1, slope.dot(self.geometry.slope[h]), gap)
         self.cut(h, slope, scan.least)
         return scan
-
-    def _best(self, h: int, q: Array, gap: float) -> Scan:
-        return self._scan(h, h, q, 1, math.inf, gap / (4 * self.horizon))
 
     def _scan(self, first: int, h: int, q: Array, count: int, ceiling: float, slack: float) -> Scan:
         scan = self._scan_room.begin(count, ceiling, slack)

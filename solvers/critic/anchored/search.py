@@ -123,30 +123,47 @@ class AnchoredSearch:
         return bound >= self._cutoff - self._gap
 
     def _tighten(self, prefix: Index) -> bool:
-        """Raise the node's bound by cuts while they pay. True if that settles it."""
+        """Raise the node's bound by cuts while they pay. True if that settles it.
+
+        The tangents of a full choice of supports point to the next choice. While that lowers the
+        value, the node's own tangent need not be passed down the steps.
+        """
         polytopes, h, before = self.polytopes, len(prefix), -math.inf
+        likely = [] if self._leaves else self._follow(0, _chain(polytopes.own_supports))
         while True:
             tangent = polytopes.tangent(prefix, self._cutoff)
             self._active = max(self._active, tangent.bound)
             if self._settled(self._active):
                 return True
             enough = self._cutoff - self._gap - tangent.constant
-            least, supports = polytopes.sweep(h, tangent.direction, enough, self._gap)
-            polytopes.cut(h - 1, tangent.slope, least)
-            self._active = max(self._active, tangent.constant + least)
-            if least >= enough:
+            scan = polytopes.best(h, tangent.direction, self._gap)
+            polytopes.cut(h - 1, tangent.slope, scan.least)
+            self._active = max(self._active, tangent.constant + scan.least)
+            if scan.least >= enough:
                 return True
-            chain = np.concatenate([prefix, supports])
-            chain.sort()
-            fresh = chain.tobytes() not in self._leaves
-            self._leaf(chain)
+            chain = _chain(prefix, scan.supports, *likely[h:]) if likely else None
+            if chain is None or chain.tobytes() in self._leaves:
+                chain = _chain(prefix, *polytopes.pass_down(h, scan, self._gap))
+                if self._active < _GOOD_ROUND * self._cutoff + (1 - _GOOD_ROUND) * before:
+                    self._leaf(chain)
+                    return self._settled(self._active)
+                before = self._active
+            likely = self._follow(max(h - 1, 0), chain)
             if self._settled(self._active):
                 return True
-            if self._active < _GOOD_ROUND * self._cutoff + (1 - _GOOD_ROUND) * before:
-                return False
-            before = self._active
-            if fresh:
-                polytopes.cut_along(max(h - 1, 0), chain, self._gap)
+
+    def _follow(self, since: int, chain: Index) -> list[Index]:
+        """Cut along a new choice of supports. If it was the best, return the steps' next ones."""
+        if chain.tobytes() in self._leaves:
+            return []
+        cutoff = self._cutoff
+        stopped = self._leaf(chain) >= cutoff
+        if self._settled(self._active):
+            return []
+        if stopped:
+            self.polytopes.bound(chain, math.inf)
+        supports = self.polytopes.cut_along(since, self._gap)
+        return supports if self._cutoff < cutoff else []
 
     def _branch(self, node: _Node) -> None:
         """Make the likeliest children, and leave the node in the queue to stand for the others."""
@@ -182,3 +199,9 @@ class AnchoredSearch:
                     ]
                     self.incumbents.offer(point, None if -1 in supports else used)
         return self._leaves[key]
+
+
+def _chain(*parts: Index) -> Index:
+    chain = np.concatenate(parts)
+    chain.sort()
+    return chain

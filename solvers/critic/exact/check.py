@@ -8,7 +8,7 @@ from weakref import WeakSet
 import numpy as np
 
 from pessopt.arrays import Array, Index
-from pessopt.clock import interrupted
+from pessopt.clock import Clock, interrupted
 from pessopt.models.critic.patterns import Pattern, pattern_forms
 from pessopt.problems.critic import CriticPoint, CriticProblem
 from pessopt.problems.regression import RELATIVE_GAP, Fit
@@ -46,7 +46,7 @@ class ExactCritic:
             regression, centre = self.critic.regression(h, w_next), Fit(point.centres[h])
             if broken := regression.violation(centre):
                 return f"in the centre of step {h + 1}, {broken}"
-            oracle = solve_centre(regression, _PROOF, centre)
+            oracle = solve_centre(regression, _PROOF, Clock(), centre)
             cost, least = regression.objective(centre), oracle.objective or 0.0
             if cost > least + regression.tolerance(least) - (RELATIVE_GAP - TIE) * least:
                 return f"at step {h + 1} the centre costs {cost:.9g}, but the oracle's {least:.9g}"
@@ -60,7 +60,7 @@ class ExactCritic:
         backups = backward_pass(
             self.critic.horizon,
             self.critic.regression,
-            lambda h, regression: solve_centre(regression, _PROOF, Fit(point.centres[h])),
+            lambda h, regression: solve_centre(regression, _PROOF, Clock(), Fit(point.centres[h])),
             lambda h, fit: _inside(self.critic, h, point.weights[h], fit.weights, supports[h]),
         )
         return point_from(backups)

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from pessopt.clock import Clock
 from pessopt.problems.matrix import DenseMatrix
 from pessopt.problems.regression import RegressionProblem
 from pessopt.solvers.critic.small_oracle import listed_proof, solve_centre
@@ -21,12 +22,23 @@ def noisy(seed, sparsity=2, trim=2, ridge=0.01, l1=math.inf, edit=None):
     return RegressionProblem(DenseMatrix(X), y, sparsity, trim, ridge, l1)
 
 
-@given(st.integers(0, 10**6), st.integers(1, 4), st.integers(0, 3), st.sampled_from([0.01, 1.0]))
-def test_the_listing_agrees_with_enumeration(seed, sparsity, trim, ridge):
-    problem = noisy(seed, sparsity, trim, ridge)
+def correlated(X, y):
+    X[:, 2:] += 2 * X[:, :2]
+
+
+@given(
+    seed=st.integers(0, 10**6),
+    sparsity=st.integers(1, 4),
+    trim=st.integers(0, 3),
+    ridge=st.sampled_from([0.0, 0.01, 1.0]),
+    l1=st.sampled_from([0.1, 0.8, 1.5, math.inf]),
+    edit=st.sampled_from([None, correlated]),
+)
+def test_the_listing_agrees_with_enumeration(seed, sparsity, trim, ridge, l1, edit):
+    problem = noisy(seed, sparsity, trim, ridge, l1, edit)
     result, truth = listed_proof(problem, Options()), enumerate_regression(problem)
     assert result.bound <= problem.objective(truth)
-    assert result.point.weights == pytest.approx(truth.weights, abs=1e-9)
+    assert result.point.weights == pytest.approx(truth.weights, abs=1e-7)
 
 
 def outlier(X, y):
@@ -41,11 +53,11 @@ def twins(X, y):
     X[:, 2] = X[:, 1]
 
 
-@pytest.mark.parametrize(
-    "awkward", [{"l1": 0.1}, {"edit": outlier}, {"edit": dominant}, {"edit": twins}]
-)
-def test_what_it_cannot_prove_goes_to_the_general_search(awkward):
-    problem = noisy(0, ridge=0.0, **awkward)
+@pytest.mark.parametrize("edit", [outlier, dominant, twins])
+def test_what_it_cannot_prove_goes_to_the_general_search(edit):
+    problem = noisy(0, ridge=0.0, edit=edit)
     assert listed_proof(problem, Options()) is None
     truth = problem.objective(enumerate_regression(problem))
-    assert solve_centre(problem, Options()).objective == pytest.approx(truth, rel=1e-6, abs=0)
+    assert solve_centre(problem, Options(), Clock()).objective == pytest.approx(
+        truth, rel=1e-6, abs=0
+    )

@@ -32,7 +32,7 @@ def oracle_calls(monkeypatch):
     """The solver of each regression that the critic asks for."""
     calls = []
 
-    def counted(problem, options, start=None):
+    def counted(problem, options, clock, start):
         calls.append(options.solver)
         return solve_regression(problem, options, start)
 
@@ -168,7 +168,7 @@ def test_a_driver_reuses_the_last_regression_and_skips_the_check(oracle_calls):
 def test_an_unproved_pattern_leaves_no_bound_and_is_not_tried_again(monkeypatch):
     problem, asked = random_critic(0, horizon=3), []
 
-    def unproved(regression, options, start=None):
+    def unproved(regression, options, clock, start):
         asked.append(options.solver)
         return solve_regression(regression, HEURISTIC, start)
 
