@@ -10,6 +10,7 @@ from pessopt.solvers.regression.search.rows import middles
 
 _SAFETY = 1 + 1e-6  # far above the rounding of these few sums
 _MAX_FACTORED_COLUMNS = 128
+_CELLS = 32  # of the intercept's interval; each end is then too wide by at most one
 
 
 def certain_outliers(problem: RegressionProblem, fit: Fit, cutoff: float) -> Mask:
@@ -47,14 +48,11 @@ def _out_of_reach(
     with np.errstate(divide="ignore"):  # a row without weight is near to everything
         if problem.intercept:
             low, high = _covered(y, reach / scale, n - problem.trim)
-        if problem.intercept and ridge > 0:  # most kept rows are much nearer to b
-            stretch = float(_largest_sum(squares.sum(axis=0), used))
-            if X.shape[1] <= _MAX_FACTORED_COLUMNS:
-                stretch = min(stretch, np.linalg.eigvalsh(X.T @ X).max(initial=0) * _SAFETY)
-            rank = max(1, (n - 2 * problem.trim) // 2)  # of a kept row, from the farthest
-            nearer = math.sqrt(cost * (1 + stretch / ridge) / rank) / scale
-            inner = _covered(y, nearer, n - problem.trim - rank + 1)
-            low, high = max(low, inner[0]), min(high, inner[1])
+    if problem.intercept and ridge > 0 and math.isfinite(high - low):
+        stretch = float(_largest_sum(squares.sum(axis=0), used))
+        if X.shape[1] <= _MAX_FACTORED_COLUMNS:
+            stretch = min(stretch, np.linalg.eigvalsh(X.T @ X).max(initial=0) * _SAFETY)
+        low, high = _within_scatter(problem, y, low, high, cost * (1 + stretch / ridge))
     distance = np.maximum(0, np.maximum(y - high, low - y)) * scale
     gone = distance > reach
     together = np.cumsum(np.sort((distance**2 - bonus)[~(gone | trusted)]))
@@ -108,6 +106,17 @@ def _largest_sum(values: Array, count: int) -> Array:
     others = values.shape[-1] - count
     largest = np.partition(values, others - 1)[..., others:] if others else values
     return np.asarray(largest.sum(axis=-1))
+
+
+def _within_scatter(
+    problem: RegressionProblem, y: Array, low: float, high: float, scatter: float
+) -> tuple[float, float]:
+    """Narrow an interval to the points from which kept targets can have so small a scatter."""
+    edges, kept = np.linspace(low, high, _CELLS + 1)[:, None], len(y) - problem.trim
+    distance = np.maximum(0, np.maximum(y - edges[1:], edges[:-1] - y)) * problem.row_scale
+    least = np.partition(distance**2, kept - 1)[:, :kept].sum(axis=1)
+    cells = np.flatnonzero(least <= scatter)
+    return (edges[cells[0], 0], edges[cells[-1] + 1, 0]) if len(cells) else (low, high)
 
 
 def _covered(centres: Array, radii: Array, count: int) -> tuple[float, float]:

@@ -157,3 +157,12 @@ def test_no_point_below_the_cutoff_keeps_a_certain_outlier(seed):
         assert not any(kept[gone].any() for _, kept in offered(problem, cutoff, BySupports, EVERY))
         flagged = gone.sum()
     assert flagged == 2
+
+
+def test_the_scatter_of_the_kept_targets_pins_the_intercept_down():
+    rng, shifted = np.random.default_rng(0), np.arange(500) < 200
+    X = rng.normal(size=(500, 49))
+    y = X.sum(axis=1) + 0.3 * rng.normal(size=500) + 100 * shifted
+    problem = regression(X, y, 49, 200, 0.01, intercept=True)
+    start = solve_regression(problem, Options("heuristic"))
+    assert np.array_equal(certain_outliers(problem, start.point, start.objective), shifted)
