@@ -29,7 +29,7 @@ from pessopt.solvers.regression.search.trimmed.box_bound import (
     Layout,
     clip_gaps,
 )
-from pessopt.solvers.regression.search.trimmed.nodes import Single
+from pessopt.solvers.regression.search.trimmed.nodes import Single, Workspace
 from pessopt.solvers.regression.search.trimmed.table import Scaled
 
 # Rows of `by_item`: each item's charge, near and far. Then each column's gain, the coefficient that
@@ -38,6 +38,7 @@ CHARGE, FAR_CHARGE, GAIN, SIZE, WEIGHT = range(5)
 RIDGE, PER_ROOT, PER_PRICE, GROUP_SIZE = range(4)  # rows of `Features.known`
 _STAYS, _PULL = 2, 3  # rows of `chord`, after its gaps and moves
 _HUGE = 1e150
+_ONE = np.uint64(1)  # unsigned indices spare a test for negative ones
 _LANES = 32  # rows are padded to a multiple of this, so that no loop ends in scalar steps
 # The ascent's steps as a share of ‖u‖, their momentum, and the softness of its maximum.
 _STRIDE, _MOMENTUM, _SOFTNESS = 0.037, 0.35, 0.04
@@ -119,13 +120,15 @@ def weigh(
     known: Array, columns: Index, t: float, level: float, limits: Array, by_item: Array
 ) -> None:
     """Each column's gain, over sizes up to its limits and the `level`."""
-    for j in columns:
-        ridge, by_item[GAIN, j] = known[RIDGE, j] / t, -1.0
-        for item in range(2 * j, 2 * j + 2):
-            size = min(limits[item], level, by_item[CHARGE, item] / (2 * ridge + 1e-300))
-            gain = (by_item[CHARGE, item] - ridge * size) * size * known[GROUP_SIZE, j]
-            if gain > by_item[GAIN, j]:
-                by_item[GAIN, j], by_item[SIZE, j] = gain, size if item == 2 * j else -size
+    for column in columns:
+        j, item = np.uint64(column), np.uint64(2 * column)
+        ridge, per_charge = known[RIDGE, j] / t, t * known[PER_ROOT, j] ** 2 / 2
+        rising, falling = by_item[CHARGE, item], by_item[CHARGE, item + _ONE]
+        up = min(min(limits[item], level), rising * per_charge)
+        down = min(min(limits[item + _ONE], level), falling * per_charge)
+        rising, falling = (rising - ridge * up) * up, (falling - ridge * down) * down
+        by_item[GAIN, j] = max(rising, falling) * known[GROUP_SIZE, j]
+        by_item[SIZE, j] = up if rising >= falling else -down
 
 
 @bare_kernel
@@ -136,19 +139,20 @@ def ascend(
     places: int,
     distance: float,
     total: float,
+    allowance: float,
     step: int,
-    basis: Array,
-    by_row: Array,
-    by_column: Array,
+    work: Workspace,
     space: ItemSpace,
 ) -> tuple[float, float]:
     """Move u along the mean kept residual, over the box's anchor and the columns that gain most.
 
-    Their `total` gain is a softened maximum. Returns the stride, and how many rows too many their
-    chords trim.
+    Their `total` gain is a softened maximum, in which all gains above the `allowance` count alike.
+    Returns the stride, and how many rows too many their chords trim.
     """
+    basis, by_row, by_column = work.basis, work.by_row, work.by_column
     by_item, chord, n = space.by_item, space.chord, at.free
-    softness, ceiling, mass = _SOFTNESS * total / places, space.largest[places // 2], 1e-300
+    softness, mass = _SOFTNESS * total / places, 1e-300
+    ceiling = min(space.largest[places // 2], allowance)
     for j in columns:
         behind = min(0.0, by_item[GAIN, j] - ceiling) / softness
         by_item[WEIGHT, j] = np.exp(behind) if behind > -4 else 0.0

@@ -20,7 +20,7 @@ from pessopt.solvers.regression.search.trimmed.feature_gains import (
 )
 from pessopt.solvers.regression.search.trimmed.nodes import Workspace, workspace
 from pessopt.solvers.regression.search.trimmed.support_tree import BEST, BEST_OF_EACH, EVERY
-from pessopt.solvers.regression.search.trimmed.table import Scaled
+from pessopt.solvers.regression.search.trimmed.table import Scaled, centred
 from pessopt.solvers.regression.search.trimmed.workers import Worker, Workers
 
 _LEAVES, _SUPPORTS = 32, 64  # that a worker reports in one slice, at most
@@ -109,6 +109,8 @@ class WeightTree(Workers[tuple[Workspace, ItemSpace]]):
     """Searches the sizes of the weights, for the few supports that this leaves open."""
 
     def __init__(self, task: Task, units: Scaled) -> None:
+        if task.problem.intercept:  # boxes lie along the columns, so these should be orthogonal
+            units = units._replace(table=centred(units.table))
         self._task, self._units, table = task, units, units.table
         self._features = features = features_of(units)
         nodes, frames = weight_tree.roots(table, features)

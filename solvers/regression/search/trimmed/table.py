@@ -107,6 +107,14 @@ def scaled(problem: RegressionProblem, fit: Fit, gone: Mask, keep_ties: bool) ->
     return Scaled(table, price, groups, rows, per_objective)
 
 
+def centred(table: Table) -> Table:
+    """With the intercept's column projected out on the trusted rows, outliers clipped."""
+    ones = table.columns[-2] * table.trust
+    shift = table.columns.clip(-_CLIP, _CLIP) @ ones / (ones @ table.columns[-2])
+    shift[-2] = 0
+    return table._replace(columns=table.columns - shift[:, None] * table.columns[-2])
+
+
 def _sizes(columns: Array, kept: Mask) -> Array:
     """Each column's root mean square on the kept rows, with outliers clipped; 0 if it is all 0."""
     rows = np.flatnonzero(kept)

@@ -51,13 +51,14 @@ LIMIT, THRESHOLD, CORRECTION = range(3)
 # These steer the search, and no proof rests on them. Each was timed on the benchmark's kinds.
 _NOISE_PULL = 3.6  # the largest charge that noise earns, in units of 2‖u‖
 # A box is halved if its mean half-side exceeds a share of the reach of two more features.
-_WIDEST_RIDGED, _WIDEST_FREE = 0.1, 0.275  # under a very strong ridge, and under none
+_WIDEST_RIDGED, _WIDEST_FREE = 0.13, 0.36  # under a very strong ridge, and under none
 _BOX_WEIGHT = 1.5  # in sharing Jensen's inequality, since a box's corners bend more than a chord
 _FAN = 0.06  # the share of the columns that may exceed their allowance before the level falls
 _LEVEL_STEP = 0.78
 _FINEST = 0.03  # of a typical residual: the level falls no further
 _INHERITED = 0.55  # the share of the parent's ascent that a child starts with
-_PASSES, _STEPS = 2, 5  # over all columns at one level, and of the ascent between two of them
+_STEPS = 3  # of the ascent, between two passes over all columns
+_WORTH_A_PASS = 2  # weak columns that the last ascent must have cured, and that must be left
 _ACTIVE = 70  # columns that u is fitted to
 _BULK, _STRONG = 3, 1.2  # a column is strong if it gains this many times the fourth largest gain
 _ENOUGH, _HOPELESS = 0.92, 1.9  # the ascent runs while gains over margin lie between these
@@ -149,7 +150,7 @@ def _fit_dual(
     work: Workspace,
     space: ItemSpace,
 ) -> tuple[bool, float, float, int]:
-    """Charge all columns, fit u to the weak ones that gain most, and repeat.
+    """Charge all columns, fit u to the weak ones that gain most, and repeat while that cures some.
 
     It ends on a pass over all columns. Returns whether their largest gains fit in the margin; the
     least margin over the box; the kept rows' terms at its centre; and the number of weak columns.
@@ -157,7 +158,7 @@ def _fit_dual(
     basis, by_row, by_column, by_item = work.basis, work.by_row, work.by_column, space.by_item
     cutoff, n, columns, charges = tally[CUTOFF], at.free, features.columns, by_item[CHARGE]
     top_t = by_column[CENTRE, at.target] + by_column[HALF, at.target]
-    passes, step, stride, loss, far_edge = 0, ZERO, 0.4 * (level > 0), 0.0, 0.0
+    before, step, stride, loss, far_edge = -1, ZERO, 0.4 * (level > 0), 0.0, 0.0
     while True:
         if stride > 0:
             move_anchor(basis, at, cutoff, stride, by_row, by_column)
@@ -173,7 +174,7 @@ def _fit_dual(
             loss, columns = tangent - lowest, features.columns
             if level == 0 or not lowest > 0:
                 return lowest > 0, lowest, kept_sum, len(columns)
-            if passes == 0:
+            if before < 0:
                 far_edge = _far_edge(features, at, distance, by_row)
         charge(features, at, distance, far_edge, kept_sum, columns, by_row, space.chord, charges)
         weigh(features.known, columns, top_t, level, limits, by_item)
@@ -183,15 +184,18 @@ def _fit_dual(
             if total <= lowest:
                 return True, lowest, kept_sum, 0
             weak, count = _pick_active(best, lowest / places, space)
-            columns, passes = space.active[:count], passes + 1
+            columns = space.active[:count]
             total = _largest_sum(by_item, columns, places, space.largest)
-            if weak == 0 or passes == _PASSES or not _ENOUGH < total / lowest < _HOPELESS:
+            futile = weak == 0 or (before >= 0 and min(weak, before - weak) < _WORTH_A_PASS)
+            if futile or not _ENOUGH < total / lowest < _HOPELESS:
                 return False, lowest, kept_sum, weak
+            before = weak
         elif step == _STEPS or not _ENOUGH < total / lowest < 10:
             step, stride = ZERO, 0.0
             continue
+        part = lowest / places
         stride, surplus = ascend(
-            features, at, columns, places, distance, total, step, basis, by_row, by_column, space
+            features, at, columns, places, distance, total, part, step, work, space
         )
         far_edge *= 1 + max(-0.1, min(0.1, 0.2 * surplus / at.trim))
         tally[WORK] += n * (3 + at.columns / 2 + len(columns) / 14)

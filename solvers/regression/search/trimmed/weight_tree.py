@@ -185,10 +185,10 @@ def _set_limits(
     d, named = known.shape[1], int(node[_ITEM])
     own = frame[THRESHOLD, named]
     for item in range(2 * d if node[PLACES] else 0):
-        limit = min(root * known[PER_ROOT, item // 2], left * known[PER_PRICE, item // 2])
-        key = frame[THRESHOLD, item]
-        earlier = named >= 0 and (key < own or (key == own and item < named))
-        below[LIMIT, item] = min(limit, frame[THRESHOLD if earlier else LIMIT, item])
+        j, key, limit = item >> 1, frame[THRESHOLD, item], frame[LIMIT, item]
+        earlier = (named >= 0) & ((key < own) | ((key == own) & (item < named)))
+        by_norms = min(root * known[PER_ROOT, j], left * known[PER_PRICE, j])
+        below[LIMIT, item] = min(by_norms, key if earlier else limit)
     for k in range(int(node[COUNT])):
         j = int(node[_HEADER + k])
         if j < d:
