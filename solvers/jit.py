@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core import event
+from numba.core import compiler, event
 
 from pessopt import clock
 from pessopt.progress import logger
@@ -18,10 +18,31 @@ from pessopt.progress import logger
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _REORDER = {"reassoc", "contract", "nsz", "arcp"}  # sums may vectorise; infinities stay safe
-_NO_ENTRY = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "fastmath": _REORDER}
-
 _SOLVERS = Path(__file__).parent
 _IMPORT = re.compile(r"^from pessopt\.solvers\.([\w.]+) import (\([^)]*\)|.*)", re.MULTILINE)
+
+
+class _ForCallers(compiler.Compiler):  # type: ignore[misc]
+    """Stops at LLVM's intermediate code, which each caller optimises and assembles anyway."""
+
+    def compile_extra(self, function: Any) -> Any:
+        context = self.state.targetctx
+        library = self.state.library = context.codegen().create_library(function.__qualname__)
+        library._optimize_final_module = lambda: None
+        library._finalize_final_module = lambda: setattr(library, "_finalized", True)
+        self.state.flags.no_compile = True
+        compiled = super().compile_extra(function)
+        key = object().__sizeof__  # numba files a kernel under a built-in function of its own
+        context.insert_user_function(key, compiled.fndesc, [library])
+        return compiled._replace(entry_point=key)
+
+
+_NO_ENTRY = {
+    "no_cpython_wrapper": True,
+    "no_cfunc_wrapper": True,
+    "fastmath": _REORDER,
+    "pipeline_class": _ForCallers,
+}
 
 
 @cache
