@@ -58,7 +58,10 @@ def fit_in_r(
     return output[1:], float(output[0])
 
 
-def robustbase_table(name: str) -> np.ndarray:
-    """One of robustbase's data sets. In those used here the response is the last column."""
-    load = f'data({name}, package = "robustbase");'
-    return _run(f"{load} write.table({name}, row.names = FALSE, col.names = FALSE)")
+def robustbase_table(name: str, formula: str) -> np.ndarray:
+    """The features of one of robustbase's data sets, and then its response."""
+    return _run(
+        f"""data({name}, package = "robustbase"); frame <- model.frame({formula}, {name});
+        table <- cbind(model.matrix({formula}, {name})[, -1], model.response(frame));
+        write.table(table, row.names = FALSE, col.names = FALSE)"""
+    )

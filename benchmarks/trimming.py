@@ -19,15 +19,20 @@ from pessopt.problems.regression import RegressionProblem
 from pessopt.solvers.options import Options
 from pessopt.solvers.regression.solve import solve_regression
 
-ROBUSTBASE = (
-    "pension",
-    "phosphor",
-    "salinity",
-    "wood",
-    "delivery",
-    "aircraft",
-    "coleman",
-)  # fit the free licence
+ROBUSTBASE = {  # these fit Gurobi's free licence
+    "pension": "Reserves ~ .",
+    "phosphor": "plant ~ .",
+    "salinity": "Y ~ .",
+    "wood": "y ~ .",
+    "delivery": "delTime ~ .",
+    "aircraft": "Y ~ .",
+    "coleman": "Y ~ .",
+    "steamUse": "Steam ~ .",
+    "alcohol": "logSolubility ~ .",
+    "education": "Y ~ X1 + X2 + X3",
+    "pulpfiber": "Y1 ~ X1 + X2 + X3 + X4",
+    "wagnerGrowth": "y ~ PA + GPA + HS + GHS",
+}
 CONIC_RIDGE, CONIC_SHARES = 0.1, (0.2, 0.4)
 
 
@@ -111,7 +116,7 @@ def _conic_model(problem: RegressionProblem, limit: float):
 
 
 def _against_conic(name: str, share: float, limit: float) -> Comparison:
-    table = _unit(robustbase_table(name))
+    table = _unit(robustbase_table(name, ROBUSTBASE[name]))
     n, d = len(table), table.shape[1] - 1
     X, y = DenseMatrix(table[:, :d]), table[:, d]
     problem = RegressionProblem(X, y, d, int(share * n), CONIC_RIDGE / n)
@@ -153,5 +158,5 @@ def suite(quick: bool, seed: int) -> Iterator[Comparison]:
             yield Comparison("trimmed proofs", name, ours.seconds, ours.megabytes, note=_note(ours))
         yield from _side_constraints(60.0)
         if find_spec("gurobipy") and has_r("ltsReg"):
-            for name in ROBUSTBASE[: 2 if quick else None]:
-                yield from (_against_conic(name, share, 5.0) for share in CONIC_SHARES)
+            for name in list(ROBUSTBASE)[: 2 if quick else None]:
+                yield from (_against_conic(name, share, 20.0) for share in CONIC_SHARES)
