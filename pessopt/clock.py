@@ -9,6 +9,7 @@ from contextlib import contextmanager
 
 _compile_seconds = 0.0
 _stop = threading.Event()
+_listening = False  # for Ctrl-C, in the outermost `stoppable` block
 
 
 def discount(seconds: float) -> None:
@@ -34,14 +35,15 @@ def stoppable() -> Iterator[None]:
     So code that keeps to its time limit needs nothing more to return its best point on Ctrl-C.
     Blocks nest, and the outermost forgets the key press as it ends.
     """
-    in_main_thread = threading.current_thread() is threading.main_thread()
-    if not in_main_thread or signal.getsignal(signal.SIGINT) is _on_interrupt:
+    global _listening
+    if _listening or threading.current_thread() is not threading.main_thread():
         yield
         return
-    previous = signal.signal(signal.SIGINT, _on_interrupt)
+    previous, _listening = signal.signal(signal.SIGINT, _on_interrupt), True
     try:
         yield
     finally:
+        _listening = False
         signal.signal(signal.SIGINT, previous)
         _stop.clear()
 

@@ -214,7 +214,8 @@ class RegressionProblem:
 
     def weighted_residuals(self, fit: Fit) -> Array:
         """The residuals whose squares the objective sums."""
-        return self.residuals(fit) * self.row_scale
+        residuals = self.residuals(fit)
+        return residuals if self.row_weights is None else residuals * self.row_scale
 
     def kept(self, fit: Fit) -> Mask:
         """The rows that the fit keeps; among equal residuals, the earlier rows."""

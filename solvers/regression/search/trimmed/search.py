@@ -65,10 +65,12 @@ class _Race:
 
     def advance(self) -> None:
         first, *others = self.runners
-        spent = self.work - first.work
-        share = min(max(_remaining(first) / (8 * spent + 1), _LEAST_SHARE), _MOST_SHARE)
-        waiting = others if spent < share * first.work else []
-        min(waiting, key=lambda other: other.work, default=first).advance()
+        if others:
+            spent = self.work - first.work
+            share = min(max(_remaining(first) / (8 * spent + 1), _LEAST_SHARE), _MOST_SHARE)
+            if spent < share * first.work:
+                first = min(others, key=lambda other: other.work)
+        first.advance()
 
 
 @dataclass(eq=False)
