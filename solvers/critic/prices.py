@@ -89,7 +89,8 @@ def _boundaries(anchored: AnchoredCritic, point: CriticPoint, g: int) -> Array:
     pattern = Pattern(*(tuple(part.tolist()) for part in (ours.support, ours.trimmed, signs)))
     forms, here = pattern_forms(problem, h, pattern), point_slice(problem, h, w)
     here.slacks[:] += _NEAR * (at @ forms.cost @ at)
-    near = Lister(problem, h, ours.support, Budget(Clock())).regions(here, 0)
+    lister = Lister(problem, h, ours.support, Budget(Clock()))
+    near = lister.regions(here, 0, lister.supports, None)
     rows = [forms.conditions]
     for r in range(len(near.owners)):
         rival = pattern_forms(problem, h, pattern_of(near, r))

@@ -19,6 +19,7 @@ from pessopt.solvers.critic.anchored.freeze import anchor
 from pessopt.solvers.critic.anchored.heuristic import directions, local_search
 from pessopt.solvers.critic.anchored.refit import Refit, solve_supports, without_dust
 from pessopt.solvers.critic.budget import NoProof, reason, within
+from pessopt.solvers.critic.small_oracle import listed_proof
 from pessopt.solvers.options import Options
 from pessopt.solvers.oracles import SRLE2
 from pessopt.solvers.regression.solve import solve_regression
@@ -71,7 +72,8 @@ def _oracle(regression: RegressionProblem, options: Options) -> Result[Fit]:
     """
     if not options.estimator.sparse and regression.l1 < math.inf:
         regression = replace(regression, sparsity=regression.X.shape[1])
-    result = solve_regression(regression, replace(options, time_limit=None))
+    result = listed_proof(regression, Options(oracle=options.oracle))
+    result = result or solve_regression(regression, replace(options, time_limit=None))
     if interrupted():
         raise NoProof("Ctrl-C stopped the oracle")
     require(result.point is not None, f"{result.message}; mend the `oracle`")

@@ -4,6 +4,7 @@
 corners, or mid ± half.
 """
 
+import math
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -156,10 +157,12 @@ def ceiling(
 
 
 @bare_kernel
-def least_excess(s: int, cost: Array, roof: Array, mid: Array, half: Array, curved: bool) -> float:
-    """A lower bound on the cost minus the quadratic `roof`, taken axis by axis.
+def least_excess(
+    s: int, cost: Array, roof: Array, mid: Array, half: Array, upward: float, slopes: Array
+) -> float:
+    """The least value on the box of a plane below the cost minus `roof`, whose `slopes` it writes.
 
-    Unless `curved`, it gains nothing from upward bends, and so bounds a plane below the difference.
+    The plane is taken axis by axis. It gains from upward bends if `upward` is 1, but not if 0.
     """
     total: float = cost[s, s] - roof[s, s]
     for i in range(s):
@@ -170,9 +173,9 @@ def least_excess(s: int, cost: Array, roof: Array, mid: Array, half: Array, curv
             slope += curve * mid[j]
             bend += (curve if i == j else -abs(curve)) * half[j]
         total += (slope + linear) * mid[i]
-        if not curved:
-            bend = min(bend, 0.0)
-        total -= half[i] * (slope * slope / bend if bend > abs(slope) else 2 * abs(slope) - bend)
+        bend, steep = bend * upward if bend > 0 else bend, abs(slope)
+        slopes[i] = math.copysign(2 * max(steep - max(bend, 0.0), 0.0), slope)
+        total -= half[i] * (slope * slope / bend if bend > steep else 2 * steep - bend)
     return total
 
 

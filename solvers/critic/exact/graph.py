@@ -41,7 +41,8 @@ class Graph:
         """Add the next layer, with a node for each region that can be on a path."""
         h, self.cutoff = len(self.edges), min(self.cutoff, cutoff)
         regions, targets = self._steps[h].regions, self.layers[h]
-        sources = _nodes(np.arange(len(regions.owners)), regions.owners, regions.boxes.copy())
+        low = np.flatnonzero(self._steps[h].floors < self.cutoff)
+        sources = _nodes(low, regions.owners[low], regions.boxes[low])
         firsts = np.append(np.unique(targets.slices, return_index=True)[1], len(targets.slices))
         every = np.arange(len(firsts) - 1)
         spans = np.tile([0, len(every)], (len(sources.slices), 1))

@@ -66,7 +66,7 @@ def locate(
     Cell 0 must hold a roof for the whole slice. `pool` takes the lists of the cells on the current
     path. Returns the number of tests made.
     """
-    centres, costs, boxes = listed.centres, listed.costs, listed.boxes
+    centres, costs, boxes, spare = listed.centres, listed.costs, listed.boxes, cells.spreads[0, 0]
     for p in range(count):
         pool[p] = p
         for i in range(s):
@@ -92,7 +92,7 @@ def locate(
                 best = cost
         for at in range(start, end):
             p = pool[stop] = pool[at]
-            stop += not least_excess(s, costs[p], roof, mid, half, True) > slack and (
+            stop += not least_excess(s, costs[p], roof, mid, half, 1.0, spare) > slack and (
                 l1 == np.inf or l1_range(s, centres[p], mid, half)[0] <= l1 * OUTSIDE
             )
         split, most = -1, slack
@@ -155,12 +155,10 @@ def narrow(
             ):
                 continue
             seen += 10
-            room = slices.slacks[k] - least_excess(s, costs[p], roof, mid, half, False)
+            room = slices.slacks[k] - least_excess(s, costs[p], roof, mid, half, 0.0, slope)
             if room < 0:
                 alive[n] = False
                 break
-            for i in range(s):
-                slope[i] = excess_slope(s, costs[p], roof, mid, i)
             clip(s, box, slope, room)
             centre_box(s, box, mid, half)
         if l1 < np.inf and l1_range(s, centres[p], mid, half)[0] > l1 * OUTSIDE:

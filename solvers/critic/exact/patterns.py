@@ -7,6 +7,8 @@ columns. A table's leading block is therefore the cost.
 
 from typing import NamedTuple
 
+import numpy as np
+
 from pessopt.arrays import Array, Index
 from pessopt.solvers.critic.exact.forms import (
     INSIDE,
@@ -132,29 +134,38 @@ def _survivor(
     Returns it or 0, the row that could save most there, and the number of cells tested.
     """
     n, middles, swings, top = rows.shape[1], scratch[0], scratch[1], scratch[2]
+    tilts, slopes, weights = scratch[5], scratch[6], rows[s + 1]
     likeliest = tests = 0
     while cell:
         if cells.kinds[cell] == EMPTY:
             cell = next_cell(cell)
             continue
         mid, half, tests = cells.spreads[cell, 0], cells.spreads[cell, 1], tests + 1
-        excess = least_excess(s, cost, cells.roofs[cell], mid, half, True) - slack
+        excess = least_excess(s, cost, cells.roofs[cell], mid, half, 1.0, slopes) - slack
         finest = cells.kinds[cell] == WHOLE
         if more and (excess > 0 or finest):
             for r in range(n):
-                middles[r], swings[r] = rows[s, r], 1e-150  # so that every free row saves something
+                middles[r], swings[r], tilts[r] = rows[s, r], 0.0, 0.0
             for i in range(s):
+                along = mid[i]
                 for r in range(n):
-                    middles[r] += rows[i, r] * mid[i]
-                    swings[r] += abs(rows[i, r]) * half[i]
-            for i in range(more):
-                top[i] = 0.0
+                    middles[r] += rows[i, r] * along
+            for i in range(s):
+                width, share = half[i], slopes[i] / more
+                for r in range(n):
+                    swings[r] += abs(rows[i, r]) * width
+                    tilt = 2 * weights[r] * middles[r] * rows[i, r]
+                    tilts[r] += (abs(share - tilt) - abs(share)) * width
             for r in range(n):
-                saving = rows[s + 1, r] * (abs(middles[r]) + swings[r]) ** 2
-                if saving > top[more - 1]:
-                    likeliest = r if saving > top[0] else likeliest
-                    insert_largest(top, more, saving)
-            if top[more - 1] == 0:
+                saving = weights[r] * (middles[r] ** 2 + swings[r] ** 2) + tilts[r]
+                tilts[r] = saving if weights[r] > 0 else -np.inf
+            for i in range(more):
+                top[i] = -np.inf
+            for r in range(n):
+                if tilts[r] > top[more - 1]:
+                    likeliest = r if tilts[r] > top[0] else likeliest
+                    insert_largest(top, more, tilts[r])
+            if top[more - 1] == -np.inf:
                 return 0, likeliest, tests  # too few rows are free
             for i in range(more):
                 excess -= top[i]
@@ -186,7 +197,7 @@ def _weigh_rows(
             for r in range(n):
                 leverages[r] -= entry * data[i, r] * data[j, r]
     for r in range(n):
-        weight = 1 / max(1 - more * leverages[r], 0.0)
+        weight = 1 / max(1 - more * leverages[r], 1e-30)
         rows[s + 1, r] = weight if all_free or before[r] > 0 else -1.0
 
 

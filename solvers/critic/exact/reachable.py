@@ -72,7 +72,7 @@ def best_on_supports(problem: CriticProblem, weights: Array, clock: Clock) -> Cr
 
 def _listed(problem: CriticProblem, budget: Budget) -> list[ListedStep]:
     require_listable(problem)
-    *_, listed = list_steps(first_pass(ExactCritic(problem))[0], budget)
+    *_, (listed, _) = list_steps(first_pass(ExactCritic(problem))[0], budget)
     return listed
 
 

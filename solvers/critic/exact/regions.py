@@ -1,6 +1,7 @@
 """The patterns that can win one step's regression, on each slice of the next step's weights."""
 
 from itertools import combinations
+from math import comb
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from pessopt.solvers.critic.huge_targets import huge_targets_message
 _MOST_LISTED = 100_000
 _BATCH = 64  # patterns listed in one turn, unless more are held
 _DEPTH = 12  # halvings of a slice
+_ROUGHER = 8  # times fewer cells serve as well while the listing goes on
 _CALL_WORK = 1e5  # of the Python around the kernels
 
 
@@ -53,7 +55,8 @@ class Lister:
             [(*support, *[-1] * (s - k)) for k in sizes for support in combinations(range(d), k)]
         )
         shared = np.isin(supports, likely).sum(axis=1) - s * (supports < 0).sum(axis=1)
-        self._supports = supports[np.argsort(-shared, kind="stable")]
+        ranked = supports[np.argsort(-shared, kind="stable")]
+        self.supports, self._short = np.split(ranked, [comb(d, s)])
         # Pages that the listing never writes cost no memory.
         size = _MOST_LISTED + len(self._faces)
         choices = [
@@ -62,31 +65,34 @@ class Lister:
         forms = [np.empty((size, *shape)) for shape in [(s, s + 1), (s + 1, s + 1), (2, s)]]
         self._room, self._cells = Regions._make([*choices, *forms]), Cells.room(_DEPTH, s)
 
-    def regions(self, slices: Slices, k: int) -> Regions:
-        """Listing and locating take turns, so that the patterns found so far rule out the rest."""
+    def regions(
+        self, slices: Slices, k: int, supports: Index, known: Regions | None, last: bool = True
+    ) -> Regions:
+        """What is left of the `known` regions and these supports' patterns; roughly unless `last`.
+
+        Listing and locating take turns, so that the patterns found so far rule out the rest.
+        """
         s, room, cells = self._problem.sparsity, self._room, self._cells
-        listing, count, state = self._listing(slices, k), 0, None
+        listing, found, state = self._listing(slices, k, supports), known, None
+        rough = cells._replace(kinds=cells.kinds[: len(cells.kinds) // _ROUGHER])
         smallest = listing.data[: s + 1, np.argsort(-listing.sizes)[self._problem.trim :]]
         cells.roofs[0] = smallest @ smallest.T  # a centre of zero costs no more
+        count = self._hold(found)
         while True:
             cells.boxes[1], pool = slices.boxes[k], np.empty(count * (_DEPTH + 2) + 1, np.int64)
-            tests = locate(s, room, count, slices, k, self._l1, cells, pool)
+            tree = cells if last and state == DONE else rough
+            tests = locate(s, room, count, slices, k, self._l1, tree, pool)
             found = taken(room, np.flatnonzero(room.boxes[:count, 0, 0] < np.inf))
             self._budget.spend(_CALL_WORK + 2 * s * s * tests)
             self._budget.hold(3 * size_of(found))
             if state == DONE:
                 break
-            if (count := len(found.owners)) > _MOST_LISTED / 2:
-                raise NoProof(
-                    f"at step {self._h + 1} too many patterns nearly tie; use `coupling='anchored'`"
-                )
-            for column, kept in zip(room, found, strict=True):
-                column[:count] = kept
+            count = self._hold(found)
             listing.path[1], most = 1, count + max(_BATCH, count)
             state, count, examined = list_patterns(
                 s, listing, cells, room, count, most, slices.slacks[k]
             )
-            self._budget.spend((s + 3) * examined)
+            self._budget.spend((s + 6) * examined)
             if state == IMPRECISE:
                 raise NoProof(huge_targets_message(self._h))
             require(
@@ -94,18 +100,33 @@ class Lister:
                 f"at step {self._h + 1} some features are collinear on the kept episodes, so the "
                 "centre is not unique; raise `ridge` or use `coupling='anchored'`",
             )
-        found = _distinct(found._replace(trimmed=np.sort(found.trimmed)))
+            if state == DONE and count == len(found.owners) and not last:
+                break
         found.owners[:] = k
+        if not last:
+            return found
+        found = _distinct(found._replace(trimmed=np.sort(found.trimmed)))
         every, boxes = np.arange(len(found.owners)), found.boxes.copy()
         alive = narrowed(found, slices, self._l1, every, boxes, self._budget)
         return taken(found._replace(boxes=boxes), alive)
 
-    def _listing(self, slices: Slices, k: int) -> Listing:
+    def _hold(self, found: Regions | None) -> int:
+        if found is None:
+            return 0
+        if (count := len(found.owners)) > _MOST_LISTED / 2:
+            raise NoProof(
+                f"at step {self._h + 1} too many patterns nearly tie; use `coupling='anchored'`"
+            )
+        for column, kept in zip(self._room, found, strict=True):
+            column[:count] = kept
+        return count
+
+    def _listing(self, slices: Slices, k: int, supports: Index) -> Listing:
         (n, d), s, trim = self._problem.shape, self._problem.sparsity, self._problem.trim
         Y = embedding(slices, k, d).T @ self._Y
         return Listing(
             self._Z,
-            self._supports,
+            np.concatenate([supports, self._short]),
             self._faces,
             float(self._problem.ridge),
             self._l1,
@@ -113,7 +134,7 @@ class Lister:
             data=np.vstack([Y, np.zeros((s + 1, n))]),
             tables=np.zeros((trim + 1, 2 * s + 1, 2 * s + 1)),
             rows=np.zeros((trim + 1, s + 2, n)),
-            scratch=np.zeros((5, n + 2 * s + 1)),
+            scratch=np.zeros((7, n + 2 * s + 1)),
             path=np.zeros((2, trim + 1), np.int64),
             place=np.array([-1, -1, 0]),
         )

@@ -13,14 +13,14 @@ from pessopt.solvers.critic.exact.check import ExactCritic
 from pessopt.solvers.critic.exact.graph import Graph
 from pessopt.solvers.critic.exact.paths import PathSearch
 from pessopt.solvers.critic.exact.steps import ListedStep, list_steps, point_slice
-from pessopt.solvers.critic.exact.unlisted import unlisted_bound
+from pessopt.solvers.critic.exact.unlisted import Front, unlisted_bound
 from pessopt.solvers.critic.incumbents import Incumbents
 
 _GAP = 0.05  # the share of the problem's tolerance that the search leaves open
-_FIRST_BOUND = 2e8  # work; it is renewed after each step, and whenever the work has doubled
-_BOUND_SHARE = 0.03  # of the work so far, for each renewal
-_FIRST_RISE = 0.15  # of the gap, as it is after the listing
-_BOLDER, _SHYER = 1.5, 0.6  # the next rise, beside the last
+_FIRST_BOUND = 4e8  # work; it is renewed after each round, and whenever the work has doubled
+_BOUND_WORK, _BOUND_SHARE = 6e7, 0.02  # for each renewal: this work, and this share of all so far
+_FIRST_RISE = 0.05  # of the gap, as it is after the listing
+_BOLDER, _SHYER = 1.2, 0.6  # the next rise, beside the last
 _MOST_RETREAT = 16  # how many times smaller a rise may be made, to fit in memory
 _FIRST_GRAPH = 1e8  # work
 _FIRST_PATHS = 3e7  # work: some fifty paths
@@ -44,12 +44,11 @@ class ExactSearch:
     ) -> None:
         self._exact, self._likely = exact, likely
         self.incumbents, self._budget = incumbents, budget
-        problem = exact.critic
-        last = point_slice(problem, problem.horizon - 1, np.zeros(problem.shape[1]))
+        problem, last = exact.critic, exact.critic.horizon - 1
         self._frozen = exact is likely  # then this solves the anchored critic
-        self._proved = (
-            -math.inf if self._frozen else unlisted_bound(problem, problem.horizon, last, 0)
-        )
+        self._front: Front | None = Front(last, point_slice(problem, last, 0 * problem.start))
+        self._bounded: tuple[Front | None, float] = None, 0.0  # the front last bounded, and when
+        self._proved = -math.inf
         self._unsettled, self._size, self.nodes = math.inf, 1.0, 0
 
     @property
@@ -58,23 +57,33 @@ class ExactSearch:
 
     def steps(self, needed: Sequence[Index] | None = None) -> Iterator[None]:
         """Search, yielding now and then. `needed` is as for `list_steps`."""
-        problem, budget, known, since = self._exact.critic, self._budget, 0, 0.0
-        for listed in list_steps(self._likely, budget, needed, self._frozen):
+        incumbents, budget = self.incumbents, self._budget
+        sweep = list_steps(self._likely, budget, needed, self._frozen, lambda: incumbents.cutoff)
+        for listed, self._front in sweep:
             if listed and not len(listed[0].slices.supports):
-                self._proved = math.inf
+                self._proved, self._front = math.inf, None
                 return
-            due = budget.spent > _FIRST_BOUND and (len(listed) > known or budget.spent > 2 * since)
-            if due and 0 < len(listed) < problem.horizon and not budget.foresees:
-                known, since = len(listed), budget.spent
-                work = _FIRST_BOUND / 2 + _BOUND_SHARE * since
-                early = unlisted_bound(problem, listed[0].h, listed[0].slices, work)
-                self._proved = max(self._proved, early)
+            front, since = self._bounded
+            if budget.spent > (2 * since if front is self._front else since) + _FIRST_BOUND:
+                self._bound_front(_BOUND_WORK + _BOUND_SHARE * budget.spent)
             yield
+        self._front = None
         corners = listed[0].objective[:, None] * listed[0].slices.boxes
-        self._proved = max(self._proved, float(corners.min(axis=1).sum(axis=1).min()))
+        lowest = max(corners.min(axis=1).sum(axis=1).min(), listed[0].floors.min())
+        self._proved = max(self._proved, float(lowest))
         size = np.abs(listed[0].objective).max() * np.abs(listed[0].slices.boxes).max()
         self._size = min(1.0, float(size)) or 1.0
         yield from self._climb(listed, float(corners.max(axis=1).sum(axis=1).max()) + self._gap)
+
+    def catch_up(self) -> None:
+        """After a stop, bring the bound up to date with what has been listed."""
+        if self._front is not self._bounded[0]:
+            self._bound_front(_BOUND_WORK)
+
+    def _bound_front(self, work: float) -> None:
+        if self._front is not None and not self._budget.foresees:
+            self._proved = max(self._proved, unlisted_bound(self._exact.critic, self._front, work))
+            self._bounded = self._front, self._budget.spent
 
     def _climb(self, listed: list[ListedStep], highest: float) -> Iterator[None]:
         """The cutoff rises faster while graphs are cheap, and slower once their work doubles."""

@@ -29,7 +29,7 @@ MOST_SUPPORTS = 50_000
 MOST_FEATURES = 1_000
 MOST_SPARSITY = 8
 QUICK_WORK = 5e9  # a few seconds: what the exact critic gets when nobody asked for it
-_START_AFTER = 3e8  # work after which the fixed-point iteration's point is worth its cost
+_START_AFTER = 1e8  # work after which the fixed-point iteration's point is worth its cost
 _WORK = {"search": math.inf, "auto": 4e10, "heuristic": QUICK_WORK}
 
 
@@ -103,6 +103,8 @@ def search(
         message = reason(stop, best)
         if tree and incumbents.points and not budget.foresees:  # its check is then sure and quick
             seed()
+        if tree:
+            tree.catch_up()
     return incumbents.claim(tree.bound if tree else None, tree.nodes if tree else None, message)
 
 

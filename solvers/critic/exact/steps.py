@@ -1,13 +1,13 @@
 """The backward sweep: where each step's weights can lie, and which patterns can win there.
 
 A *slice* is a support of one step's weights. A *region* is a pattern of the step before, with a box
-of a slice that holds every reachable point where that pattern is optimal. No objective is used, so
-nothing feasible is lost.
+of a slice that holds every reachable point where that pattern is optimal. Without a cutoff on the
+value, nothing feasible is lost.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property, partial
+from functools import cache, cached_property
 from itertools import combinations
 
 import numpy as np
@@ -28,7 +28,11 @@ from pessopt.solvers.critic.exact.forms import (
     taken,
 )
 from pessopt.solvers.critic.exact.regions import Lister, frozen_region, narrowed, pattern_of
+from pessopt.solvers.critic.exact.unlisted import Front, least_means, least_values
 
+_PAIR_WORK = 1e3  # of listing, for each slice, support and row
+_LEFT_SHARE = 0.4  # of the supports, after each round
+_LEAST_ROUND, _MOST_ROUNDS = 1e8, 4  # a round repeats about a tenth of the work
 # Without these halvings, the corners of the boxes widen each earlier step's reach by a fifth.
 _HALVINGS = 3  # for each axis
 _MARGIN = 0.1  # of α: how far a limit may lie beyond the reachable points
@@ -45,6 +49,7 @@ class ListedStep:
     regions: Regions
     slices: Slices
     l1: float  # the radius that the centres keep to
+    floors: Array  # a bound on the value in each region
 
     @cached_property
     def objective(self) -> Array:
@@ -79,43 +84,65 @@ def list_steps(
     budget: Budget,
     needed: Sequence[Index] | None = None,
     frozen: bool = False,
-) -> Iterator[list[ListedStep]]:
+    cutoff: Callable[[], float] | None = None,
+) -> Iterator[tuple[list[ListedStep], Front]]:
     """List from the last step to the first, yielding often the steps so far, earliest first.
 
     Unless `frozen`, the anchors only say what to try first. `needed` confines each step to the
-    supports that hold the given features.
+    supports that hold the given features. With a `cutoff`, the listing serves a bound: it goes in
+    rounds, and the first step's slices hold only the points of lower value.
     """
-    problem, held, listed = anchored.critic, 0, list[ListedStep]()
+    problem, listed = anchored.critic, list[ListedStep]()
     (_, d), s = problem.shape, problem.sparsity
     every = np.array(list(combinations(range(d), s)))
-    following = point_slice(problem, problem.horizon - 1, np.zeros(d))
+    front = Front(problem.horizon - 1, point_slice(problem, problem.horizon - 1, np.zeros(d)))
     for h in reversed(range(problem.horizon)):
-        anchor, parts, before = anchored.anchors[h], [], budget.spent
-        find = (
-            partial(frozen_region, anchor)
-            if frozen
-            else Lister(problem, h, anchor.support, budget).regions
-        )
-        for k in range(count := len(following.supports)):
-            parts.append(find(following, k))
-            held += size_of(parts[-1])
-            budget.hold(2 * held)
-            # Earlier steps reach further, so each takes at least what this one does.
-            each = (budget.spent - before) / (k + 1)
-            budget.spend(0, each * (count * (h + 1) - k - 1))
-            yield listed
-        regions, supports = joined(*parts), every
+        anchor, following, before = anchored.anchors[h], front.following, budget.spent
+        count, held = len(following.supports), sum(size_of(step.regions) for step in listed)
+        parts = [frozen_region(anchor, following, k) for k in range(count * frozen)]
+        if not frozen:
+            lister, gradual = Lister(problem, h, anchor.support, budget), not budget.foresees
+            rounds = _rounds(problem, front, lister.supports) if cutoff and gradual else None
+            for supports, waiting in rounds or [(lister.supports, lister.supports[:0])]:
+                known, parts, size = parts or [None] * count, [], held
+                for k in range(count):
+                    parts.append(lister.regions(following, k, supports, known[k], not len(waiting)))
+                    budget.hold(3 * (size := size + size_of(parts[-1])))
+                    # Earlier steps reach further, so each takes at least what this one does.
+                    budget.spend(0, (budget.spent - before) / (k + 1) * (count * (h + 1) - k - 1))
+                    yield listed, front
+                if len(waiting):
+                    front = Front(h, following, waiting, joined(*parts))
+        regions, supports, each = joined(*parts), every, (budget.spent - before) / count
         if needed is not None:
             supports = every[np.isin(every, needed[h]).sum(axis=1) == len(needed[h])]
         covariance = problem.covariance(h, np.arange(d))
+        floors = np.full(len(regions.owners), -np.inf) if h else least_values(problem, regions)
+        chosen = np.flatnonzero(floors <= (cutoff() if cutoff else np.inf))
         l1 = np.inf if frozen else float(problem.steps[h].l1)
-        slices = _slices(anchored, h, covariance, supports, following, regions, l1, budget)
+        slices = _slices(anchored, h, covariance, supports, following, regions, chosen, l1, budget)
         budget.spend(0, each * len(slices.supports) * h)
-        listed.insert(0, ListedStep(problem, h, covariance, following, regions, slices, l1))
-        yield listed
-        following = slices
+        listed.insert(0, ListedStep(problem, h, covariance, following, regions, slices, l1, floors))
+        front = Front(h - 1, slices) if h else front
+        yield listed, front
         if not len(slices.supports):
             return
+
+
+def _rounds(problem: CriticProblem, front: Front, supports: Index) -> list[tuple[Index, Index]]:
+    """Each round's supports, and those left after it. None if one round is soon over.
+
+    The likeliest go first, to rule others out, and the rest in order of their harm to the bound.
+    The most harmful fit badly and are quickly ruled out, so each round takes most of what is left.
+    """
+    work = _PAIR_WORK * len(front.following.supports) * len(supports) * problem.shape[0]
+    if (count := min(_MOST_ROUNDS, int(work / _LEAST_ROUND))) < 2:
+        return []
+    means = least_means(problem, front, supports)
+    means[: problem.shape[1]] = -np.inf
+    left = 1 - means.argsort().argsort() / len(means)
+    turns = np.minimum(np.log(left) // np.log(_LEFT_SHARE), count - 1)
+    return [(supports[turns == turn], supports[turns > turn]) for turn in np.unique(turns)]
 
 
 def point_slice(problem: CriticProblem, h: int, w_next: Array) -> Slices:
@@ -134,6 +161,7 @@ def _slices(
     supports: Index,
     following: Slices,
     regions: Regions,
+    chosen: Index,
     centre_l1: float,
     budget: Budget,
 ) -> Slices:
@@ -145,7 +173,7 @@ def _slices(
     # A move that the earlier regression can follow changes no pattern, so it gets its own axis.
     lifts = lifts @ np.linalg.eigh(lifts.transpose(0, 2, 1) @ unexplained[blocks] @ lifts)[1]
     at = Ellipsoid.of(covariance, problem.steps[h].alpha, supports, lifts)
-    limits = _limits(at, regions, following, centre_l1, budget)
+    limits = _limits(at, regions, chosen, following, centre_l1, _HALVINGS * s * (h > 0), budget)
     met = limits[:, 0, 0] > -np.inf
     supports, lifts, limits, directions = supports[met], lifts[met], limits[met], _directions(s)
     limits = np.minimum(limits, l1 * np.abs(directions @ np.linalg.inv(lifts)).max(axis=2)[:, None])
@@ -173,15 +201,23 @@ def _target_moves(anchored: AnchoredCritic, h: int) -> tuple[Array, Array]:
     return moved.T @ moved / n, left.T @ left / n
 
 
-def _limits(at: Ellipsoid, regions: Regions, following: Slices, l1: float, budget: Budget) -> Array:
+def _limits(
+    at: Ellipsoid,
+    regions: Regions,
+    useful: Index,
+    following: Slices,
+    l1: float,
+    halvings: int,
+    budget: Budget,
+) -> Array:
     """A box's corners overstate its region, so the boxes that set a limit are halved in turn."""
     count, s = at.supports.shape
     limits = np.full((count, 2, s * s), -np.inf)
-    for first in range(0, len(regions.owners), size := 1 + BATCH // 4 // count):
-        chosen = np.arange(len(regions.owners))[first : first + size]
+    for first in range(0, len(useful), size := 1 + BATCH // 4 // count):
+        chosen = useful[first : first + size]
         boxes, candidates = regions.boxes[chosen], np.arange(count)
         spans = np.tile([0, count], (len(chosen), 1))
-        for margin in [_MARGIN * at.alpha] * (_HALVINGS * s) + [np.inf]:
+        for margin in [_MARGIN * at.alpha] * halvings + [np.inf]:
             tried = int(np.ptp(spans, axis=1).sum())
             counts, beyond = np.empty(len(chosen), np.int64), np.empty(tried, np.int64)
             given = chosen, boxes, spans, candidates, _directions(s), margin

@@ -1,7 +1,8 @@
-"""A bound on the exact critic while the patterns of its first steps are not yet listed.
+"""A bound on the exact critic while the patterns of its first steps are not all listed.
 
-Each centre is the ridge fit of some support on some kept rows. Letting it be any of those fits
-carries a box on the weights from each step to the one before, and at last onto the value.
+Each centre is the fit of some support on some kept rows. Letting it be any of those fits that are
+not yet ruled out carries an enclosure of the weights from each step to the one before, and at last
+onto the value.
 """
 
 import math
@@ -11,16 +12,26 @@ from typing import NamedTuple
 import numpy as np
 
 from pessopt.arrays import Array, Index
-from pessopt.models.box import Box
 from pessopt.models.critic.patterns import targets
 from pessopt.problems.critic import CriticProblem
-from pessopt.solvers.critic.exact.forms import Slices, joined, taken
+from pessopt.solvers.critic.exact.enclosure import SIDES, Enclosure, Pieces, ellipsoid_axes
+from pessopt.solvers.critic.exact.forms import Regions, Slices, joined, taken
 
 _TRIMMED, _KEPT, _FREE = range(3)
-_BATCH = 200_000  # entries of the residuals' forms
-_ENTRY_WORK = 50
+_BATCH = 100_000  # entries of the residuals' forms
+_ENTRY_WORK = 20
+_FIRST_LOOK = 10  # times the work may go to bounding each support once, which gains the most
 _ROUNDING = 1e-12  # of a fit, before collinearity magnifies it
 _UNBOUNDED = 1e100  # stands for infinity, but may be multiplied by zero
+
+
+class Front(NamedTuple):
+    """Where the listing stands: at step h, on these slices of the next step's weights."""
+
+    h: int
+    following: Slices
+    waiting: Index | None = None  # the supports that are not yet listed; None for all
+    regions: Regions | None = None  # what the other supports left
 
 
 class _Families(NamedTuple):
@@ -33,72 +44,108 @@ class _Families(NamedTuple):
     worst: Index  # the free row that moves the fit most, or −1 if no choice is left
 
 
-def unlisted_bound(problem: CriticProblem, h: int, slices: Slices, work: float) -> float:
-    """From the slices of step h, or −inf if nothing confines some centre."""
-    d = problem.shape[1]
-    middles = np.einsum("kij,kj->ki", slices.lifts, slices.boxes.mean(axis=1))
-    halves = np.einsum("kij,kj->ki", np.abs(slices.lifts), np.ptp(slices.boxes, axis=1) / 2)
-    box = _hull(slices.supports, np.stack([middles - halves, middles + halves], axis=1), d)
-    for g in reversed(range(h)):
-        step, outputs = problem.steps[g], np.eye(d) if g else problem.start[None]
-        sizes, axes = np.linalg.eigh(problem.covariance(g, np.arange(d)))
-        sizes = np.maximum(sizes - _ROUNDING * sizes[-1], problem.regulariser)
-        reach = step.alpha * np.linalg.norm(outputs @ axes / np.sqrt(sizes), axis=1)
-        box = _Fits(problem, g, box).hull(work / h) + np.outer([-1, 1], reach)
-        ball = min(step.l1, _UNBOUNDED) * np.abs(outputs).max(axis=1)
-        box = np.clip(box, -ball, ball)
+def unlisted_bound(problem: CriticProblem, front: Front, work: float) -> float:
+    """A bound on the value, or −inf if nothing confines some centre."""
+    d, s, work = problem.shape[1], problem.sparsity, work / (front.h + 1)
+    following, waiting, regions = _on_slices(problem, front.following), *front[2:]
+    for h in range(front.h, 0, -1):
+        fits = _Fits(problem, h, following, work)
+        box, pieces = SIDES * np.full(d, fits.cap), None
+        if (found := fits.split(waiting)) is not None:
+            pieces = fits.pieces(found.supports, found.ranges)
+            pieces = pieces if regions is None else joined(pieces, _centres(regions))
+            box = np.clip(pieces.hull(d), *box)
         if not np.abs(box).max() < math.sqrt(_UNBOUNDED):
             return -math.inf
-    return float(box[0, 0])
+        following = Enclosure(box, pieces, ellipsoid_axes(problem, h), s, problem.steps[h].l1)
+        waiting = regions = None
+    fits, sizes = _Fits(problem, 0, following, work), np.sort(np.abs(problem.start))[-s:]
+    found, least = fits.split(waiting), -fits.cap * float(np.linalg.norm(sizes))
+    least = least if found is None else found.ranges[:, 0].min()
+    least -= np.linalg.norm(problem.start @ ellipsoid_axes(problem, 0))
+    if regions is not None:
+        least = min(least, least_values(problem, regions).min(initial=math.inf))
+    least = max(least, -problem.steps[0].l1 * (sizes[-1] or 1.0))
+    return float(least) if least > -math.sqrt(_UNBOUNDED) else -math.inf
 
 
-def _hull(places: Index, ranges: Array, size: int) -> Array:
-    """(2, size): around each place's ranges, and around 0 unless every row has that place."""
-    always = np.bincount(places.ravel(), minlength=size) == len(places)
-    hull = np.where(always, [[np.inf], [-np.inf]], 0.0)
-    np.minimum.at(hull[0], places.ravel(), ranges[:, 0].ravel())
-    np.maximum.at(hull[1], places.ravel(), ranges[:, 1].ravel())
-    return hull
+def least_values(problem: CriticProblem, regions: Regions) -> Array:
+    """A bound on the value in each region of the first step."""
+    reach = np.linalg.norm(problem.start @ ellipsoid_axes(problem, 0))
+    return np.asarray(_centres(regions).least(problem.start) - reach)
+
+
+def least_means(problem: CriticProblem, front: Front, supports: Index) -> Array:
+    """How low each support's fits can bring the value, or the earlier step's targets."""
+    fits = _Fits(problem, front.h, _on_slices(problem, front.following), math.inf)
+    ranges = fits.families(supports).ranges
+    if not front.h:
+        return ranges[:, 0, 0]
+    return fits.pieces(supports, ranges).least(targets(problem, front.h - 1)[:, :-1].mean(axis=0))
+
+
+def _centres(regions: Regions) -> Pieces:
+    return Pieces.of(regions.supports, regions.centres, regions.boxes)
+
+
+def _on_slices(problem: CriticProblem, slices: Slices) -> Enclosure:
+    d, pieces = problem.shape[1], Pieces.of(slices.supports, slices.lifts, slices.boxes)
+    return Enclosure(pieces.hull(d), pieces, np.zeros((d, 0)), problem.sparsity, math.inf)
 
 
 class _Fits:
-    """Step h's fits for next weights in a box: their weights, or at the first step their value."""
+    """Step h's fits. Their *outputs* are the whitened weights, or at the first step the value."""
 
-    def __init__(self, problem: CriticProblem, h: int, box: Array) -> None:
-        n, s = problem.shape[0], problem.sparsity
-        self._problem, self._h, self._box = problem, h, Box(*box)
+    def __init__(self, problem: CriticProblem, h: int, following: Enclosure, work: float) -> None:
+        (n, d), s = problem.shape, problem.sparsity
+        self._problem, self._h, self._following = problem, h, following
         self._Z, self._Y = problem.steps[h].Z.dense(), targets(problem, h)
-        lower, upper = self._ranges(self._Y[None])[0]
+        self._covariance = problem.covariance(h, np.arange(d)) * (1 + 1e-9 * np.eye(d))
+        rough, fine = _ENTRY_WORK * self._Y.size, following.work * (s if h else 1)
+        self._finely = fine * math.comb(d, s) < work
+        self._allowed = work / (rough + fine if self._finely else rough)  # families
+        self._batch = 2 + _BATCH // self._Y.size
+        lower, upper = following.ranges(self._Y[None], self._finely)[0]
         self._sizes, ridge = np.maximum(-lower, upper), n * problem.ridge
         # No centre costs more than zero does. That caps its norm, and rules out gross rows.
         ceiling = (1 + 1e-9) * np.sort(self._sizes**2)[: n - problem.trim].sum()
-        self._cap = min(problem.steps[h].l1, math.sqrt(ceiling / ridge) if ridge else _UNBOUNDED)
-        self._cap *= 1 if h else float(np.linalg.norm(np.sort(np.abs(problem.start))[-s:]))
+        self.cap = min(problem.steps[h].l1, math.sqrt(ceiling / ridge) if ridge else _UNBOUNDED)
         least = np.clip(0, lower, upper) ** 2 * ridge
         self._gross = least > ceiling * (ridge + np.sort(self._Z**2)[:, -s:].sum(axis=1))
 
-    def hull(self, work: float) -> Array:
-        """Split the families that widen the hull most, for as long as the work allows."""
-        d, s, h = self._problem.shape[1], self._problem.sparsity, self._h
-        size, batch = d if h else 1, 2 + _BATCH // self._Y.size
-        allowed = work / (_ENTRY_WORK * self._Y.size) - math.comb(d, s)
-        if allowed < 0:
-            return np.outer([-self._cap, self._cap], np.ones(size))
-        supports = np.array(list(combinations(range(d), s)))
-        parts = np.array_split(supports, 1 + len(supports) // batch)
+    def families(self, supports: Index) -> _Families:
+        parts = np.array_split(supports, 1 + len(supports) // self._batch)
         rows = np.where(self._gross, _TRIMMED, _FREE).astype(np.int8)
-        found = joined(*(self._bounded(part, np.tile(rows, (len(part), 1))) for part in parts))
-        while True:
-            places = found.supports if h else 0 * found.supports[:, :1]
-            reached = _hull(places, found.untrimmed, size)[:, places]
-            below, above = reached[0] - found.ranges[:, 0], found.ranges[:, 1] - reached[1]
-            excess = np.maximum(below, above * (h > 0)).max(axis=1) * (found.worst >= 0)
-            order, count = np.argsort(-excess), min(batch // 2, int((excess > 0).sum()))
-            if (allowed := allowed - batch) < 0 or not count:
-                return _hull(places, found.ranges, size)
+        return joined(*(self._bounded(part, np.tile(rows, (len(part), 1))) for part in parts))
+
+    def pieces(self, supports: Index, ranges: Array) -> Pieces:
+        return Pieces.of(supports, np.linalg.inv(self._outputs(supports)), ranges)
+
+    def split(self, supports: Index | None) -> _Families | None:
+        """Split the families that reach furthest while the work allows; None if it allows none."""
+        d, s = self._problem.shape[1], self._problem.sparsity
+        count = math.comb(d, s) if supports is None else len(supports)
+        if count > _FIRST_LOOK * self._allowed:
+            return None
+        allowed = self._allowed - count
+        supports = np.array([*combinations(range(d), s)]) if supports is None else supports
+        found = self.families(supports)
+        while (allowed := allowed - self._batch) >= 0:
+            beyond = SIDES * found.ranges - (SIDES * found.untrimmed).max(axis=0)
+            excess = beyond[:, : 2 if self._h else 1].max(axis=(1, 2)) * (found.worst >= 0)
+            order, count = np.argsort(-excess), min(self._batch // 2, int((excess > 0).sum()))
+            if not count:
+                break
             split = taken(found, np.tile(order[:count], 2))
             split.rows[np.arange(2 * count), split.worst] = np.repeat([_TRIMMED, _KEPT], count)
             found = joined(taken(found, order[count:]), self._bounded(split.supports, split.rows))
+        return found
+
+    def _outputs(self, supports: Index) -> Array:
+        if not self._h:
+            return self._problem.start[supports][:, None]
+        blocks = self._covariance[supports[:, :, None], supports[:, None, :]]
+        return np.asarray(np.linalg.cholesky(blocks)).transpose(0, 2, 1)
 
     def _bounded(self, supports: Index, rows: Index) -> _Families:
         """Trimming rows with residuals e moves an output a·y by a·(I − H)⁻¹e, on those rows.
@@ -107,40 +154,38 @@ class _Fits:
         """
         problem, (n, _), s = self._problem, self._problem.shape, self._problem.sparsity
         free, more = rows == _FREE, problem.trim - (rows == _TRIMMED).sum(axis=1)
-        X = self._Z.T[supports] * (rows != _TRIMMED)[:, None]
+        X, l1 = self._Z.T[supports] * (rows != _TRIMMED)[:, None], problem.steps[self._h].l1
         gram = X @ X.transpose(0, 2, 1) + (n * problem.ridge + 1 / _UNBOUNDED) * np.eye(s)
         inverse = np.linalg.inv(gram * (1 + 1e-15 * np.eye(s)))
         error = _ROUNDING * np.abs(np.einsum("kii,kii->k", gram, inverse))[:, None]
         responses = inverse @ X
         fits = responses @ self._Y
         leverages = np.abs((responses * X).sum(axis=1, keepdims=True)) + error[:, None]
-        misses = np.abs(self._ranges(self._Y - X.transpose(0, 2, 1) @ fits)).max(1, keepdims=True)
-        weights = self._ranges(fits)
+        misses = self._following.ranges(self._Y - X.transpose(0, 2, 1) @ fits, False)
+        misses = np.abs(misses).max(axis=1, keepdims=True)
 
         def top(values: Array) -> Array:
-            falling = np.sort(values * free[:, None])[..., ::-1]
-            return np.asarray((falling * (np.arange(n) < more[:, None, None])).sum(axis=2))
+            falling = np.sort(values * free[:, None])[..., : -problem.trim - 1 : -1]
+            return np.asarray((falling * (np.arange(problem.trim) < more[:, None, None])).sum(2))
 
-        def shift(a: Array) -> Array:
-            roots, room = np.sqrt(leverages), np.maximum(1 - top(leverages), 1 / _UNBOUNDED)
-            together = top(roots * a) * top(roots * misses) / room
-            return np.asarray(top(a * misses) + together + error * (a @ self._sizes))
+        def spread(outputs: Array) -> tuple[Array, Array]:
+            a = np.abs(outputs @ responses)
+            untrimmed = self._following.ranges(outputs @ fits, self._finely)
+            moved = top(a * misses) + top(roots * a) * top(roots * misses) / room
+            return untrimmed, untrimmed + (moved + error * (a @ self._sizes))[:, None] * SIDES
 
-        # Where the ℓ1 ball may bind, or rounding rules, the centre need not be near a ridge fit.
-        moved = shift(np.abs(responses))
-        norms = (np.abs(weights).max(axis=1) + moved).sum(axis=1, keepdims=True)
-        doubtful = (norms > problem.steps[self._h].l1) | (error > 1e-3)
-        if self._h == 0:
-            start = problem.start[supports][:, None]
-            weights, moved = self._ranges(start @ fits), shift(np.abs(start @ responses))
-        ranges = weights + np.where(doubtful, np.inf, moved)[:, None] * [[-1], [1]]
+        roots, room = np.sqrt(leverages), np.maximum(1 - top(leverages), 1 / _UNBOUNDED)
+        untrimmed, ranges = spread(outputs := self._outputs(supports))
+        if l1 < math.inf:
+            # The centre is the ball's nearest point to the fit f, and the ball holds t·f. So in the
+            # Gram matrix's norm it lies in the sphere whose diameter joins those two; ‖f‖ ≤ ‖y‖.
+            norms = np.abs(spread(np.eye(s))[1]).max(axis=1).sum(axis=1)
+            shrink = (1 - l1 / np.maximum(norms, l1))[:, None, None] / 2
+            lengths = np.abs((outputs @ inverse * outputs).sum(axis=2)) * (1 + error) / room
+            sizes = np.sqrt(lengths * ((rows != _TRIMMED) @ self._sizes**2)[:, None])
+            ranges += shrink * SIDES * np.maximum(sizes[:, None] - SIDES * ranges, 0.0)
+        ranges[error[:, 0] > 1e-3] = SIDES * np.inf  # rounding rules
+        caps = self.cap * np.linalg.norm(outputs, axis=2)[:, None]
         worst = np.where(free, (leverages * misses)[:, 0], -1).argmax(axis=1)
         worst[(more <= 0) | ~free.any(axis=1)] = -1
-        return _Families(supports, rows, weights, np.clip(ranges, -self._cap, self._cap), worst)
-
-    def _ranges(self, forms: Array) -> Array:
-        """(n, 2, m): the least and greatest of (n, m, d + 1) forms on (w, 1), over the box."""
-        slopes = forms[..., :-1].reshape(-1, forms.shape[2] - 1)
-        image = self._box.image(slopes, self._problem.sparsity)
-        ends = [end.reshape(forms.shape[:2]) + forms[..., -1] for end in (image.lower, image.upper)]
-        return np.stack(ends, axis=1)
+        return _Families(supports, rows, untrimmed, np.clip(ranges, -caps, caps), worst)

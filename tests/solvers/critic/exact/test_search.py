@@ -16,7 +16,7 @@ from pessopt.problems.critic import CriticPoint
 from pessopt.solvers.critic import solve_critic
 from pessopt.solvers.critic.anchored.freeze import freeze
 from pessopt.solvers.critic.budget import Budget
-from pessopt.solvers.critic.exact import graph, regions, search
+from pessopt.solvers.critic.exact import graph, regions, search, steps
 from pessopt.solvers.critic.exact.check import ExactCritic, point_of
 from pessopt.solvers.critic.exact.forms import embedding
 from pessopt.solvers.critic.exact.reachable import best_on_supports
@@ -62,7 +62,7 @@ def test_no_sampled_point_of_three_steps_beats_the_bound(seed, l1):
 @pytest.mark.parametrize(("sparsity", "l1"), [(1, math.inf), (2, 0.25), (3, math.inf), (3, 0.3)])
 def test_the_oracle_at_any_reachable_point_is_a_listed_region(sparsity, l1):
     problem = lively_critic(sparsity, n=7, sparsity=sparsity, trim=2, l1=l1)
-    *_, (step, _) = list_steps(first_pass(ExactCritic(problem))[0], Budget(Clock()))
+    *_, ((step, _), _) = list_steps(first_pass(ExactCritic(problem))[0], Budget(Clock()))
     slices, found, rng, checked = step.following, step.regions, np.random.default_rng(0), 0
     while checked < 6:
         k = rng.integers(len(slices.supports))
@@ -225,18 +225,19 @@ def test_a_point_on_a_boundary_stays_on_its_patterns_side():
         assert oracle.weights == pytest.approx(point.centres[0], abs=1e-9)
 
 
-@pytest.mark.parametrize("l1", [math.inf, 0.5])
-def test_the_bound_starts_before_any_listing_and_only_rises(l1, monkeypatch):
-    problem = lively_critic(4, horizon=3, l1=l1)
+@pytest.mark.parametrize("l1", [math.inf, 2.0])
+def test_the_bound_starts_before_any_listing_and_rises_through_its_rounds(l1, monkeypatch):
+    problem = lively_critic(4, n=14, d=6, horizon=3, alpha=0.15, l1=l1)
     optimum, exact = proved(problem).objective, ExactCritic(problem)
-    monkeypatch.setattr(search, "_FIRST_RISE", 0.01)
+    monkeypatch.setattr(steps, "_LEAST_ROUND", 1)
     monkeypatch.setattr(search, "_FIRST_BOUND", 0)
-    monkeypatch.setattr(search, "_BOUND_SHARE", 100)
+    monkeypatch.setattr(search, "_BOUND_WORK", 1e7)
     tree = search.ExactSearch(exact, first_pass(exact)[0], Incumbents(problem), Budget(Clock()))
-    bounds = [tree.bound] + [tree.bound for _ in tree.steps()] + [tree.bound]
-    assert bounds[0] > -math.inf and bounds == sorted(bounds) and len(set(bounds)) > 5
-    assert bounds[2] > optimum - 10  # only the last step is listed by then
-    assert optimum - 1e-6 <= bounds[-1] <= optimum + 1e-9
+    bounds = [(tree.bound, tree._front) for _ in tree.steps()]
+    early = [bound for bound, front in bounds if front]
+    assert early == sorted(early) and len(set(early)) > 2
+    assert optimum - 8 < early[0] and optimum - 1 < early[-1] <= optimum
+    assert optimum - 1e-6 <= tree.bound <= optimum + 1e-9
 
 
 def ctrl_c():
@@ -292,6 +293,7 @@ def test_no_time_proves_nothing():
     assert (
         result.status != "optimal" and result.bound < result.objective and "time" in result.message
     )
+    assert result.bound > -3
     assert result.objective < lively_critic(4).objective(first_point(lively_critic(4))) - 0.25
 
 

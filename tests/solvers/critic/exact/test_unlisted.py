@@ -10,17 +10,18 @@ from hypothesis import strategies as st
 from pessopt.models.critic.patterns import Pattern, pattern_forms
 from pessopt.problems.critic import CriticProblem
 from pessopt.solvers.critic.exact import unlisted
+from pessopt.solvers.critic.exact.enclosure import Enclosure
 from pessopt.solvers.critic.exact.steps import point_slice
-from pessopt.solvers.critic.exact.unlisted import unlisted_bound
+from pessopt.solvers.critic.exact.unlisted import Front, unlisted_bound
 from tests.solvers.critic.exact.reference import lively_critic, sampled_optimum
 from tests.solvers.regression.enumeration import enumerate_regression
 
-WORK = [0, 1e5, 2e7, 1e9]
+WORK = [0, 1e4, 2e7, 2e8]
 
 
 def from_the_end(problem: CriticProblem, work):
-    nothing = point_slice(problem, problem.horizon - 1, np.zeros(problem.shape[1]))
-    return unlisted_bound(problem, problem.horizon, nothing, work)
+    last = problem.horizon - 1
+    return unlisted_bound(problem, Front(last, point_slice(problem, last, 0 * problem.start)), work)
 
 
 def gross(Z, rewards, Psi):
@@ -38,17 +39,23 @@ def near_twins(Z, rewards, Psi):
     ridge=st.sampled_from([0.0, 0.01]),
     l1=st.sampled_from([0.15, 1.0, math.inf]),
     edit=st.sampled_from([None, gross, near_twins]),
-    work=st.sampled_from(WORK),
+    work=st.sampled_from(WORK[1:]),
 )
-def test_the_box_holds_the_enumerated_centre(seed, sparsity, trim, ridge, l1, edit, work):
-    problem = lively_critic(seed, 7, 4, sparsity, max(trim, edit is gross), 3, l1=l1, edit=edit)
+def test_the_fits_hold_the_enumerated_centre(seed, sparsity, trim, ridge, l1, edit, work):
+    problem = lively_critic(seed, 7, 4, sparsity, max(trim, edit is gross), 3, 0.0, l1, edit)
     problem, rng = replace(problem, ridge=ridge), np.random.default_rng(seed)
     w = rng.normal(size=4) * (rng.permutation(4) < sparsity)
-    box = w + rng.choice([0, 0.3], (2, 4)) * [[-1], [1]]
-    for h, outputs in enumerate([problem.start[None], np.eye(4)]):
-        lower, upper = unlisted._Fits(problem, h, box).hull(work)
-        truth = outputs @ enumerate_regression(problem.regression(h, w)).weights
-        assert (lower - 1e-7 <= truth).all() and (truth <= upper + 1e-7).all()
+    around = point_slice(problem, 0, w)
+    around.boxes[0] += rng.choice([0, 0.3], (2, sparsity)) * [[-1], [1]]
+    following, forms = unlisted._on_slices(problem, around), rng.normal(size=(1, 20, 5))
+    first, second = (enumerate_regression(problem.regression(h, w)).weights for h in range(2))
+    assert unlisted_bound(problem, Front(0, around), work) <= problem.start @ first + 1e-7
+    fits = unlisted._Fits(problem, 1, following, work)
+    found = fits.split(None)
+    pieces = fits.pieces(found.supports, found.ranges)
+    enclosure = Enclosure(pieces.hull(4), pieces, np.zeros((4, 0)), sparsity, 2 * l1)
+    (lower, upper), truth = enclosure.ranges(forms, True)[0], forms[0] @ np.append(second, 1)
+    assert (lower - 1e-7 <= truth).all() and (truth <= upper + 1e-7).all()
 
 
 @pytest.mark.parametrize("trim", [1, 2, 3])
@@ -59,7 +66,7 @@ def test_with_enough_work_it_reaches_the_worst_pattern(trim):
         problem.start[list(T)] @ pattern_forms(problem, 0, Pattern(T, rows)).centre[:, -1]
         for T, rows in patterns
     )
-    assert from_the_end(problem, 1e5) < worst - 1e-3
+    assert from_the_end(problem, 1e4) < worst - 1e-3
     assert from_the_end(problem, math.inf) == pytest.approx(worst, abs=1e-9)
 
 
@@ -68,5 +75,5 @@ def test_with_enough_work_it_reaches_the_worst_pattern(trim):
 def test_over_three_steps_the_bound_is_valid_and_far_above_the_norms(seed, edit):
     problem = lively_critic(seed, n=12, horizon=3, alpha=0.15, edit=edit)
     bounds = [from_the_end(problem, work) for work in WORK]
-    assert bounds[0] < -500 and bounds[-1] > -10
+    assert bounds[0] < -500 and bounds[-1] > -3
     assert max(bounds) <= sampled_optimum(problem, 100)
