@@ -59,6 +59,9 @@ class DenseMatrix(Matrix):
     def columns(self, index: Index) -> Array:
         return self.values[:, index]
 
+    def times(self, w: Array) -> Array:
+        return self.values.dot(w) if self.values.size < _CACHED_ENTRIES else super().times(w)
+
     def correlate(self, v: Array) -> Array:
         if v.ndim == 2 and v.shape[1] <= 3:  # BLAS first copies a matrix that it multiplies
             return np.array([column @ self.values for column in np.ascontiguousarray(v.T)]).T
@@ -110,8 +113,8 @@ class AveragedMatrix(Matrix):
         return averaged
 
     def correlate(self, v: Array) -> Array:
-        by_action = ((v.T * w) @ self.features[:, a] for a, w in enumerate(self.weights.T))
-        return np.asarray(sum(by_action)).T
+        by_action = v.T.reshape(-1, len(v)) * self.weights.T[:, None] @ self.features.swapaxes(0, 1)
+        return np.asarray(by_action.sum(axis=0).T.reshape(-1, *v.shape[1:]))
 
     def squared_norms(self, row_weights: Array) -> Array:
         return DenseMatrix(self.dense()).squared_norms(row_weights)

@@ -49,12 +49,13 @@ def row_weights_of(given: ArrayLike, n: int) -> Array:
 
 
 def norm_violation(weights: Array, sparsity: int, l1: float) -> str | None:
-    if not np.isfinite(weights).all():
+    used = weights[weights.nonzero()].tolist()
+    if not all(map(math.isfinite, used)):
         return "a weight is not finite"
-    if np.count_nonzero(weights) > sparsity:
-        return f"{np.count_nonzero(weights)} weights are nonzero, but the sparsity is {sparsity}"
-    if np.abs(weights).sum() > l1 * (1 + FEASIBILITY):
-        return f"the ℓ1 norm {np.abs(weights).sum():.9g} exceeds {l1:.9g}"
+    if len(used) > sparsity:
+        return f"{len(used)} weights are nonzero, but the sparsity is {sparsity}"
+    if (norm := sum(map(abs, used))) > l1 * (1 + FEASIBILITY):
+        return f"the ℓ1 norm {norm:.9g} exceeds {l1:.9g}"
     return None
 
 
@@ -218,19 +219,20 @@ class RegressionProblem:
         return residuals if self.row_weights is None else residuals * self.row_scale
 
     def kept(self, fit: Fit) -> Mask:
-        """The rows that the fit keeps; among equal residuals, the earlier rows."""
         kept = np.ones(len(self.y), bool)
-        if self.trim:
-            by_size = np.abs(self.weighted_residuals(fit)).argsort(kind="stable")
-            kept[by_size[-self.trim :]] = False
+        kept[self.trimmed(fit)] = False
         return kept
 
     def trimmed(self, fit: Fit) -> Index:
-        return np.flatnonzero(~self.kept(fit))
+        """The rows that the fit leaves out; among equal residuals, the later rows."""
+        if not self.trim:
+            return np.zeros(0, np.int64)
+        rows = np.abs(self.weighted_residuals(fit)).argsort(kind="stable")[-self.trim :]
+        return np.sort(rows)
 
     def objective(self, fit: Fit) -> float:
         kept = self._smallest(self.weighted_residuals(fit))
-        return float(kept @ kept / len(self.y) + self.ridge * (fit.weights @ fit.weights))
+        return float(kept.dot(kept)) / len(self.y) + self.ridge * float(fit.weights.dot(fit.weights))
 
     def violation(self, fit: Fit) -> str | None:
         if fit.intercept != 0 and not self.intercept:
@@ -247,8 +249,8 @@ class RegressionProblem:
 
         It is taken from the smallest targets that can be kept, so no outlier widens it.
         """
-        kept = self._smallest(self.y * self.row_scale)
-        return _ROUNDING * math.sqrt(kept @ kept / len(self.y))
+        kept = self._smallest(self.y if self.row_weights is None else self.y * self.row_scale)
+        return _ROUNDING * math.sqrt(kept.dot(kept) / len(self.y))
 
     def tolerance(self, objective: float) -> float:
         """A relative gap, plus what rounding the kept residuals can explain."""
@@ -256,4 +258,6 @@ class RegressionProblem:
         return RELATIVE_GAP * size + self.rounding * (2 * math.sqrt(size) + self.rounding)
 
     def _smallest(self, values: Array) -> Array:
-        return np.sort(np.abs(values))[: len(values) - self.trim] if self.trim else values
+        if self.trim:
+            (values := np.abs(values)).sort()
+        return values[: len(values) - self.trim]

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.linalg.lapack import dposv
 
 from pessopt.arrays import Array, Index
 from pessopt.clock import Clock, stoppable
@@ -126,7 +127,7 @@ def anchor(
     moves, gram = np.eye(len(support)), design.T.dot(design)
     on_face = sum(map(abs, centre.tolist())) >= step.l1 * (1 - FEASIBILITY)
     if not on_face and n * problem.ridge > _STRONG_RIDGE * sum(gram.diagonal().tolist()):
-        response = design.dot(np.linalg.inv(gram + n * problem.ridge * moves))
+        response = dposv(gram + n * problem.ridge * moves, design.T)[1].T
     else:
         if on_face:  # the smallest column's weight makes up for the moves of the others
             slack = np.argmin(np.abs(design).max(axis=0))

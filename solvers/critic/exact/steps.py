@@ -104,10 +104,11 @@ def list_steps(
             lister, gradual = Lister(problem, h, anchor.support, budget), not budget.foresees
             rounds = _rounds(problem, front, lister.supports) if cutoff and gradual else None
             for supports, waiting in rounds or [(lister.supports, lister.supports[:0])]:
-                known, parts, size = parts or [None] * count, [], held
+                known, parts, size = iter(parts), [], held
                 for k in range(count):
-                    parts.append(lister.regions(following, k, supports, known[k], not len(waiting)))
-                    budget.hold(3 * (size := size + size_of(parts[-1])))
+                    found = lister.regions(following, k, supports, next(known, None), not len(waiting))
+                    parts.append(found)
+                    budget.hold(3 * (size := size + size_of(found)))
                     # Earlier steps reach further, so each takes at least what this one does.
                     budget.spend(0, (budget.spent - before) / (k + 1) * (count * (h + 1) - k - 1))
                     yield listed, front

@@ -119,7 +119,7 @@ class _Fits:
         return joined(*(self._bounded(part, np.tile(rows, (len(part), 1))) for part in parts))
 
     def pieces(self, supports: Index, ranges: Array) -> Pieces:
-        return Pieces.of(supports, np.linalg.inv(self._outputs(supports)), ranges)
+        return Pieces.of(supports, np.asarray(np.linalg.inv(self._outputs(supports))), ranges)
 
     def split(self, supports: Index | None) -> _Families | None:
         """Split the families that reach furthest while the work allows; None if it allows none."""

@@ -11,8 +11,10 @@ from pessopt.models.critic.patterns import Pattern, pattern_forms
 from pessopt.problems.critic import CriticProblem
 from pessopt.solvers.critic.exact import unlisted
 from pessopt.solvers.critic.exact.enclosure import Enclosure
+from pessopt.solvers.critic.exact.solve import solve_exact
 from pessopt.solvers.critic.exact.steps import point_slice
 from pessopt.solvers.critic.exact.unlisted import Front, unlisted_bound
+from pessopt.solvers.options import Options
 from tests.solvers.critic.exact.reference import lively_critic, sampled_optimum
 from tests.solvers.regression.enumeration import enumerate_regression
 
@@ -56,6 +58,17 @@ def test_the_fits_hold_the_enumerated_centre(seed, sparsity, trim, ridge, l1, ed
     enclosure = Enclosure(pieces.hull(4), pieces, np.zeros((4, 0)), sparsity, 2 * l1)
     (lower, upper), truth = enclosure.ranges(forms, True)[0], forms[0] @ np.append(second, 1)
     assert (lower - 1e-7 <= truth).all() and (truth <= upper + 1e-7).all()
+
+
+@pytest.mark.parametrize(("seed", "l1"), [(0, math.inf), (1, 0.4), (2, 0.2)])
+def test_the_enclosures_hold_the_extreme_feasible_weights(seed, l1, monkeypatch):
+    problem, made = lively_critic(seed, n=10, horizon=3, alpha=0.1, l1=l1), []
+    monkeypatch.setattr(unlisted, "Enclosure", lambda *a: made.append(Enclosure(*a)) or made[-1])
+    from_the_end(problem, 2e7)
+    for h, enclosure in [(2, made[1]), (1, made[2])]:
+        for slope in np.random.default_rng(seed).normal(size=(2, 4)):
+            least = solve_exact(replace(problem, steps=problem.steps[h:], start=slope), Options())
+            assert enclosure.ranges(np.append(slope, 0)[None, None], True).min() <= least.objective + 1e-9
 
 
 @pytest.mark.parametrize("trim", [1, 2, 3])
