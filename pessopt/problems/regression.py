@@ -232,7 +232,9 @@ class RegressionProblem:
 
     def objective(self, fit: Fit) -> float:
         kept = self._smallest(self.weighted_residuals(fit))
-        return float(kept.dot(kept)) / len(self.y) + self.ridge * float(fit.weights.dot(fit.weights))
+        return float(kept.dot(kept)) / len(self.y) + self.ridge * float(
+            fit.weights.dot(fit.weights)
+        )
 
     def violation(self, fit: Fit) -> str | None:
         if fit.intercept != 0 and not self.intercept:

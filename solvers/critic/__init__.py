@@ -68,12 +68,12 @@ def solve_critic(
     if options.solver == "auto" and previous is not None and previous.result.status != "optimal":
         options = unproving(options)
     fell_back = previous is not None and previous.coupling == "anchored"
-    if coupling == "exact" or (coupling is None and not fell_back):
+    if tried := coupling == "exact" or (coupling is None and not fell_back):
         exact = exact_answer(problem, options, required=coupling == "exact")
         if exact is not None:
             return CriticSolution(exact, "exact", True if exact.point else None, None)
 
-    frozen = freeze(problem, within(options, clock), _frozen(previous))
+    frozen = freeze(problem, within(options, clock) if tried else options, _frozen(previous))
     result = _with_patterns(frozen, within(options, clock))
     consistent = None
     checkable = not interrupted() and not frozen.unprovable

@@ -51,8 +51,8 @@ def listed_proof(problem: RegressionProblem, options: Options) -> Result[Fit] | 
     room = (
         np.zeros((5, n + d), np.int64),
         np.zeros((2, s + 1, s + 1)),
-        np.zeros((5, s + 1, d + 1)),
-        np.zeros((3 * s + trim + 8, n + s)),
+        np.zeros((4, s + 4, d + 1)),
+        np.zeros((3 * s + trim + 6, n + s)),
     )
     if not _list_supports(data, gram, facts, weights, *room):
         return None
@@ -79,20 +79,18 @@ def _list_supports(
     """
     d, n, s = len(weights), data.shape[1], len(tables[0]) - 1
     # At each depth, for what the columns before it leave of each column: its squared length, its
-    # product with y, a bound on its peak, and its product with that depth's unit column.
-    norms, pulls, peaks, factor = levels[0], levels[1], levels[2], levels[3]
-    h_peaks, shares, scales = levels[4, 0], levels[4, 1], rows[-1]
-    support, chosen, trim, first = marks[0], marks[1], len(rows) - 3 * s - 8, 0
+    # product with y, and its product with that depth's unit column.
+    norms, pulls, factor, peaks = levels[0], levels[1], levels[2], levels[3, 0]
+    e_peaks, h_peaks, shares, scales = levels[3, 1], levels[3, 2], levels[3, 3], levels[3, 4]
+    support, chosen, trim, first = marks[0], marks[1], len(rows) - 3 * s - 6, 0
     for j in range(d + 1):
-        norms[0, j], pulls[0, j], peak = gram[j, j] + facts[_RIDGE], gram[j, d], 0.0
-        for i in range(n):
-            peak = abs(data[j, i]) if abs(data[j, i]) > peak else peak
+        norms[0, j], pulls[0, j] = gram[j, j] + facts[_RIDGE], gram[j, d]
+        peaks[j] = _peak(data[j])
         if j < d and pulls[0, j] ** 2 * norms[0, first] > pulls[0, first] ** 2 * norms[0, j]:
             first = j  # the strongest column leads, so that a good fit comes early
-        peaks[0, j] = peak
     for i in range(n):  # each depth has rows for its residuals, its leverages and its unit column
         rows[0, i] = data[d, i]
-    k, built, chosen[0], support[s], shares[0] = 0, 0, -1, d, 1.0
+    k, built, chosen[0], support[s], shares[0], e_peaks[0] = 0, 0, -1, d, 1.0, peaks[d]
     while k >= 0:
         chosen[k] += 1
         if chosen[k] > d - s + k:
@@ -102,8 +100,9 @@ def _list_supports(
         inverse, share = 1 / norms[k, j], shares[k] * norms[k, j] / norms[0, j]
         if not _precise(facts, share):
             return False
-        h, built = h_peaks[k] + peaks[k, j] ** 2 * inverse, min(built, k)
-        e = peaks[k, d] + abs(pulls[k, j]) * peaks[k, j] * inverse
+        peak = peaks[j] + math.sqrt(abs(norms[0, j] - norms[k, j]) * h_peaks[k])
+        h, built = h_peaks[k] + peak**2 * inverse, min(built, k)
+        e = e_peaks[k] + abs(pulls[k, j]) * peak * inverse
         needed = max(pulls[k, d] - pulls[k, j] ** 2 * inverse - facts[_BEST], 0.0)
         if k + 1 == s and trim * e**2 < needed * (1 - trim * h):
             continue
@@ -116,28 +115,41 @@ def _list_supports(
                 factor[k, i] = entry = entry * scale
                 norms[k + 1, i] = norms[k, i] - entry**2
                 pulls[k + 1, i] = pulls[k, i] - entry * pulls[k, j] * scale
-                peaks[k + 1, i] = peaks[k, i] + abs(entry) * peaks[k, j] * scale
-            chosen[k + 1], h_peaks[k + 1], shares[k + 1], k = chosen[k], h, share, k + 1
+            k += 1
+            chosen[k], e_peaks[k], h_peaks[k], shares[k] = chosen[k - 1], e, h, share
             continue
         large = 0
         for m in range(built, s):
-            x, q, along = data[support[m]], rows[3 * m + 2], pulls[m, support[m]] * scales[m]
-            for i in range(n):
-                q[i] = x[i]
-            for before in range(m):
-                x, entry = rows[3 * before + 2], factor[before, support[m]]
+            column, scale = support[m], scales[m]
+            x, q, along = data[column], rows[3 * m + 2], pulls[m, column] * scale
+            residuals, leverages, last, entry = rows[3 * m], rows[3 * m + 1], x, 0.0
+            for before in range(m):  # the last subtraction is left to the loops below
+                for i in range(n if before else 0):
+                    q[i] = x[i] - entry * last[i]
+                x, last, entry = q if before else x, rows[3 * before + 2], factor[before, column]
+            for i in range(n if m == k else 0):
+                unit = (x[i] - entry * last[i]) * scale
+                room = 1 - trim * (leverages[i] + unit**2)
+                large += trim * (residuals[i] - along * unit) ** 2 >= needed * room
+            if m < k:
                 for i in range(n):
-                    q[i] -= entry * x[i]
-            large, scale = 0, scales[m]
-            for i in range(n):
-                q[i] = entry = q[i] * scale
-                rows[3 * m + 3, i] = e = rows[3 * m, i] - along * entry
-                rows[3 * m + 4, i] = h = rows[3 * m + 1, i] + entry**2
-                large += trim * e**2 >= needed * (1 - trim * h)
-        built, facts[_WORK] = s, facts[_WORK] + n * s / 2
-        if large and not _list_rows(data, gram, facts, weights, marks, tables, rows[3 * s + 2 :]):
+                    q[i] = (x[i] - entry * last[i]) * scale
+                x, last = rows[3 * m + 3], rows[3 * m + 4]
+                for i in range(n):
+                    x[i], last[i] = residuals[i] - along * q[i], leverages[i] + q[i] ** 2
+                e_peaks[m + 1], h_peaks[m + 1] = _peak(x), _peak(last)
+        built, facts[_WORK] = k, facts[_WORK] + n * s / 2
+        if large and not _list_rows(data, gram, facts, weights, marks, tables, rows[3 * s :]):
             return False
     return True
+
+
+@bare_kernel
+def _peak(v: Array) -> float:
+    most = 0.0
+    for i in range(len(v)):
+        most = abs(v[i]) if abs(v[i]) > most else most
+    return most
 
 
 @bare_kernel

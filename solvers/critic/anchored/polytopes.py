@@ -40,10 +40,11 @@ class Polytopes:
             )
         self.geometry, self._pause, self._until = geometry, pause, 0.0
         self.start = np.ascontiguousarray(start[geometry.order[0]], float)
-        self._size = float(np.abs(start).max()) or 1.0
+        self._size = max(map(abs, start.tolist())) or 1.0
         self.horizon, self.sparsity = geometry.offset.shape
         self._cuts = Cuts.none(self.horizon, self.sparsity)
         self._prefix = Prefix.empty(self.horizon, self.sparsity)
+        self._arrays = tuple(geometry), tuple(self._cuts), tuple(self._prefix)
         self._scan_room = Scan.room(self.sparsity, len(start))
         self._leaders = [families(geometry, h) for h in range(self.horizon)]
         self.own_supports = np.array([leaders[0] for leaders in self._leaders])  # the centres'
@@ -60,7 +61,7 @@ class Polytopes:
         prefix.supports[: last + 1] = supports
         prefix.facts[WORK] += _CALL
         scan, none = self._scan_room.begin(1, cutoff, 0.0), self._leaders[0][:0]
-        advance(self.geometry, self._cuts, prefix, scan, none, 0, last, self.start, 0.0)
+        advance(*self._arrays, tuple(scan), none, 0, last, self.start, 0.0)
         bound = float(scan.bounds[0])
         if bound == -math.inf:
             raise NoProof(collinear(last))
@@ -74,15 +75,19 @@ class Polytopes:
         constant = bound - self._prefix.facts[TERMINAL] + slope @ self.geometry.offset[h]
         return Tangent(bound, constant, slope, slope.dot(self.geometry.slope[h]))
 
-    def weights_under(self, value: float) -> Array | None:
-        """The weights of the full prefix just bounded, unchecked, if they beat the value."""
-        if not self._prefix.facts[VALUE] < value:
-            return None
-        weights = np.zeros(self.geometry.order.shape)
-        for h, support in enumerate(self._prefix.supports):
-            chosen = self.geometry.order[h][support[support >= 0]]
-            weights[h][chosen] = self._prefix.weights[h, : len(chosen)]
-        return weights
+    @property
+    def value(self) -> float:
+        """At the weights of the full prefix just bounded."""
+        return float(self._prefix.facts[VALUE])
+
+    def weights(self) -> tuple[Array, Index]:
+        """Those weights, unchecked, and their features, with −1 for a place that is left empty."""
+        weights, used = np.zeros(self.geometry.order.shape), []
+        for h, support in enumerate(self._prefix.supports.tolist()):
+            chosen = [self.geometry.order.item(h, j) for j in support if j >= 0]
+            weights[h].put(chosen, self._prefix.weights[h])
+            used.append(chosen + [-1] * (self.sparsity - len(chosen)))
+        return weights, np.array(used)
 
     def cut(self, h: int, slope: Array, least: float) -> None:
         """Record that the direction which `slope` gives to w_{h+1} is worth at least `least`."""
@@ -116,11 +121,11 @@ class Polytopes:
         for a new one. A prefix's tangents touch centres that the later steps do produce. Entry h
         of the result is the support of step h + 1 that gave the cut.
         """
-        slopes, supports = self._prefix.tangents.tolist(), [self._leaders[0]] * (self.horizon - 1)
+        slopes, supports = self._prefix.tangents.copy(), [self._leaders[0]] * (self.horizon - 1)
         for h in reversed(range(since, self.horizon - 1)):
             # An infeasible prefix's tangents are huge, which would make the slack too small.
-            shrink = self._size / max(self._size, max(map(abs, slopes[h])) / 4)
-            supports[h] = self._cut_by(h, np.multiply(slopes[h], shrink), gap).supports
+            shrink = self._size / max(self._size, max(map(abs, slopes[h].tolist())) / 4)
+            supports[h] = self._cut_by(h, slopes[h] * shrink, gap).supports
         return supports
 
     def _cut_by(self, h: int, slope: Array, gap: float) -> Scan:
@@ -131,7 +136,7 @@ class Polytopes:
     def _scan(self, first: int, h: int, q: Array, count: int, ceiling: float, slack: float) -> Scan:
         scan = self._scan_room.begin(count, ceiling, slack)
         self._prefix.facts[WORK] += _CALL
-        given = self.geometry, self._cuts, self._prefix, scan, self._leaders[h]
+        given = *self._arrays, tuple(scan), self._leaders[h]
         while not advance(*given, first, h, q, self._until):
             self._pause_if_due()
         if scan.least == -math.inf:

@@ -12,7 +12,7 @@ supports, q too comes from the leader: it is the prefix's tangent where the lead
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -55,15 +55,13 @@ class Scan(NamedTuple):
     @property
     def least(self) -> float:
         """A bound on every support that is left out, or that ties with the worst one kept."""
-        return float(self.levels[_CEILING] - self.levels[_SLACK])
+        return self.levels.item(_CEILING) - self.levels.item(_SLACK)
 
     @staticmethod
     def room(s: int, d: int) -> "Scan":
-        none, paths = np.empty(0), (np.empty((s + 1, d)) for _ in range(3))
         marks = np.empty(s, np.int64), np.empty(d, np.int64)
-        return Scan._make(
-            [*[none] * 5, *marks, *paths, np.empty(s + 1), np.empty((_MEMORY, d + 2))]
-        )
+        paths = [np.empty(shape) for shape in [*[(s + 1, d)] * 3, s + 1, (_MEMORY, d + 2)]]
+        return Scan._make([*[None] * 5, *marks, *paths])
 
     def begin(self, capacity: int, ceiling: float, slack: float) -> "Scan":
         """A new scan that works in this one's room."""
@@ -78,8 +76,8 @@ def families(geometry: Geometry, h: int) -> Index:
     """A first leader for each family: the part of T that it keeps, then −1 for each outsider."""
     t, (s, d) = int(geometry.size[h]), geometry.factor.shape[1:]
     spare, parts = int(geometry.spare[h]), list[list[int]]([[]])
-    for i in range(t):
-        parts = [[*part, i] for part in parts] + (parts if geometry.droppable[h, i] else [])
+    for i, droppable in enumerate(geometry.droppable[h, :t].tolist()):
+        parts = [[*part, i] for part in parts] + (parts if droppable else [])
     # With too few outsiders to fill it, a family lies inside one that keeps more.
     full = [part for part in parts if spare + t - len(part) <= d - t]
     return np.array([part + [-1] * (s - len(part)) for part in full], np.int64)
@@ -87,10 +85,10 @@ def families(geometry: Geometry, h: int) -> Index:
 
 @kernel
 def advance(
-    geometry: Geometry,
-    cuts: Cuts,
-    prefix: Prefix,
-    scan: Scan,
+    geometry_arrays: tuple[Any, ...],
+    cut_arrays: tuple[Any, ...],
+    prefix_arrays: tuple[Any, ...],
+    scan_arrays: tuple[Any, ...],
     leaders: Index,
     first: int,
     h: int,
@@ -101,7 +99,10 @@ def advance(
 
     The bounds are on q·w_first, with the supports that `prefix` holds for the steps before h. With
     no `leaders`, it holds step h's too, and its one bound goes to `scan.bounds`.
+    The tuples come without their names, which numba takes longer to read than most scans take.
     """
+    geometry, cuts = Geometry(*geometry_arrays), Cuts(*cut_arrays)
+    prefix, scan = Prefix(*prefix_arrays), Scan(*scan_arrays)
     t, support = geometry.size[h], prefix.supports[h]
     if not len(leaders):  # an entry point of its own would take seconds to compile
         cutoff = scan.levels[_CEILING]

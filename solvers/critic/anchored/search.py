@@ -51,12 +51,12 @@ class AnchoredSearch:
         self._anchored, self.incumbents = anchored, incumbents
         geometry, self._widths, spread = geometry_of(anchored, max_features)
         self.polytopes = Polytopes(geometry, anchored.critic.start, pause)
-        incumbents.offer(plain := plain_point(anchored))
-        self._plain_value = anchored.objective(plain)
+        self._plain_value = anchored.objective(plain := plain_point(anchored))
         self.nodes = 0
         start, s = self.polytopes.start, anchored.critic.sparsity
-        self._lowest = float(start[:s] @ geometry.middle[0] - spread)
+        self._lowest = float(start[:s].dot(geometry.middle[0]) - spread)
         self._above_all = self._lowest + 3 * spread + anchored.tolerance(self._lowest)
+        self._offer(plain, geometry.order[:, :s])
         self._serials = itertools.count()
         self._open = [_Node(self._lowest, -1, np.zeros((0, s), np.int64))]
         self._leaves: dict[bytes, float] = {}
@@ -73,15 +73,12 @@ class AnchoredSearch:
         each = _NODE_BYTES + 8 * self.polytopes.horizon * self.polytopes.sparsity
         return int(each * (len(self._open) + len(self._leaves)))
 
-    @property
-    def _cutoff(self) -> float:
-        return min(self.incumbents.cutoff, self._above_all)
-
-    @property
-    def _gap(self) -> float:
-        """A fifth of the gap that a proof may leave, and less where all the values are small."""
+    def _offer(self, point: CriticPoint, supports: Index | None) -> None:
+        """The gap is a fifth of what a proof may leave, and less where all the values are small."""
+        self.incumbents.offer(point, supports)
+        self._cutoff = min(self.incumbents.cutoff, self._above_all)
         effect = max(self._plain_value - self._cutoff, 1e-3 * (self._plain_value - self._lowest))
-        return 2e-7 * max(abs(self._cutoff), min(1.0, effect))
+        self._gap = 2e-7 * max(abs(self._cutoff), min(1.0, effect))
 
     def run(self) -> None:
         while self._open and not self._settled(self._open[0].bound):
@@ -157,11 +154,9 @@ class AnchoredSearch:
         if chain.tobytes() in self._leaves:
             return []
         cutoff = self._cutoff
-        stopped = self._leaf(chain) >= cutoff
+        self._leaf(chain)
         if self._settled(self._active):
             return []
-        if stopped:
-            self.polytopes.bound(chain, math.inf)
         supports = self.polytopes.cut_along(since, self._gap)
         return supports if self._cutoff < cutoff else []
 
@@ -187,17 +182,14 @@ class AnchoredSearch:
         """Bound a full choice of supports, and keep its point if that is the best so far."""
         key = supports.tobytes()
         if key not in self._leaves:
-            self._leaves[key] = self.polytopes.bound(supports, self._cutoff)
-            weights = self.polytopes.weights_under(self._cutoff)
-            if self._leaves[key] < self._cutoff and weights is not None:
+            self._leaves[key] = self.polytopes.bound(supports, self._above_all)
+            if max(self._leaves[key], self.polytopes.value) < self._cutoff:
+                weights, used = self.polytopes.weights()
                 point: CriticPoint | None = self._anchored.point(weights)
                 if point and self._anchored.critic.violation(point) is not None:
                     point = refit(self._anchored, point)
                 if point:
-                    used = self.polytopes.geometry.order[
-                        np.arange(len(supports))[:, None], supports
-                    ]
-                    self.incumbents.offer(point, None if -1 in supports else used)
+                    self._offer(point, used if used.min() >= 0 else None)
         return self._leaves[key]
 
 

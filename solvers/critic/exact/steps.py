@@ -106,7 +106,9 @@ def list_steps(
             for supports, waiting in rounds or [(lister.supports, lister.supports[:0])]:
                 known, parts, size = iter(parts), [], held
                 for k in range(count):
-                    found = lister.regions(following, k, supports, next(known, None), not len(waiting))
+                    found = lister.regions(
+                        following, k, supports, next(known, None), not len(waiting)
+                    )
                     parts.append(found)
                     budget.hold(3 * (size := size + size_of(found)))
                     # Earlier steps reach further, so each takes at least what this one does.

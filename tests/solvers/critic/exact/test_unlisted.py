@@ -68,7 +68,10 @@ def test_the_enclosures_hold_the_extreme_feasible_weights(seed, l1, monkeypatch)
     for h, enclosure in [(2, made[1]), (1, made[2])]:
         for slope in np.random.default_rng(seed).normal(size=(2, 4)):
             least = solve_exact(replace(problem, steps=problem.steps[h:], start=slope), Options())
-            assert enclosure.ranges(np.append(slope, 0)[None, None], True).min() <= least.objective + 1e-9
+            assert (
+                enclosure.ranges(np.append(slope, 0)[None, None], True).min()
+                <= least.objective + 1e-9
+            )
 
 
 @pytest.mark.parametrize("trim", [1, 2, 3])
