@@ -163,14 +163,9 @@ def _bound_family(
 @bare_kernel
 def _take_lead(geometry: Geometry, scan: Scan, h: int, room: int) -> None:
     """Root the path in the latest bound, and choose the outsiders that it favours."""
-    latest, d = scan.memory[scan.cursor[_SEEN] - 1], len(scan.barred)
-    scan.levels[_BASE], scan.scores[0] = latest[d], latest[d + 1]
-    for j in range(d):
-        scan.rates[0, j], scan.variances[0, j], scan.barred[j] = (
-            latest[j],
-            geometry.diagonal[h, j],
-            0,
-        )
+    _adopt(scan, scan.memory[scan.cursor[_SEEN] - 1], room - room)
+    for j in range(len(scan.barred)):
+        scan.variances[0, j], scan.barred[j] = geometry.diagonal[h, j], 0
     for i in range(room):
         scan.chosen[i] = _likeliest(scan.rates[0], scan.variances[0], scan.barred, geometry.size[h])
         scan.barred[scan.chosen[i]] = 1
@@ -179,8 +174,32 @@ def _take_lead(geometry: Geometry, scan: Scan, h: int, room: int) -> None:
 
 
 @bare_kernel
+def _adopt(scan: Scan, bound: Array, depth: int) -> None:
+    """Measure the path, down to this depth, by a row of `Scan.memory`. Any row holds anywhere."""
+    d = len(scan.barred)
+    scan.levels[_BASE], scan.scores[0] = bound[d], bound[d + 1]
+    for j in range(d):
+        scan.rates[0, j] = bound[j]
+    for k in range(depth):
+        _explain(scan, k)
+
+
+@bare_kernel
+def _explain(scan: Scan, depth: int) -> None:
+    """Take out of the rates what the outsider at this depth accounts for."""
+    j, row, rates, left = scan.chosen[depth], scan.rows[depth], scan.rates[depth], scan.rates[depth + 1]
+    white = rates[j] / math.sqrt(scan.variances[depth, j])
+    scan.scores[depth + 1] = scan.scores[depth] + white**2
+    for k in range(len(row)):
+        left[k] = rates[k] - white * row[k]
+
+
+@bare_kernel
 def _refuted(scan: Scan, alpha: float, room: int) -> bool:
-    """Whether a remembered bound puts the path's outsiders over the ceiling."""
+    """Whether a remembered bound puts the path's outsiders over the ceiling.
+
+    That bound then steers the search, since it is likely to rule out whole branches nearby.
+    """
     d, white = len(scan.barred), scan.rows[room]
     for k in range(min(scan.cursor[_SEEN], _MEMORY)):
         score = scan.memory[k, d + 1]
@@ -193,6 +212,7 @@ def _refuted(scan: Scan, alpha: float, room: int) -> bool:
             score += white[a] ** 2
         bound = scan.memory[k, d] - alpha * math.sqrt(score)
         if bound >= scan.levels[_CEILING] - scan.levels[_SLACK]:
+            _adopt(scan, scan.memory[k], room - 1)
             return True
     return False
 
@@ -262,8 +282,6 @@ def _condition(geometry: Geometry, scan: Scan, h: int, depth: int, j: int) -> No
     """One step of Cholesky on Σ̃, with j as the pivot."""
     row, schur = scan.rows[depth], geometry.schur[h, j]
     scale = 1 / math.sqrt(scan.variances[depth, j])
-    white = scan.rates[depth, j] * scale
-    scan.scores[depth + 1] = scan.scores[depth] + white**2
     for k in range(len(row)):
         row[k] = schur[k] * scale
     for i in range(depth):
@@ -271,8 +289,8 @@ def _condition(geometry: Geometry, scan: Scan, h: int, depth: int, j: int) -> No
         for k in range(len(row)):
             row[k] -= weight * earlier[k]
     for k in range(len(row)):
-        scan.rates[depth + 1, k] = scan.rates[depth, k] - white * row[k]
         scan.variances[depth + 1, k] = scan.variances[depth, k] - row[k] ** 2
+    _explain(scan, depth)
 
 
 @bare_kernel
