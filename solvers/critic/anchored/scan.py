@@ -187,7 +187,12 @@ def _adopt(scan: Scan, bound: Array, depth: int) -> None:
 @bare_kernel
 def _explain(scan: Scan, depth: int) -> None:
     """Take out of the rates what the outsider at this depth accounts for."""
-    j, row, rates, left = scan.chosen[depth], scan.rows[depth], scan.rates[depth], scan.rates[depth + 1]
+    j, row, rates, left = (
+        scan.chosen[depth],
+        scan.rows[depth],
+        scan.rates[depth],
+        scan.rates[depth + 1],
+    )
     white = rates[j] / math.sqrt(scan.variances[depth, j])
     scan.scores[depth + 1] = scan.scores[depth] + white**2
     for k in range(len(row)):
@@ -256,25 +261,25 @@ def _likeliest(rates: Array, variances: Array, barred: Index, t: int) -> int:
 @bare_kernel
 def _next_outsider(geometry: Geometry, scan: Scan, h: int, depth: int, left: int) -> int:
     """The outsider to try next, or −1 if no `left` free ones can get under the ceiling."""
-    t, rates = geometry.size[h], scan.rates[depth]
-    j = _likeliest(rates, scan.variances[depth], scan.barred, t)
-    if j < 0 or not scan.variances[depth, j] > 0:
-        return j
-    gain = rates[j] ** 2 / scan.variances[depth, j]
-    if left > 1:
-        top = scan.rows[depth + 1]  # free until the path goes deeper
-        for i in range(left):
-            top[i] = -1.0
-        for k in range(t, len(rates)):
-            if rates[k] ** 2 > top[left - 1] * geometry.minorant[h, k] and scan.barred[k] == 0:
-                insert_largest(top, left, rates[k] ** 2 / geometry.minorant[h, k])
-        if top[left - 1] < 0:
-            return -1
-        gain = 0.0
-        for i in range(left):
-            gain += top[i]
-    bound = scan.levels[_BASE] - geometry.alpha[h] * math.sqrt(scan.scores[depth] + gain)
-    return -1 if bound >= scan.levels[_CEILING] - scan.levels[_SLACK] else j
+    t, rates, variances = geometry.size[h], scan.rates[depth], scan.variances[depth]
+    reach = (scan.levels[_BASE] - scan.levels[_CEILING] + scan.levels[_SLACK]) / geometry.alpha[h]
+    needed, j = reach * abs(reach) - scan.scores[depth], 0
+    if left == 1:  # most such nodes have no rival, and counting them needs no branches
+        for k in range(len(rates)):
+            short = (rates[k] ** 2 <= needed * variances[k]) & (variances[k] > 0)
+            j += (k >= t) & (scan.barred[k] == 0) & (not short)
+        return _likeliest(rates, variances, scan.barred, t) if j else -1
+    top, least = scan.rows[depth + 1], geometry.minorant[h]  # free until the path goes deeper
+    for i in range(left):
+        top[i] = -1.0
+    for k in range(t, len(rates)):
+        if not rates[k] ** 2 <= top[left - 1] * least[k] and scan.barred[k] == 0:
+            gain = rates[k] ** 2 / least[k] if variances[k] > 0 else math.inf
+            j = k if gain > top[0] else j
+            insert_largest(top, left, gain)
+    for i in range(left):
+        needed -= top[i]
+    return -1 if top[left - 1] < 0 or needed >= 0 else j
 
 
 @bare_kernel
