@@ -141,7 +141,7 @@ def _rounds(problem: CriticProblem, front: Front, supports: Index) -> list[tuple
     work = _PAIR_WORK * len(front.following.supports) * len(supports) * problem.shape[0]
     if (count := min(_MOST_ROUNDS, int(work / _LEAST_ROUND))) < 2:
         return []
-    means = least_means(problem, front, supports)
+    means = least_means(problem, front, supports, _LEAST_ROUND)
     means[: problem.shape[1]] = -np.inf
     left = 1 - means.argsort().argsort() / len(means)
     turns = np.minimum(np.log(left) // np.log(_LEFT_SHARE), count - 1)

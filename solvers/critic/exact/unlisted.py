@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pessopt.arrays import Array, Index
+from pessopt.arrays import Array, Index, Mask
 from pessopt.models.critic.patterns import targets
 from pessopt.problems.critic import CriticProblem
 from pessopt.solvers.critic.exact.enclosure import SIDES, Enclosure, Pieces, ellipsoid_axes
@@ -21,6 +21,8 @@ _TRIMMED, _KEPT, _FREE = range(3)
 _BATCH = 100_000  # entries of the residuals' forms
 _ENTRY_WORK = 20
 _FIRST_LOOK = 10  # times the work may go to bounding each support once, which gains the most
+# The hat matrix is worth forming below this 1 − θ, while it is at most this many times the targets.
+_LITTLE_ROOM, _LARGEST_HAT = 0.4, 10
 _ROUNDING = 1e-12  # of a fit, before collinearity magnifies it
 _UNBOUNDED = 1e100  # stands for infinity, but may be multiplied by zero
 
@@ -75,9 +77,9 @@ def least_values(problem: CriticProblem, regions: Regions) -> Array:
     return np.asarray(_centres(regions).least(problem.start) - reach)
 
 
-def least_means(problem: CriticProblem, front: Front, supports: Index) -> Array:
+def least_means(problem: CriticProblem, front: Front, supports: Index, work: float) -> Array:
     """How low each support's fits can bring the value, or the earlier step's targets."""
-    fits = _Fits(problem, front.h, _on_slices(problem, front.following), math.inf)
+    fits = _Fits(problem, front.h, _on_slices(problem, front.following), work)
     ranges = fits.families(supports).ranges
     if not front.h:
         return ranges[:, 0, 0]
@@ -102,14 +104,15 @@ class _Fits:
         self._Z, self._Y = problem.steps[h].Z.dense(), targets(problem, h)
         self._covariance = problem.covariance(h, np.arange(d)) * (1 + 1e-9 * np.eye(d))
         rough, fine = _ENTRY_WORK * self._Y.size, following.work * (s if h else 1)
-        self._finely = fine * math.comb(d, s) < work
+        self._finely = fine * math.comb(d, s) < work * _FIRST_LOOK / 2
         self._allowed = work / (rough + fine if self._finely else rough)  # families
         self._batch = 2 + _BATCH // self._Y.size
         lower, upper = following.ranges(self._Y[None], self._finely)[0]
         self._sizes, ridge = np.maximum(-lower, upper), n * problem.ridge
-        # No centre costs more than zero does. That caps its norm, and rules out gross rows.
+        # Shrinking a centre cannot lower its cost. That caps its norm, and rules out gross rows.
         ceiling = (1 + 1e-9) * np.sort(self._sizes**2)[: n - problem.trim].sum()
-        self.cap = min(problem.steps[h].l1, math.sqrt(ceiling / ridge) if ridge else _UNBOUNDED)
+        square = min(ceiling, (1 + 1e-9) * self._sizes @ self._sizes / 4)
+        self.cap = min(problem.steps[h].l1, math.sqrt(square / ridge) if ridge else _UNBOUNDED)
         least = np.clip(0, lower, upper) ** 2 * ridge
         self._gross = least > ceiling * (ridge + np.sort(self._Z**2)[:, -s:].sum(axis=1))
 
@@ -150,7 +153,8 @@ class _Fits:
     def _bounded(self, supports: Index, rows: Index) -> _Families:
         """Trimming rows with residuals e moves an output a·y by a·(I − H)⁻¹e, on those rows.
 
-        With leverages h that sum to θ < 1, that is at most Σ|a·e| + Σ√h|a|·Σ√h|e| / (1 − θ).
+        With leverages h, that is at most Σ|a·e| + Σ√h|a|·Σ√h|e| / (1 − θ), where θ < 1 bounds the
+        norm of H on those rows: by its trace, or by Gershgorin's discs.
         """
         problem, (n, _), s = self._problem, self._problem.shape, self._problem.sparsity
         free, more = rows == _FREE, problem.trim - (rows == _TRIMMED).sum(axis=1)
@@ -164,9 +168,9 @@ class _Fits:
         misses = self._following.ranges(self._Y - X.transpose(0, 2, 1) @ fits, False)
         misses = np.abs(misses).max(axis=1, keepdims=True)
 
-        def top(values: Array) -> Array:
-            falling = np.sort(values * free[:, None])[..., : -problem.trim - 1 : -1]
-            return np.asarray((falling * (np.arange(problem.trim) < more[:, None, None])).sum(2))
+        def top(values: Array, some: Mask | slice = slice(None)) -> Array:
+            falling = np.sort(values * free[some, None])[..., : -problem.trim - 1 : -1]
+            return np.asarray((falling * (np.arange(problem.trim) < more[some, None, None])).sum(2))
 
         def spread(outputs: Array) -> tuple[Array, Array]:
             a = np.abs(outputs @ responses)
@@ -174,7 +178,12 @@ class _Fits:
             moved = top(a * misses) + top(roots * a) * top(roots * misses) / room
             return untrimmed, untrimmed + (moved + error * (a @ self._sizes))[:, None] * SIDES
 
-        roots, room = np.sqrt(leverages), np.maximum(1 - top(leverages), 1 / _UNBOUNDED)
+        roots, room = np.sqrt(leverages), 1 - top(leverages)
+        if (tight := room[:, 0] < _LITTLE_ROOM).any() and n * n <= _LARGEST_HAT * self._Y.size:
+            hat = np.abs(X[tight].transpose(0, 2, 1) @ responses[tight]) + error[tight, None]
+            discs = top(hat, tight)
+            room[tight] = np.maximum(room[tight], 1 - (discs * free[tight]).max(1, keepdims=True))
+        room = np.maximum(room, 1 / _UNBOUNDED)
         untrimmed, ranges = spread(outputs := self._outputs(supports))
         if l1 < math.inf:
             # The centre is the ball's nearest point to the fit f, and the ball holds t·f. So in the

@@ -91,5 +91,5 @@ def test_with_enough_work_it_reaches_the_worst_pattern(trim):
 def test_over_three_steps_the_bound_is_valid_and_far_above_the_norms(seed, edit):
     problem = lively_critic(seed, n=12, horizon=3, alpha=0.15, edit=edit)
     bounds = [from_the_end(problem, work) for work in WORK]
-    assert bounds[0] < -500 and bounds[-1] > -3
+    assert bounds[0] < -100 and bounds[-1] > -3
     assert max(bounds) <= sampled_optimum(problem, 100)
