@@ -16,6 +16,7 @@ from pessopt.solvers.options import Options
 
 LIMIT = 60.0
 SEEDS = 3
+STOPS = (1, 2, 4, 8)  # time limits, to show how the gap closes
 
 # Episodes, features, sparsity, trimmed episodes, steps, radius.
 BESIDE_SCIP = [(10, 5, 2, 1, 2, 0.25), (20, 8, 2, 2, 3, 0.25)]
@@ -58,10 +59,12 @@ def suite(quick: bool, seed: int) -> Iterator[Comparison]:
     for size in REACH[: 1 if quick else None]:
         for case, problem in map(partial(_problem, size), seeds):
             run = measure(partial(solve_exact, problem, search))
+            stops = [limit for limit in STOPS if limit < run.seconds]
+            gaps = [solve_exact(problem, Options("search", time_limit=t)).gap for t in stops]
+            note = f"{run.answer.status} at {run.answer.objective:.2f}"
+            note += "".join(
+                f", gap {gap:.2f} after {t} s" for t, gap in zip(stops, gaps, strict=True)
+            )
             yield Comparison(
-                "reach of the exact critic",
-                case,
-                run.seconds,
-                run.megabytes,
-                note=run.answer.status,
+                "reach of the exact critic", case, run.seconds, run.megabytes, note=note
             )

@@ -65,6 +65,14 @@ def test_the_search_agrees_with_enumeration(seed, size, alpha, l1, ragged):
     assert_matches_enumeration(frozen(problem))
 
 
+@pytest.mark.parametrize("seed", range(2))
+def test_few_states_let_many_supports_stand_in_for_the_constant(seed):
+    mdp = sparse_mdp(features=11, sparsity=4, horizon=1, actions=2, states=3, seed=seed)
+    anchored = frozen(critic_of(sample(mdp, 30, seed=seed).log(), 4, 0.0, alpha=0.3))
+    ranked = solve_anchored(anchored, Options("search", best=8)).alternatives
+    assert [value for value, _ in ranked] == pytest.approx(ranked_values(anchored)[:8], abs=1e-6)
+
+
 @pytest.mark.parametrize("seed", range(6))
 def test_branching_alone_reaches_the_same_optimum(seed, monkeypatch):
     anchored = frozen(random_critic(seed, d=7, horizon=3, alpha=0.35, l1=[0.5, math.inf][seed % 2]))
