@@ -16,6 +16,7 @@ import numpy as np
 from pessopt.arrays import Array, Index, Mask
 from pessopt.problems.critic import AnchoredCritic
 from pessopt.solvers.critic.budget import NoProof
+from pessopt.solvers.critic.rounding import collinear, rounding_share
 from pessopt.solvers.jit import bare_entry, bare_kernel
 from pessopt.solvers.kernels import insert_largest
 
@@ -71,9 +72,7 @@ def geometry_of(anchored: AnchoredCritic, max_features: int) -> tuple[Geometry, 
         middle=np.zeros((horizon, s)),
         half=np.zeros((horizon, s)),
     )
-    # Rounding in Σ and its factors moves entry (i, j) by at most this share of √(Σ_ii Σ_jj) / 2s.
-    # Taking it off the diagonal can only enlarge the ellipsoid, so every bound stays valid.
-    rounding, regulariser = s * (n + 8 * s) * math.ulp(1.0), float(critic.regulariser)
+    rounding, regulariser = rounding_share(critic), float(critic.regulariser)
     widths, images, scratch = np.zeros((horizon, d)), np.zeros((2, s + 1)), np.zeros((4, d))
     for h in reversed(range(horizon)):
         anchor, Z, t = anchored.anchors[h], critic.steps[h].Z, len(anchored.anchors[h].support)
@@ -233,10 +232,3 @@ def _raise_minorant(geometry: Geometry, h: int, room: int, scratch: Array) -> No
             best, lowest = share, loss
     for j in range(t, d):
         least[j] = best * discs[j] + (1 - best) * least[j]
-
-
-def collinear(h: int) -> str:
-    return (
-        f"the features of step {h + 1} are collinear to rounding error; "
-        "raise `ridge`, or remove rows with huge feature values"
-    )

@@ -11,10 +11,11 @@ import numpy as np
 
 from pessopt.arrays import Array, Index
 from pessopt.solvers.critic.anchored.dual_bound import TERMINAL, VALUE, WORK, Prefix
-from pessopt.solvers.critic.anchored.geometry import Geometry, collinear
+from pessopt.solvers.critic.anchored.geometry import Geometry
 from pessopt.solvers.critic.anchored.program import Cuts
 from pessopt.solvers.critic.anchored.scan import FOUND, Scan, advance, families
 from pessopt.solvers.critic.budget import NoProof
+from pessopt.solvers.critic.rounding import collinear
 
 _MAX_DROPPABLE = 16  # a step has two to this power of families
 _SLICE = 2e6  # work between two pauses

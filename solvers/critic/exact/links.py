@@ -5,7 +5,7 @@ import numpy as np
 from pessopt.arrays import Array, Index
 from pessopt.solvers.critic.exact.simplex import empty_basis
 from pessopt.solvers.critic.exact.spatial import PathProgram, branch
-from pessopt.solvers.critic.exact.steps import ListedStep
+from pessopt.solvers.critic.exact.steps import ListedStep, root_of
 
 
 def first_link(step: ListedStep, k: int) -> PathProgram:
@@ -37,7 +37,7 @@ def next_link(step: ListedStep, k: int, r: int, box: Array) -> PathProgram:
         [(features == ours) @ step.slices.lifts[k], (features == theirs) @ -regions.centres[r]]
     )
     maps = np.zeros((1, 2 * s, 2 * s + 1))
-    maps[0, : len(move)] = np.linalg.cholesky(step.covariance[features, features.T]).T @ move
+    maps[0, : len(move)] = root_of(step.covariance[features, features.T], step.h).T @ move
     rows = np.vstack([step.following.rows[owner], step.conditions(r)])
     return PathProgram(
         objective=np.zeros(s),

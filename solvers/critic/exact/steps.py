@@ -15,7 +15,7 @@ import numpy as np
 from pessopt.arrays import Array, Index
 from pessopt.models.critic.patterns import pattern_forms, sign_vectors, targets
 from pessopt.problems.critic import AnchoredCritic, CriticProblem
-from pessopt.solvers.critic.budget import Budget
+from pessopt.solvers.critic.budget import Budget, NoProof
 from pessopt.solvers.critic.exact.balls import BATCH, Ellipsoid, enclose
 from pessopt.solvers.critic.exact.forms import (
     ROUNDING,
@@ -29,6 +29,7 @@ from pessopt.solvers.critic.exact.forms import (
 )
 from pessopt.solvers.critic.exact.regions import Lister, frozen_region, narrowed, pattern_of
 from pessopt.solvers.critic.exact.unlisted import Front, least_means, least_values
+from pessopt.solvers.critic.rounding import collinear, rounding_share
 
 _PAIR_WORK = 1e3  # of listing, for each slice, support and row
 _LEFT_SHARE = 0.4  # of the supports, after each round
@@ -119,7 +120,7 @@ def list_steps(
         regions, supports, each = joined(*parts), every, (budget.spent - before) / count
         if needed is not None:
             supports = every[np.isin(every, needed[h]).sum(axis=1) == len(needed[h])]
-        covariance = problem.covariance(h, np.arange(d))
+        covariance = problem.covariance(h, np.arange(d)) * (1 - rounding_share(problem) * np.eye(d))
         floors = np.full(len(regions.owners), -np.inf) if h else least_values(problem, regions)
         chosen = np.flatnonzero(floors <= (cutoff() if cutoff else np.inf))
         l1 = np.inf if frozen else float(problem.steps[h].l1)
@@ -148,6 +149,14 @@ def _rounds(problem: CriticProblem, front: Front, supports: Index) -> list[tuple
     return [(supports[turns == turn], supports[turns > turn]) for turn in np.unique(turns)]
 
 
+def root_of(blocks: Array, h: int) -> Array:
+    """The Cholesky factors of blocks of step h's Σ."""
+    try:
+        return np.asarray(np.linalg.cholesky(blocks))
+    except np.linalg.LinAlgError:
+        raise NoProof(collinear(h)) from None
+
+
 def point_slice(problem: CriticProblem, h: int, w_next: Array) -> Slices:
     """One slice, for step h's regression, that holds these weights and nothing else."""
     s = problem.sparsity
@@ -171,7 +180,7 @@ def _slices(
     """Sweep the ellipsoid over the regions' centres, and enclose what it cuts from each support."""
     problem, s, l1 = anchored.critic, supports.shape[1], anchored.critic.steps[h].l1
     blocks = supports[:, :, None], supports[:, None, :]
-    lifts = np.linalg.inv(np.linalg.cholesky(covariance[blocks])).transpose(0, 2, 1)
+    lifts = np.linalg.inv(root_of(covariance[blocks], h)).transpose(0, 2, 1)
     pull, unexplained = _target_moves(anchored, h - 1)
     # A move that the earlier regression can follow changes no pattern, so it gets its own axis.
     lifts = lifts @ np.linalg.eigh(lifts.transpose(0, 2, 1) @ unexplained[blocks] @ lifts)[1]

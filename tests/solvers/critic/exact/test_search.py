@@ -180,6 +180,14 @@ def test_targets_that_drown_the_ball_in_rounding_prove_nothing():
     assert result.bound is None and "`l1`" in result.message
 
 
+def test_a_row_that_drowns_the_ellipsoid_in_rounding_proves_nothing():
+    def huge_row(Z, rewards, Psi):
+        Z[:, 0] *= 1e12
+
+    result = solve_exact(lively_critic(0, sparsity=1, edit=huge_row), Options())
+    assert result.status == "feasible" and "collinear" in result.message
+
+
 @pytest.mark.parametrize("favoured", [1, 3])
 def test_a_tie_between_centres_goes_the_critics_way(favoured):
     def only_one_feature_pays(Z, rewards, Psi):
