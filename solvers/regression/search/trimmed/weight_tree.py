@@ -61,7 +61,8 @@ def roots(table: Table, features: Features) -> tuple[Array, Array]:
     ridged = 0 < allowed < _RIDGED * max(1, table.places / 5)
     node[high] = 1 / (allowed if ridged else _FINITE)
     nodes = np.tile(node, (2 * len(table.columns) - 1, 1))
-    nodes[0, low], nodes[:, SHARE], nodes[0, SHARE] = node[high], 0.5 / len(nodes), 0.5
+    nodes[0, low], nodes[:, SHARE] = node[high], (0.5 if ridged else 1) / len(nodes)
+    nodes[0, SHARE] += 0.5 if ridged else 0  # otherwise the faces are most of the work
     # Faces at depth 1 come last, so they are searched before any node overwrites their frame.
     for sign, faces in ((-1, nodes[1::2]), (1, nodes[2::2])):
         sides, group = np.arange(1, m), features.group

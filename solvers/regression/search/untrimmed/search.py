@@ -30,14 +30,16 @@ _FAVOUR = 8
 
 
 def tree_comes_first(problem: RegressionProblem, fit: Fit) -> bool:
-    """Whether a Gram matrix is dear, and the ridge pulls on each weight nearly as hard as noise.
+    """Whether a listing is dear, and the ridge pulls on each weight nearly as hard as noise.
 
     The relaxation is then sparse. On the benchmark's wide designs the tree needs tens of nodes
     above a fifth of the noise's largest pull, and thousands below a twentieth.
     """
     n, d = problem.X.shape
-    if problem.trim or problem.ridge == 0 or gram_work(problem, d) < _SHORT / 10:
+    if problem.trim or problem.ridge == 0:
         return False
+    if gram_work(problem, d) < _SHORT / 10 and math.comb(d, max(problem.sparsity - 1, 0)) < _SHORT:
+        return False  # the listing fills a support's last place without a node
     sizes = problem.by_group(fit.weights**2)
     sizes[problem.forced_groups] = 0
     weakest = sizes[sizes > 0].min(initial=np.inf)
