@@ -1,5 +1,6 @@
 """The native back ends for SRLE2: the heuristic, and the exact search that starts from it."""
 
+import math
 from functools import partial
 
 from pessopt.clock import Clock, interrupted, stoppable
@@ -11,6 +12,7 @@ from pessopt.solvers.options import Options
 from pessopt.solvers.regression.heuristic import Heuristic
 from pessopt.solvers.regression.search.exact import exact_search
 from pessopt.solvers.regression.search.incumbents import BestSupports
+from pessopt.solvers.regression.search.short_listing import short_listing
 from pessopt.solvers.regression.search.untrimmed.search import tree_comes_first
 
 _AUTO_WORK = 1e10  # at most: `auto` stops once its share done is below (work / this)²
@@ -18,6 +20,8 @@ _AUTO_ENTRIES = 20_000_000
 _AUTO_TRIMMED_ROWS = 50_000
 _TRIAL_WORK = 4e8  # after this much, `auto` may give up
 _EXPLORING_WORK = 8e6  # a shorter proof is quicker than the heuristic's other starts
+_LISTING_WORK = 2e6  # about what setting up the general search takes
+_MOST_WAYS, _MOST_NODES = 300, 30_000  # beyond either, under half of 500 random listings ended
 _BEST_FOUND = "this is the best point found"
 _UNPROVED = f"no quick proof; {_BEST_FOUND} (`solver='search'` goes on to a proof)"
 _INTERRUPTED = f"interrupted; {_BEST_FOUND}"
@@ -29,11 +33,13 @@ def solve(problem: RegressionProblem, options: Options, start: Fit | None) -> Cl
         options.best == 1 or options.solver != "heuristic",
         "`best` ranks supports, which takes a search; use `solver='auto'`",
     )
+    clock, proving = Clock(options.time_limit), options.solver != "heuristic"
+    listing = proving and options.best == 1 and _is_tiny(problem) and not clock.expired
+    if listing and (claim := short_listing(problem, _LISTING_WORK)):
+        return claim
     with stoppable():
-        clock = Clock(options.time_limit)
         heuristic = Heuristic(problem, clock)
         try:
-            proving = options.solver != "heuristic"
             heuristic.resume(start, partial(tree_comes_first, problem) if proving else None)
             if _tries_a_proof(problem, options, heuristic.fit):
                 return _prove(problem, options, clock, heuristic)
@@ -44,6 +50,13 @@ def solve(problem: RegressionProblem, options: Options, start: Fit | None) -> Cl
             message = _OUT_OF_MEMORY
         message = _INTERRUPTED if interrupted() else message
         return Claim("heuristic", heuristic.fit, interrupted=interrupted(), message=message)
+
+
+def _is_tiny(problem: RegressionProblem) -> bool:
+    """Whether the short listing should end. A branch on rows closes once it keeps about s."""
+    (n, d), s, trim = problem.X.shape, problem.sparsity, problem.trim
+    ways = math.comb(s + problem.intercept + trim, trim) if n * d <= _MOST_NODES else math.inf
+    return ways <= _MOST_WAYS and ways * math.comb(d, s) <= _MOST_NODES
 
 
 def _tries_a_proof(problem: RegressionProblem, options: Options, fit: Fit) -> bool:
