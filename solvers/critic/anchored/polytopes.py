@@ -5,7 +5,6 @@ Every cut holds at every feasible point, so all nodes of a search share them.
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -20,16 +19,6 @@ from pessopt.solvers.critic.rounding import collinear
 _MAX_DROPPABLE = 16  # a step has two to this power of families
 _SLICE = 2e6  # work between two pauses
 _CALL = 3e4  # work charged for the Python around a kernel
-
-
-@dataclass(frozen=True, slots=True)
-class Tangent:
-    """At every feasible point, a prefix's value is at least constant + direction·w_next."""
-
-    bound: float
-    constant: float
-    slope: Array  # the same tangent, in the prefix's last centre
-    direction: Array
 
 
 class Polytopes:
@@ -48,7 +37,8 @@ class Polytopes:
         self._arrays = tuple(geometry), tuple(self._cuts), tuple(self._prefix)
         self._scan_room = Scan.room(self.sparsity, len(start))
         self._leaders = [families(geometry, h) for h in range(self.horizon)]
-        self.own_supports = np.array([leaders[0] for leaders in self._leaders])  # the centres'
+        # Each step's support in its latest cut, and at first its centre's own.
+        self.likely = np.array([leaders[0] for leaders in self._leaders])
 
     @property
     def work(self) -> float:
@@ -68,13 +58,17 @@ class Polytopes:
             raise NoProof(collinear(last))
         return bound
 
-    def tangent(self, supports: Index, cutoff: float) -> Tangent:
+    def tangent(self, supports: Index, cutoff: float) -> tuple[float, float, Array, Array]:
+        """A prefix's bound, and a constant, slope and q such that its value ≥ constant + q·w_next.
+
+        The slope is that of the same tangent in the prefix's last centre.
+        """
         if not len(supports):
-            return Tangent(-math.inf, 0.0, np.zeros(0), self.start)
+            return -math.inf, 0.0, np.zeros(0), self.start
         bound, h = self.bound(supports, cutoff), len(supports) - 1
         slope = self._prefix.tangents[h].copy()
         constant = bound - self._prefix.facts[TERMINAL] + slope @ self.geometry.offset[h]
-        return Tangent(bound, constant, slope, slope.dot(self.geometry.slope[h]))
+        return bound, constant, slope, slope.dot(self.geometry.slope[h])
 
     @property
     def value(self) -> float:
@@ -90,10 +84,22 @@ class Polytopes:
             used.append(chosen + [-1] * (self.sparsity - len(chosen)))
         return weights, np.array(used)
 
-    def cut(self, h: int, slope: Array, least: float) -> None:
-        """Record that the direction which `slope` gives to w_{h+1} is worth at least `least`."""
+    def cut(self, h: int, slope: Array, q: Array, gap: float) -> float:
+        """Bound q·w_h, and cut the polytope of the step before, where q is that `slope`."""
+        scan = self._scan(h, h, q, 1, math.inf, gap / (4 * self.horizon))
+        self.likely[h] = scan.supports[0]
         if any(normal := slope.tolist()):
-            self._cuts.add(h, [*normal, least + slope.dot(self.geometry.offset[h])])
+            self._cuts.add(h - 1, [*normal, scan.least + slope.dot(self.geometry.offset[h - 1])])
+        return scan.least
+
+    def cut_along(self, since: int, gap: float) -> None:
+        """Cut at each step from `since` on, by the tangents of the full prefix just bounded."""
+        slopes = self._prefix.tangents.copy()
+        for h in reversed(range(since, self.horizon)):
+            # An infeasible prefix's tangents are huge, which would make the slack too small.
+            size = max(self._size, max(map(abs, slopes[h - 1].tolist())) / 4)
+            slope = slopes[h - 1] * (self._size / size)
+            self.cut(h, slope, slope.dot(self.geometry.slope[h - 1]), gap)
 
     def best_supports(
         self, prefix: Index, count: int, ceiling: float, slack: float
@@ -103,36 +109,6 @@ class Polytopes:
         scan = self._scan(0, len(prefix), self.start, count, ceiling, slack)
         found = scan.cursor[FOUND]
         return scan.bounds[:found], np.sort(scan.supports[:found]), scan.least
-
-    def best(self, h: int, q: Array, gap: float) -> Scan:
-        """A bound on q·w_h, and the support that gives it."""
-        return self._scan(h, h, q, 1, math.inf, gap / (4 * self.horizon))
-
-    def pass_down(self, first: int, scan: Scan, gap: float) -> list[Index]:
-        """Pass the best support's tangent down the steps, with a cut for each; the supports met."""
-        scans = [scan]
-        for h in range(first, self.horizon - 1):
-            scans.append(self._cut_by(h, scans[-1].tangent, gap))
-        return [scan.supports for scan in scans]
-
-    def cut_along(self, since: int, gap: float) -> list[Index]:
-        """Cut each polytope from step `since` on by the tangents of the full prefix just bounded.
-
-        A bound that rests on a single cut has that cut's normal as its tangent, and so cannot ask
-        for a new one. A prefix's tangents touch centres that the later steps do produce. Entry h
-        of the result is the support of step h + 1 that gave the cut.
-        """
-        slopes, supports = self._prefix.tangents.copy(), [self._leaders[0]] * (self.horizon - 1)
-        for h in reversed(range(since, self.horizon - 1)):
-            # An infeasible prefix's tangents are huge, which would make the slack too small.
-            shrink = self._size / max(self._size, max(map(abs, slopes[h].tolist())) / 4)
-            supports[h] = self._cut_by(h, slopes[h] * shrink, gap).supports
-        return supports
-
-    def _cut_by(self, h: int, slope: Array, gap: float) -> Scan:
-        scan = self.best(h + 1, slope.dot(self.geometry.slope[h]), gap)
-        self.cut(h, slope, scan.least)
-        return scan
 
     def _scan(self, first: int, h: int, q: Array, count: int, ceiling: float, slack: float) -> Scan:
         scan = self._scan_room.begin(count, ceiling, slack)

@@ -41,7 +41,6 @@ class Scan(NamedTuple):
 
     bounds: Array  # (capacity,) of the best supports so far
     supports: Index  # (capacity, s)
-    tangent: Array  # (s,) v_T of the support recorded last
     cursor: Index
     levels: Array
     chosen: Index  # (s,) the outsiders on the path
@@ -61,14 +60,14 @@ class Scan(NamedTuple):
     def room(s: int, d: int) -> "Scan":
         marks = np.empty(s, np.int64), np.empty(d, np.int64)
         paths = [np.empty(shape) for shape in [*[(s + 1, d)] * 3, s + 1, (_MEMORY, d + 2)]]
-        return Scan._make([*[None] * 5, *marks, *paths])
+        return Scan._make([*[None] * 4, *marks, *paths])
 
     def begin(self, capacity: int, ceiling: float, slack: float) -> "Scan":
         """A new scan that works in this one's room."""
         s = len(self.chosen)
-        found = np.empty(capacity), np.empty((capacity, s), np.int64), np.empty(s)
+        found = np.empty(capacity), np.empty((capacity, s), np.int64)
         return Scan._make(
-            [*found, np.array([0, -1, 0, 0]), np.array([ceiling, slack, 0.0]), *self[5:]]
+            [*found, np.array([0, -1, 0, 0]), np.array([ceiling, slack, 0.0]), *self[4:]]
         )
 
 
@@ -324,7 +323,7 @@ def _record(scan: Scan, prefix: Prefix, h: int, bound: float) -> None:
             slot += 1
     scan.bounds[slot] = bound
     for i in range(len(scan.chosen)):
-        scan.supports[slot, i], scan.tangent[i] = prefix.supports[h, i], prefix.tangents[h, i]
+        scan.supports[slot, i] = prefix.supports[h, i]
     if scan.cursor[FOUND] == capacity:
         scan.levels[_CEILING] = -math.inf
         for other in scan.bounds:

@@ -122,43 +122,26 @@ class AnchoredSearch:
     def _tighten(self, prefix: Index) -> bool:
         """Raise the node's bound by cuts while they pay. True if that settles it.
 
-        The tangents of a full choice of supports point to the next choice. While that lowers the
-        value, the node's own tangent need not be passed down the steps.
+        A bound that rests on a single cut has that cut's normal as its tangent, and so cannot ask
+        for a new one. The cuts follow full choices of supports, whose centres do occur.
         """
         polytopes, h, before = self.polytopes, len(prefix), -math.inf
-        likely = [] if self._leaves else self._follow(0, _chain(polytopes.own_supports))
         while True:
-            tangent = polytopes.tangent(prefix, self._cutoff)
-            self._active = max(self._active, tangent.bound)
-            if self._settled(self._active):
-                return True
-            enough = self._cutoff - self._gap - tangent.constant
-            scan = polytopes.best(h, tangent.direction, self._gap)
-            polytopes.cut(h - 1, tangent.slope, scan.least)
-            self._active = max(self._active, tangent.constant + scan.least)
-            if scan.least >= enough:
-                return True
-            chain = _chain(prefix, scan.supports, *likely[h:]) if likely else None
-            if chain is None or chain.tobytes() in self._leaves:
-                chain = _chain(prefix, *polytopes.pass_down(h, scan, self._gap))
-                if self._active < _GOOD_ROUND * self._cutoff + (1 - _GOOD_ROUND) * before:
-                    self._leaf(chain)
+            if self._leaves:  # otherwise the centres' own supports go first
+                bound, constant, slope, q = polytopes.tangent(prefix, self._cutoff)
+                self._active = max(self._active, bound)
+                if self._settled(self._active):
+                    return True
+                self._active = max(self._active, constant + polytopes.cut(h, slope, q, self._gap))
+                stalled = self._active < _GOOD_ROUND * self._cutoff + (1 - _GOOD_ROUND) * before
+                if stalled or self._settled(self._active):
                     return self._settled(self._active)
                 before = self._active
-            likely = self._follow(max(h - 1, 0), chain)
-            if self._settled(self._active):
-                return True
-
-    def _follow(self, since: int, chain: Index) -> list[Index]:
-        """Cut along a new choice of supports. If it was the best, return the steps' next ones."""
-        if chain.tobytes() in self._leaves:
-            return []
-        cutoff = self._cutoff
-        self._leaf(chain)
-        if self._settled(self._active):
-            return []
-        supports = self.polytopes.cut_along(since, self._gap)
-        return supports if self._cutoff < cutoff else []
+            chain = np.concatenate([prefix, polytopes.likely[h:]])
+            chain.sort()
+            if chain.tobytes() not in self._leaves:
+                self._leaf(chain)
+                polytopes.cut_along(max(h, 1), self._gap)
 
     def _branch(self, node: _Node) -> None:
         """Make the likeliest children, and leave the node in the queue to stand for the others."""
@@ -191,9 +174,3 @@ class AnchoredSearch:
                 if point:
                     self._offer(point, used if used.min() >= 0 else None)
         return self._leaves[key]
-
-
-def _chain(*parts: Index) -> Index:
-    chain = np.concatenate(parts)
-    chain.sort()
-    return chain

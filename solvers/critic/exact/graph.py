@@ -64,7 +64,7 @@ class Graph:
             short = (through < self.cutoff) & alive[edges.tails]
             targets.behind[:] = np.inf
             np.minimum.at(targets.behind, edges.heads[short], behind[short])
-            reached = _shrink_to_reach(targets)
+            reached = _reached(targets)
             short &= reached[edges.heads]
             bound, edges = max(bound, through[short].min(initial=np.inf)), taken(edges, short)
             self.layers[h + 1] = taken(sources, alive)
@@ -144,18 +144,8 @@ def _spans(tails: Index, nodes: Index) -> Index:
     return np.column_stack([np.searchsorted(tails, nodes), np.searchsorted(tails, nodes, "right")])
 
 
-def _shrink_to_reach(nodes: Nodes) -> Mask:
-    """Shrink each box to where slope·u ≥ `behind`, and say which are not left empty."""
-    lower, upper, slopes = nodes.boxes[:, 0], nodes.boxes[:, 1], nodes.slopes
-    ends = slopes[:, None] * nodes.boxes
+def _reached(nodes: Nodes) -> Mask:
+    """Raise each `behind` to the least slope·u on its box, and say which boxes reach up to it."""
+    ends = nodes.slopes[:, None] * nodes.boxes
     np.maximum(nodes.behind, ends.min(axis=1).sum(axis=1), out=nodes.behind)
-    room = (ends.max(axis=1) + 1e-13 * np.abs(ends).max(axis=1)).sum(axis=1) - nodes.behind
-    node, axis = np.nonzero(
-        (np.abs(slopes) * (upper - lower) > room[:, None]) & (room >= 0)[:, None]
-    )
-    rising = (slopes[node, axis] > 0).astype(np.int64)
-    nodes.boxes[node, 1 - rising, axis] = (
-        nodes.boxes[node, rising, axis] - room[node] / slopes[node, axis]
-    )
-    reached: Mask = room >= 0
-    return reached
+    return np.asarray((ends.max(axis=1) + 1e-13 * np.abs(ends).max(axis=1)).sum(1) >= nodes.behind)
