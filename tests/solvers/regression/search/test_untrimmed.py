@@ -18,7 +18,7 @@ from pessopt.solvers.regression.search.untrimmed.quadratics import (
     RidgeOnly,
     spare_curvature,
 )
-from pessopt.solvers.regression.search.untrimmed.search import SubsetSearch
+from pessopt.solvers.regression.search.untrimmed.search import SubsetSearch, tree_comes_first
 from pessopt.solvers.regression.solve import solve_regression
 from tests.solvers.regression.cases import KINDS, awkward, constrained, planted, regression
 from tests.solvers.regression.enumeration import ranked_fits
@@ -212,3 +212,9 @@ def test_the_bound_rises_in_many_steps(n, d, ridge):
         bounds.append(search.bound)
     assert bounds == sorted(bounds) and len(set(bounds)) > 4
     assert 0.3 * pool.objective < bounds[-1] <= pool.objective
+
+
+def test_a_small_wide_table_with_many_supports_starts_with_the_tree():
+    X, y, w = planted(0, 100, 200, 5, noise=0.5)
+    assert tree_comes_first(regression(X, y, 5, 0, 0.1), Fit(w))
+    assert not tree_comes_first(regression(X, y, 2, 0, 0.1), Fit(w))

@@ -7,6 +7,7 @@ import pytest
 
 from pessopt.problems.regression import Fit
 from pessopt.solvers.options import Options
+from pessopt.solvers.regression.search.trimmed import strategies
 from pessopt.solvers.regression.search.trimmed.equal_rows import EqualRows, list_trimmings
 from pessopt.solvers.regression.search.trimmed.nodes import BOXES, KIND, ROWS
 from pessopt.solvers.regression.search.trimmed.outliers import certain_outliers
@@ -139,6 +140,23 @@ def test_large_classes_share_one_listing(seed):
     y = X[:, 0] + X[:, 1] + X[:, 2] / 5 + rng.standard_t(2, 72) / 3
     problem = regression(X, y, 2, 1 + seed % 3, 0.05, intercept=seed > 3)
     assert_finds(problem, by_listing(problem), EqualRows)
+
+
+def test_centred_columns_shrink_the_weight_tree(monkeypatch):
+    X, y, _ = planted(0, 60, 25, 3, noise=0.5)
+    problem = regression(np.exp(X / 2), y, 3, 6, intercept=True)
+    start = solve_regression(problem, Options("heuristic"))
+    task = Task(problem, Collector(problem, start.objective), BEST, 1, 1e9)
+
+    def nodes():
+        tree = WeightTree(task, scaled(problem, start.point, np.zeros(60, bool), False))
+        while tree.open:
+            list(tree.shortlist(start.objective))
+        return tree.nodes
+
+    centred = nodes()
+    monkeypatch.setattr(strategies, "centred", lambda table: table)
+    assert centred < nodes()
 
 
 @pytest.mark.parametrize("seed", range(36))
