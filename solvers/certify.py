@@ -23,6 +23,7 @@ class Claim(Generic[Point]):
     formulation: str | None = None
     presolved: bool | None = None
     root_bound: float | None = None
+    precise: bool = False  # a refit would add no digits to the point
     alternatives: tuple[Point, ...] = ()  # the best distinct supports, where several were asked for
 
 
@@ -34,7 +35,7 @@ def certify(
 ) -> Result[Point]:
     """Refit the claimed point, check it, score it, and decide the status from those alone."""
     points = [] if claim.point is None else [claim.point]
-    if refit is not None and points and (refitted := refit(points[0])) is not None:
+    if refit and points and not claim.precise and (refitted := refit(points[0])) is not None:
         points.insert(0, refitted)
     scored = [(problem.objective(p), p) for p in points if problem.violation(p) is None]
     scored = [(value, p) for value, p in scored if isfinite(value)]

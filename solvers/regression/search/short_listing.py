@@ -52,7 +52,10 @@ def short_listing(problem: RegressionProblem, quota: float) -> Claim[Fit] | None
         return None
     intercept = float(origin[-1] + weights[0] - origin[1:-1] @ weights[1:]) if free else 0.0
     bound = float(facts[_BEST] - facts[_ERROR]) / n
-    return Claim("search", Fit(weights[free:], intercept), bound, nodes=int(facts[_NODES]))
+    # Every support was well conditioned, and no weight is a difference along the lasso's path.
+    precise = bool(facts[_ERROR] == _LEAST_ERROR * total and problem.l1 == math.inf)
+    fit = Fit(weights[free:], intercept)
+    return Claim("search", fit, bound, nodes=int(facts[_NODES]), precise=precise)
 
 
 @bare_entry

@@ -47,3 +47,19 @@ def test_a_tiny_problem_needs_no_heuristic(monkeypatch):
     monkeypatch.delattr(native, "Heuristic")
     X, y, _ = planted(0, 30, 6, 2, noise=0.5)
     assert solve_regression(regression(X, y, 2, 3, intercept=True), Options()).status == "optimal"
+
+
+@pytest.mark.parametrize("apart", [1, 1e-3])
+def test_the_weights_keep_their_digits_with_or_without_a_refit(apart):
+    X, y, _ = planted(0, 12, 3, 2, noise=1)
+    X[:, 2] = X[:, 0] + apart * X[:, 2]
+    problem = regression(X, y, 3, 0)
+    assert short_listing(problem, 1e7).precise == (apart == 1)
+    weights = solve_regression(problem, Options()).point.weights
+    assert weights == pytest.approx(np.linalg.lstsq(X, y)[0], rel=1e-12)
+
+
+def test_a_ball_far_inside_the_free_fit_still_holds_the_point():
+    for seed in range(20):
+        X, y, _ = planted(seed, 12, 1, 1)
+        assert solve_regression(regression(X, y * 1e9, 1, 1, l1=0.3), Options()).status == "optimal"
