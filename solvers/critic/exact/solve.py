@@ -72,7 +72,9 @@ def solve_exact(
     claim = search(exact, Budget(clock, work, options.memory_limit, quickly), options.best)
     if options.solver == "heuristic":
         claim = replace(claim, solver="heuristic", bound=None, message="")
-    return certify(exact, claim, clock)
+    result = certify(exact, claim, clock)
+    closed = result.status == "optimal" and options.best == 1  # a stop's last bound can do that
+    return replace(result, message="") if closed else result
 
 
 def search(
