@@ -13,6 +13,8 @@ from pessopt.solvers.regression.solve import solve_regression
 from tests.solvers.regression.cases import planted, regression
 from tests.solvers.regression.enumeration import enumerate_regression, rational_optimum
 
+pytestmark = pytest.mark.usefixtures("either_search")
+
 CASES = Path(__file__).parents[2] / "reference_cases"
 ANSWERS = json.loads((CASES / "answers.json").read_text())
 

@@ -10,6 +10,8 @@ from pessopt.solvers.regression.solve import solve_regression
 from tests.solvers.regression.cases import planted, regression
 from tests.solvers.regression.enumeration import rational_optimum
 
+pytestmark = pytest.mark.usefixtures("either_search")
+
 
 def lopsided(seed, kind, n, d):
     """Noise of 0.3, beside numbers that are up to a billion times as large."""

@@ -15,11 +15,12 @@ from pessopt.models.critic.patterns import Pattern
 from pessopt.problems.critic import CriticPoint
 from pessopt.solvers.critic import solve_critic
 from pessopt.solvers.critic.anchored.freeze import freeze
-from pessopt.solvers.critic.budget import Budget
+from pessopt.solvers.critic.budget import Budget, NoProof
 from pessopt.solvers.critic.exact import graph, regions, search, steps
 from pessopt.solvers.critic.exact.check import ExactCritic, point_of
 from pessopt.solvers.critic.exact.forms import embedding
 from pessopt.solvers.critic.exact.reachable import best_on_supports
+from pessopt.solvers.critic.exact.search import ExactSearch
 from pessopt.solvers.critic.exact.solve import first_pass, frozen_optimum, solve_exact
 from pessopt.solvers.critic.exact.steps import list_steps
 from pessopt.solvers.critic.incumbents import Incumbents
@@ -303,6 +304,18 @@ def test_no_time_proves_nothing():
     )
     assert result.bound > -3
     assert result.objective < lively_critic(4).objective(first_point(lively_critic(4))) - 0.25
+
+
+def test_a_stop_after_the_gap_has_closed_leaves_no_note(monkeypatch):
+    steps = ExactSearch.steps
+
+    def stopped_at_the_end(*arguments):
+        yield from steps(*arguments)
+        raise NoProof("the time ran out")
+
+    monkeypatch.setattr(ExactSearch, "steps", stopped_at_the_end)
+    result = solve_exact(lively_critic(4), Options())
+    assert (result.status, result.message) == ("optimal", "")
 
 
 def test_limits_are_refused_and_out_of_reach():
