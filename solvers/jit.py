@@ -23,7 +23,11 @@ _IMPORT = re.compile(r"^from pessopt\.solvers\.([\w.]+) import (\([^)]*\)|.*)", 
 
 
 class _ForCallers(compiler.Compiler):  # type: ignore[misc]
-    """Stops at LLVM's intermediate code, which each caller optimises and assembles anyway."""
+    """Stops at LLVM's intermediate code, which each caller optimises and assembles anyway.
+
+    That saves a fifth to a third of a first run. It reaches into numba, so CI runs it on both the
+    oldest release that we allow and the newest.
+    """
 
     def compile_extra(self, function: Any) -> Any:
         context = self.state.targetctx
