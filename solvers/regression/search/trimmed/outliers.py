@@ -53,7 +53,7 @@ def _out_of_reach(
         if X.shape[1] <= _MAX_FACTORED_COLUMNS:
             stretch = min(stretch, np.linalg.eigvalsh(X.T @ X).max(initial=0) * _SAFETY)
         low, high = _within_scatter(problem, y, low, high, cost * (1 + stretch / ridge))
-    distance = np.maximum(0, np.maximum(y - high, low - y)) * scale
+    distance = _distance(y, low, high) * scale
     gone = distance > reach
     together = np.cumsum(np.sort((distance**2 - bonus)[~(gone | trusted)]))
     return gone, int(np.count_nonzero(together <= cost))
@@ -108,12 +108,17 @@ def _largest_sum(values: Array, count: int) -> Array:
     return np.asarray(largest.sum(axis=-1))
 
 
+def _distance(y: Array, low: Array | float, high: Array | float) -> Array:
+    """From each target to an interval."""
+    return np.asarray(np.maximum(0, np.maximum(y - high, low - y)))
+
+
 def _within_scatter(
     problem: RegressionProblem, y: Array, low: float, high: float, scatter: float
 ) -> tuple[float, float]:
     """Narrow an interval to the points from which kept targets can have so small a scatter."""
     edges, kept = np.linspace(low, high, _CELLS + 1)[:, None], len(y) - problem.trim
-    distance = np.maximum(0, np.maximum(y - edges[1:], edges[:-1] - y)) * problem.row_scale
+    distance = _distance(y, edges[:-1], edges[1:]) * problem.row_scale
     least = np.partition(distance**2, kept - 1)[:, :kept].sum(axis=1)
     cells = np.flatnonzero(least <= scatter)
     return (edges[cells[0], 0], edges[cells[-1] + 1, 0]) if len(cells) else (low, high)
